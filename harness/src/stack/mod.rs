@@ -1,0 +1,1 @@
+//! Kafka, MongoDB and Redis on loopback.
