@@ -1,0 +1,1 @@
+harness/stack/compose.yaml

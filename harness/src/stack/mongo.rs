@@ -1,0 +1,85 @@
+//! MongoDB: a replica set of one member, so that majority writes and reads take their real path.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+use std::{panic, thread};
+
+use anyhow::{Result, ensure};
+use mongodb::bson::{Document, doc};
+use mongodb::options::ClientOptions;
+use mongodb::{Client, Database};
+use tokio::time::timeout;
+
+use super::Record;
+use super::server::ANSWER_TIMEOUT;
+
+pub const VERSION: &str = "8.3.7";
+/// By default the cache takes half of the memory, and the oplog 5% of the free disk.
+pub const SETTINGS: [&str; 4] = [
+    "--wiredTigerCacheSizeGB=1",
+    "--oplogSize=1024",
+    "--setParameter=diagnosticDataCollectionEnabled=false",
+    "--quiet",
+];
+
+/// To be run in the folder for its data.
+pub fn command(mongod: &Path, record: &Record) -> Command {
+    let mut command = Command::new(mongod);
+    command.args(SETTINGS).args(["--dbpath=.", "--bind_ip=127.0.0.1", "--nounixsocket"]);
+    command.args(["--port", &record.ports.mongodb.to_string(), "--replSet", &record.id]);
+    command
+}
+
+/// Makes the server the only member of its replica set, unless it is one already.
+pub fn initiate(address: SocketAddr, stack_id: &str) -> Result<()> {
+    with_admin(&direct_uri(address), async |admin| {
+        if !hello(admin, stack_id).await?.contains_key("setName") {
+            let members = [doc! { "_id": 0, "host": address.to_string() }];
+            let config = doc! { "_id": stack_id, "members": members.as_slice() };
+            admin.run_command(doc! { "replSetInitiate": config }).await?;
+        }
+        Ok(())
+    })
+}
+
+pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
+    let hello = with_admin(&direct_uri(address), async |admin| hello(admin, stack_id).await)?;
+    ensure!(hello.get_bool("isWritablePrimary")?, "the replica set has no primary");
+    Ok(())
+}
+
+pub fn version(uri: &str) -> Result<String> {
+    let build =
+        with_admin(uri, async |admin| Ok(admin.run_command(doc! {"buildInfo": 1}).await?))?;
+    Ok(build.get_str("version")?.to_owned())
+}
+
+/// The server's state, if it is ours. Only its options name the set before it is initiated.
+async fn hello(admin: &Database, stack_id: &str) -> Result<Document> {
+    let options = admin.run_command(doc! { "getCmdLineOpts": 1 }).await?;
+    let is_ours = options.get_array("argv")?.iter().any(|argument| {
+        argument.as_str().is_some_and(|text| text.trim_start_matches("--replSet=") == stack_id)
+    });
+    ensure!(is_ours, "the MongoDB there is not this stack's");
+    Ok(admin.run_command(doc! { "hello": 1 }).await?)
+}
+
+fn direct_uri(address: SocketAddr) -> String {
+    format!("mongodb://{address}/?directConnection=true")
+}
+
+/// Runs on a thread of its own, because the caller may be inside a runtime already.
+fn with_admin<T: Send>(
+    uri: &str,
+    ask: impl AsyncFnOnce(&Database) -> Result<T> + Send,
+) -> Result<T> {
+    let converse = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async {
+            let client = Client::with_options(ClientOptions::parse(uri).await?)?;
+            timeout(ANSWER_TIMEOUT, ask(&client.database("admin"))).await?
+        })
+    };
+    thread::scope(|scope| scope.spawn(converse).join()).unwrap_or_else(|p| panic::resume_unwind(p))
+}

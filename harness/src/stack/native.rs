@@ -1,0 +1,61 @@
+//! Runs the servers as processes of this machine.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::cache::create_folder;
+use super::kafka::Broker;
+use super::process::Process;
+use super::record::Runner;
+use super::{Cache, Record, Server, install, log, mongo, redis};
+
+pub struct Programs {
+    broker: Broker,
+    mongod: PathBuf,
+    redis_server: PathBuf,
+}
+
+impl Programs {
+    pub fn find_or_install(cache: &Cache) -> Result<Self> {
+        let mongod = install::MONGOD.find_or_install(cache)?;
+        let redis_server = install::REDIS.find_or_install(cache)?;
+        let java = install::JAVA.find_or_install(cache)?;
+        let jars = install::kafka_jars(cache, &java)?;
+        Ok(Self { broker: Broker { java, jars }, mongod, redis_server })
+    }
+
+    /// Saves the record after each process, so that `down` finds it even if `up` is interrupted.
+    pub fn start(&self, cache: &Cache, record: &mut Record) -> Result<()> {
+        let mut started = Vec::new();
+        for server in Server::ALL {
+            let folder = cache.stack().join(server.name());
+            let log = cache.log(server.name());
+            create_folder(&folder)?;
+            let mut command = match server {
+                Server::Kafka => {
+                    self.broker.format(record, &folder, &log)?;
+                    self.broker.command()
+                }
+                Server::Mongodb => mongo::command(&self.mongod, record),
+                Server::Redis => redis::command(&self.redis_server, record),
+            };
+            let process = Process::spawn(log::redirect(command.current_dir(&folder), &log)?)
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+            started.push((server, process));
+            record.runner = Runner::Processes(started.clone());
+            record.save(cache)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn living(processes: &[(Server, Process)]) -> Vec<Server> {
+    processes.iter().filter(|(_, process)| process.is_alive()).map(|(server, _)| *server).collect()
+}
+
+/// Tries every process before it reports a failure.
+pub fn stop(processes: &[(Server, Process)]) -> Result<()> {
+    let outcomes: Vec<_> = processes.iter().map(|(_, process)| process.kill()).collect();
+    outcomes.into_iter().collect()
+}

@@ -1,0 +1,39 @@
+//! Redis, with no persistence: Corelane keeps no record in it.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use redis::{Client, Cmd, FromRedisValue, InfoDict, cmd};
+
+use super::Record;
+use super::server::ANSWER_TIMEOUT;
+
+pub const VERSION: &str = "8.8.0";
+
+pub fn command(redis_server: &Path, record: &Record) -> Command {
+    let mut command = Command::new(redis_server);
+    command.args(["--bind", "127.0.0.1", "--port", &record.ports.redis.to_string()]);
+    // Redis has no setting for a name, so the dump file that it never writes carries the id.
+    command.args(["--dbfilename", &record.id, "--save", ""]);
+    command
+}
+
+pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
+    let (_, dump_file): (String, String) =
+        ask(&format!("redis://{address}"), cmd("CONFIG").arg("GET").arg("dbfilename"))?;
+    ensure!(dump_file == stack_id, "the Redis there is not this stack's");
+    Ok(())
+}
+
+pub fn version(url: &str) -> Result<String> {
+    let info: InfoDict = ask(url, cmd("INFO").arg("server"))?;
+    info.get("redis_version").context("INFO has no redis_version")
+}
+
+fn ask<T: FromRedisValue>(url: &str, question: &Cmd) -> Result<T> {
+    let mut connection = Client::open(url)?.get_connection_with_timeout(ANSWER_TIMEOUT)?;
+    connection.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+    Ok(question.query(&mut connection)?)
+}
