@@ -28,6 +28,8 @@ const MAVEN: Program =
 
 const KAFKA_POM: &str = include_str!("../../stack/kafka-pom.xml");
 const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+/// Debian's and Fedora's.
+const SYSTEM_TRUST_STORES: [&str; 2] = ["/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"];
 
 impl Program {
     const fn new(
@@ -80,11 +82,23 @@ pub fn kafka_jars(cache: &Cache, java: &Path) -> Result<PathBuf> {
         maven.args(["--batch-mode", "--strict-checksums", "--no-transfer-progress", COPY_JARS]);
         maven.args(["-Dmaven.repo.local=downloads", "-DoutputDirectory=jars"]);
         maven.arg(format!("-Dkafka.version={}", kafka::VERSION));
+        if java.starts_with(cache.tool(JAVA.package, JAVA.version)) {
+            use_system_trust_store(&mut maven);
+        }
         log::run(&mut maven, &cache.log("install"))?;
         remove_folder(&folder.join("downloads"))
     })
     .context("cannot install Kafka")?;
     Ok(folder.join("jars"))
+}
+
+/// conda-forge's Java has roots of its own, which lack those that a site adds for its proxy.
+fn use_system_trust_store(maven: &mut Command) {
+    if let Some(store) = SYSTEM_TRUST_STORES.into_iter().find(|store| Path::new(store).is_file()) {
+        // The user's options come last, and so win.
+        let own_options = env::var("MAVEN_OPTS").unwrap_or_default();
+        maven.env("MAVEN_OPTS", format!("-Djavax.net.ssl.trustStore={store} {own_options}"));
+    }
 }
 
 /// A conda prefix cannot be renamed into place, so a mark, written last, says that it is whole.
