@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::cache::write_file;
 use super::{Cache, Record, Server, log};
@@ -25,7 +25,8 @@ pub fn start(cache: &Cache, record: &Record) -> Result<()> {
 
 pub fn living(cache: &Cache, record: &Record) -> Result<Vec<Server>> {
     let log = cache.log("compose-ps");
-    log::run(compose(cache, record).args(["ps", "--services", "--status", "running"]), &log)?;
+    log::run(compose(cache, record).args(["ps", "--services", "--status", "running"]), &log)
+        .with_context(|| advice_without_engine(cache))?;
     let listing = fs::read_to_string(log)?;
     let is_listed = |server: &Server| listing.lines().any(|line| line == server.name());
     Ok(Server::ALL.into_iter().filter(is_listed).collect())
@@ -42,6 +43,14 @@ pub fn stop(cache: &Cache, record: &Record) -> Result<()> {
     write_file(&file(cache), COMPOSE_FILE)?;
     let arguments = ["down", "--volumes", "--timeout", "0"];
     log::run(compose(cache, record).args(arguments), &cache.log("compose-down"))
+        .with_context(|| advice_without_engine(cache))
+}
+
+fn advice_without_engine(cache: &Cache) -> String {
+    format!(
+        "cannot reach the stack's containers: start Docker, or remove {} if they are gone for good",
+        cache.stack().display()
+    )
 }
 
 /// The project is named by the stack's id, so no command can reach anyone else's containers.
