@@ -1,0 +1,38 @@
+//! Checks the order of one user's first attempts, as far as an order was promised.
+
+use super::{Fate, NEVER};
+use crate::load::{Ledger, Order};
+
+/// Counts the messages that one which had to follow them overtook. `sequences` ascend.
+///
+/// A message that was capped while a later one went out counts too, unless the user is already
+/// known to have lost some.
+pub fn violations(sequences: &[u32], ledger: &Ledger, fates: &[Fate], has_loss: bool) -> u64 {
+    let attempt = |index: usize| fates[sequences[index] as usize].first_attempt;
+    if (0..sequences.len()).map(attempt).is_sorted() {
+        return 0;
+    }
+    let request = |index: usize| ledger.request_of(sequences[index]);
+    // For each index, the earliest attempt of that message and of all after it.
+    let mut earliest_from = vec![NEVER; sequences.len() + 1];
+    let mut earliest_in_request = NEVER;
+    let mut violations = 0;
+    for index in (0..sequences.len()).rev() {
+        let later = &sequences[index + 1..];
+        if later.first().is_none_or(|next| !request(index).sequences.contains(next)) {
+            earliest_in_request = NEVER;
+        }
+        let overlapping = match ledger.order {
+            Order::Total => 0,
+            Order::Acknowledged => later.partition_point(|&sequence| {
+                ledger.request_of(sequence).sent_us <= request(index).acknowledged_us
+            }),
+        };
+        let earliest_follower = earliest_in_request.min(earliest_from[index + 1 + overlapping]);
+        let is_excused = has_loss && attempt(index) == NEVER;
+        violations += u64::from(earliest_follower < attempt(index) && !is_excused);
+        earliest_in_request = earliest_in_request.min(attempt(index));
+        earliest_from[index] = earliest_from[index + 1].min(attempt(index));
+    }
+    violations
+}

@@ -1,0 +1,89 @@
+//! Intake by a lane's Kafka topic, as a well-configured producer would do it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext};
+use tokio::sync::mpsc;
+
+use super::{INTAKE_TIMEOUT, Intake, Order};
+use crate::message::user_name;
+
+/// Each record of a request holds one. The channel closes with the last delivery report, so a
+/// batch wakes its lane once.
+type Failures = Arc<mpsc::Sender<KafkaError>>;
+
+struct Reports;
+
+impl ClientContext for Reports {}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = Failures;
+
+    fn delivery(&self, report: &DeliveryResult<'_>, failures: Failures) {
+        if let Err((error, _)) = report {
+            // The first failure ends the run; there is no room for more, and no need.
+            let _ = failures.try_send(error.clone());
+        }
+    }
+}
+
+pub struct KafkaIntake {
+    producer: ThreadedProducer<Reports>,
+    topic: String,
+}
+
+impl KafkaIntake {
+    pub fn connect(brokers: &str, topic: String, is_paced: bool) -> Result<Self> {
+        let producer: ThreadedProducer<_> = ClientConfig::new()
+            .set("bootstrap.servers", brokers)
+            .set("enable.idempotence", "true")
+            .set("acks", "all")
+            .set("partitioner", "murmur2_random")
+            .set("linger.ms", if is_paced { "0" } else { "5" })
+            .set("socket.nagle.disable", "true")
+            .set("message.timeout.ms", INTAKE_TIMEOUT.as_millis().to_string())
+            .create_with_context(Reports)?;
+        let metadata = producer.client().fetch_metadata(Some(&topic), INTAKE_TIMEOUT);
+        metadata.with_context(|| format!("look up topic {topic}"))?;
+        Ok(Self { producer, topic })
+    }
+
+    fn produce(&self, line: &[u8], user: u32, failures: Failures) -> Result<(), KafkaError> {
+        let key = user_name(user);
+        let record = BaseRecord::with_opaque_to(&self.topic, failures);
+        self.producer
+            .send(record.key(&key).payload(line.trim_ascii_end()))
+            .map_err(|(error, _)| error)
+    }
+}
+
+impl Intake for KafkaIntake {
+    fn order(&self) -> Order {
+        Order::Total
+    }
+
+    /// Enough to fill a batch for every partition, and within librdkafka's queue.
+    fn burst_window(&self) -> usize {
+        32
+    }
+
+    fn submit(&mut self, ndjson: Bytes, users: &[u32]) -> LocalBoxFuture<'static, Result<u32>> {
+        let (failures, mut reported) = mpsc::channel(1);
+        let failures = Arc::new(failures);
+        let mut records = ndjson.chunks(ndjson.len() / users.len()).zip(users);
+        // Produced now, not when first polled, so that the log's order is the ledger's.
+        let queued =
+            records.try_for_each(|(line, &user)| self.produce(line, user, failures.clone()));
+        async move {
+            queued?;
+            reported.recv().await.map_or(Ok(0), Err).context("Kafka did not take a record")
+        }
+        .boxed_local()
+    }
+}

@@ -1,0 +1,144 @@
+//! The open-loop load generator: a thread for each lane, so that no lane delays another here either.
+
+mod http;
+mod kafka;
+mod ledger;
+mod outbox;
+mod plan;
+mod sender;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::{mpsc, oneshot};
+
+use self::http::HttpIntake;
+use self::kafka::KafkaIntake;
+pub use self::ledger::{Ledger, Order, Request};
+use self::sender::{Cue, Sender};
+use crate::clock::Clock;
+use crate::lane::{Lane, PerLane};
+use crate::scenario::{Scenario, Traffic, limits};
+use crate::tally::Tallies;
+use crate::worker::Worker;
+
+/// A run fails if intake has not acknowledged a request by then.
+const INTAKE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Where messages enter the target.
+#[derive(Debug, Clone)]
+pub enum Entrance {
+    Http(SocketAddr),
+    Kafka { brokers: String, topic_prefix: String },
+}
+
+trait Intake {
+    fn order(&self) -> Order;
+
+    /// The batches that a burst keeps unacknowledged.
+    fn burst_window(&self) -> usize;
+
+    /// Resolves once all of `ndjson` is durable, to the number of times that it had to be repeated.
+    fn submit(&mut self, ndjson: Bytes, users: &[u32]) -> LocalBoxFuture<'static, Result<u32>>;
+}
+
+pub struct Load {
+    lanes: Vec<LaneThread>,
+    ledgers: PerLane<Ledger>,
+}
+
+struct LaneThread {
+    lane: Lane,
+    cues: mpsc::Sender<Cue>,
+    worker: Worker<Ledger>,
+}
+
+impl Load {
+    /// Returns once every lane with traffic is connected.
+    pub fn connect(
+        scenario: &Arc<Scenario>,
+        entrance: &Entrance,
+        clock: Clock,
+        tallies: &Tallies,
+    ) -> Result<Self> {
+        let is_used = |lane: &Lane| scenario.traffic(*lane).any(|traffic| traffic != Traffic::Idle);
+        let spawn = |lane| {
+            LaneThread::spawn(lane, scenario.clone(), entrance.clone(), clock, tallies.clone())
+        };
+        let lanes = Lane::ALL.into_iter().filter(is_used).map(spawn).collect::<Result<_>>()?;
+        Ok(Self { lanes, ledgers: PerLane::default() })
+    }
+
+    pub fn begin_phase(&self, phase: usize, at: Duration) {
+        self.cue(Cue { phase: Some(phase), at });
+    }
+
+    pub fn end(&self, at: Duration) {
+        self.cue(Cue { phase: None, at });
+    }
+
+    fn cue(&self, cue: Cue) {
+        for thread in &self.lanes {
+            // The queue holds a whole run's cues, so only a lane that failed refuses; `poll` says why.
+            let _ = thread.cues.try_send(cue);
+        }
+    }
+
+    /// Fails if a lane has failed.
+    pub fn poll(&mut self) -> Result<()> {
+        for mut thread in self.lanes.extract_if(.., |thread| thread.worker.has_ended()) {
+            self.ledgers[thread.lane] = thread.join()?;
+        }
+        Ok(())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    pub fn into_ledgers(self) -> PerLane<Ledger> {
+        self.ledgers
+    }
+}
+
+impl LaneThread {
+    fn spawn(
+        lane: Lane,
+        scenario: Arc<Scenario>,
+        entrance: Entrance,
+        clock: Clock,
+        tallies: Tallies,
+    ) -> Result<Self> {
+        let (cues, received_cues) = mpsc::channel(limits::PHASES.end() + 1);
+        let (connected, is_connected) = oneshot::channel();
+        let worker = Worker::spawn(&format!("load-{lane}"), async move || {
+            let intake = open(&entrance, lane, &scenario).await?;
+            let sender = Sender::new(lane, scenario, intake, clock, tallies, received_cues)?;
+            let _ = connected.send(());
+            sender.run().await
+        })?;
+        let mut thread = Self { lane, cues, worker };
+        if is_connected.blocking_recv().is_err() {
+            thread.join()?;
+        }
+        Ok(thread)
+    }
+
+    fn join(&mut self) -> Result<Ledger> {
+        self.worker.join().with_context(|| format!("sending {} messages", self.lane))
+    }
+}
+
+async fn open(entrance: &Entrance, lane: Lane, scenario: &Scenario) -> Result<Box<dyn Intake>> {
+    Ok(match entrance {
+        Entrance::Http(address) => Box::new(HttpIntake::connect(*address).await?),
+        Entrance::Kafka { brokers, topic_prefix } => {
+            let is_paced = scenario.traffic(lane).any(|kind| matches!(kind, Traffic::Paced { .. }));
+            Box::new(KafkaIntake::connect(brokers, format!("{topic_prefix}.{lane}"), is_paced)?)
+        }
+    })
+}

@@ -1,0 +1,87 @@
+//! A distribution of microseconds, which has no percentiles while it is empty.
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::clock::Micros;
+
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+pub struct Distribution {
+    histogram: Histogram<u64>,
+    /// Exact, so that the means of a latency's parts add up.
+    sum_us: u64,
+}
+
+/// The count of values from half of `below_us` up to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Bucket {
+    pub below_us: u64,
+    pub count: u64,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        let histogram = Histogram::new_with_max(Micros::MAX.into(), SIGNIFICANT_DIGITS);
+        Self { histogram: histogram.expect("constant, valid bounds"), sum_us: 0 }
+    }
+}
+
+impl Distribution {
+    pub fn record(&mut self, value: Micros) {
+        self.histogram.saturating_record(value.into());
+        self.sum_us += u64::from(value);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.histogram += &other.histogram;
+        self.sum_us += other.sum_us;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn quantile(&self, quantile: f64) -> Option<u64> {
+        (self.count() > 0).then(|| self.histogram.value_at_quantile(quantile))
+    }
+
+    pub fn mean(&self) -> Option<f64> {
+        super::ratio(self.sum_us as f64, self.count() as f64)
+    }
+
+    /// By powers of two, from the least value to the greatest.
+    pub fn buckets(&self) -> Vec<Bucket> {
+        let steps = self.histogram.iter_log(1, 2.0).map(|step| Bucket {
+            below_us: step.value_iterated_to() + 1,
+            count: step.count_since_last_iteration(),
+        });
+        steps.skip_while(|bucket| bucket.count == 0).collect()
+    }
+}
+
+impl FromIterator<Micros> for Distribution {
+    fn from_iter<I: IntoIterator<Item = Micros>>(values: I) -> Self {
+        let mut distribution = Self::default();
+        values.into_iter().for_each(|value| distribution.record(value));
+        distribution
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_double_and_keep_their_gaps() {
+        let buckets = Distribution::from_iter([256, 511, 512, 4000]).buckets();
+        let pairs: Vec<_> = buckets.iter().map(|bucket| (bucket.below_us, bucket.count)).collect();
+        assert_eq!(pairs, [(512, 2), (1024, 1), (2048, 0), (4096, 1)]);
+    }
+
+    #[test]
+    fn nothing_has_no_figures() {
+        let empty = Distribution::default();
+        assert_eq!((empty.quantile(0.99), empty.mean(), empty.buckets()), (None, None, vec![]));
+    }
+}

@@ -1,0 +1,122 @@
+//! The counts and latencies of one lane's messages.
+
+use serde::Serialize;
+
+use super::distribution::{Bucket, Distribution};
+use crate::audit::{Audit, Fate};
+use crate::clock::micros;
+use crate::lane::Lane;
+use crate::load::Request;
+use crate::run::Recording;
+use crate::sink::Admission;
+
+#[derive(Debug, Serialize)]
+pub struct LaneFigures {
+    pub sent: u64,
+    pub owed: u64,
+    pub delivered: u64,
+    pub p50_us: Option<u64>,
+    pub p99_us: Option<u64>,
+    pub p999_us: Option<u64>,
+    pub max_us: Option<u64>,
+    pub generator_lag_p99_us: Option<u64>,
+    pub generator_lag_max_us: Option<u64>,
+    pub histogram: Vec<Bucket>,
+}
+
+/// Where the mean latency goes. The first four parts add up to `total_us`.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Split {
+    pub generator_lag_us: f64,
+    /// The remainder: intake, the log, the way to the sink and retries; the engine too, if unknown.
+    pub intake_and_log_us: f64,
+    /// By the engine's own metrics.
+    pub engine_us: Option<f64>,
+    pub sink_queue_us: f64,
+    pub total_us: f64,
+    /// From sending to intake's reply. It runs beside the delivery, so it is no part of the total.
+    pub acknowledgement_us: f64,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    sent: u64,
+    owed: u64,
+    latency: Distribution,
+    sink_queue: Distribution,
+    acknowledgement: Distribution,
+    generator_lag: Distribution,
+}
+
+impl Samples {
+    /// A message belongs to the phase of its intended send time.
+    pub fn by_phase(lane: Lane, recording: &Recording, audit: &Audit) -> Vec<Self> {
+        let boundaries = &recording.timeline.boundaries;
+        let inner = &boundaries[1..boundaries.len() - 1];
+        let mut phases: Vec<_> = (0..=inner.len()).map(|_| Self::default()).collect();
+        for request in &recording.ledgers[lane].requests {
+            let phase = inner.partition_point(|mark| micros(mark.at) <= request.intended_us);
+            for sequence in request.sequences.clone() {
+                let fate = audit.fates[lane][sequence as usize];
+                phases[phase].record(request, fate, &recording.sink.admissions);
+            }
+        }
+        phases
+    }
+
+    fn record(&mut self, request: &Request, fate: Fate, admissions: &[Admission]) {
+        self.sent += 1;
+        self.owed += u64::from(fate.is_owed);
+        self.generator_lag.record(request.sent_us.saturating_sub(request.intended_us));
+        if let Some(admission) = fate.admission().map(|index| admissions[index]) {
+            self.latency.record(admission.admitted_us.saturating_sub(request.intended_us));
+            self.sink_queue.record(admission.queued_us);
+            self.acknowledgement.record(request.acknowledged_us - request.sent_us);
+        }
+    }
+
+    pub fn merge(phases: &[Self]) -> Self {
+        let mut whole = Self::default();
+        for phase in phases {
+            whole.sent += phase.sent;
+            whole.owed += phase.owed;
+            whole.latency.add(&phase.latency);
+            whole.sink_queue.add(&phase.sink_queue);
+            whole.acknowledgement.add(&phase.acknowledgement);
+            whole.generator_lag.add(&phase.generator_lag);
+        }
+        whole
+    }
+
+    pub fn figures(&self) -> LaneFigures {
+        LaneFigures {
+            sent: self.sent,
+            owed: self.owed,
+            delivered: self.latency.count(),
+            p50_us: self.latency.quantile(0.5),
+            p99_us: self.latency.quantile(0.99),
+            p999_us: self.latency.quantile(0.999),
+            max_us: self.latency.quantile(1.0),
+            generator_lag_p99_us: self.generator_lag.quantile(0.99),
+            generator_lag_max_us: self.generator_lag.quantile(1.0),
+            histogram: self.latency.buckets(),
+        }
+    }
+
+    pub fn split(&self, engine_us: Option<f64>) -> Option<Split> {
+        let total_us = self.latency.mean()?;
+        let (generator_lag_us, sink_queue_us) =
+            (self.generator_lag.mean()?, self.sink_queue.mean()?);
+        Some(Split {
+            generator_lag_us,
+            intake_and_log_us: total_us
+                - generator_lag_us
+                - engine_us.unwrap_or(0.0)
+                - sink_queue_us,
+            engine_us,
+            sink_queue_us,
+            total_us,
+            acknowledgement_us: self.acknowledgement.mean()?,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Says plainly where something other than the engine shaped a figure.
+
+use super::Setting;
+use super::phases::PhaseFigures;
+use super::text::time;
+use crate::lane::Lane;
+use crate::run::Recording;
+use crate::scenario::{Phase, Scenario, Traffic};
+
+const SATURATED_SINK_USE: f64 = 0.95;
+const LATE_SINK_US: u64 = 1000;
+/// Of the latency, both at p99.
+const LIMITING_LAG_SHARE: f64 = 0.5;
+const NOISY_STOLEN_CORES: f64 = 0.05;
+
+pub fn all(
+    scenario: &Scenario,
+    setting: &Setting,
+    recording: &Recording,
+    phases: &[PhaseFigures],
+) -> Vec<String> {
+    let mut notes = of_run(scenario, setting, recording);
+    for (index, (phase, figures)) in scenario.phases.iter().zip(phases).enumerate() {
+        let generator = Lane::ALL.map(|lane| {
+            let is_bound = recording.ledgers[lane].generator_bound_phases.contains(&index);
+            let burst = || format!("the generator was the limit: intake could take {lane} faster");
+            is_bound.then(burst).or_else(|| lag(lane, phase, figures))
+        });
+        let found = generator.into_iter().chain(of_sink_and_machine(figures)).flatten();
+        notes.extend(found.filter(|_| !phase.warmup).map(|note| format!("{}: {note}", phase.name)));
+    }
+    notes
+}
+
+fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<String> {
+    let mut notes = Vec::new();
+    if setting.is_debug_build {
+        notes.push("this is a debug build; measure with --release".to_owned());
+    }
+    if setting.is_data_in_memory {
+        notes.push("the output folder is on tmpfs, where a sync costs nothing".to_owned());
+    }
+    if recording.timeline.has_stalled {
+        let timeout = humantime::format_duration(scenario.stall_timeout);
+        notes.push(format!("the run was cut short: nothing that was awaited came for {timeout}"));
+    }
+    for (lane, ledger) in recording.ledgers.iter().filter(|(_, ledger)| ledger.repeats > 0) {
+        notes.push(format!("intake answered 429 or 5xx to {} {lane} requests", ledger.repeats));
+    }
+    notes
+}
+
+/// A burst is all due at once, so only paced traffic can lag.
+fn lag(lane: Lane, phase: &Phase, figures: &PhaseFigures) -> Option<String> {
+    let (lag, latency) = (figures.lanes[lane].generator_lag_p99_us?, figures.lanes[lane].p99_us?);
+    let is_paced = matches!(phase.traffic(lane), Traffic::Paced { .. });
+    (is_paced && lag as f64 > latency as f64 * LIMITING_LAG_SHARE).then(|| {
+        let (lag, latency) = (time(lag as f64), time(latency as f64));
+        format!("the generator was the limit: it lagged {lag} of {lane}'s {latency} at p99")
+    })
+}
+
+fn of_sink_and_machine(figures: &PhaseFigures) -> [Option<String>; 3] {
+    let (used, stolen) = (figures.sink_use, figures.stolen_cores);
+    [
+        (used >= SATURATED_SINK_USE)
+            .then(|| format!("the sink's capacity was the limit: {:.0}% used", used * 100.0)),
+        figures.sink_late_p99_us.filter(|&late| late > LATE_SINK_US).map(|late| {
+            format!("the sink's thread was a limit: it answered {} late at p99", time(late as f64))
+        }),
+        (stolen > NOISY_STOLEN_CORES).then(|| format!("the hypervisor took {stolen:.2} cores")),
+    ]
+}

@@ -1,0 +1,138 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::Timing;
+use crate::lane::Lane;
+use crate::load::Request;
+use crate::run::{Mark, Timeline};
+use crate::sink::{Admission, Arrival, SinkLog};
+
+const SECOND: Micros = 1_000_000;
+const WARMUP: Micros = 0;
+const QUIET: Micros = SECOND;
+const DRAIN: Micros = 3 * SECOND;
+
+/// At the end of each second the engine has used 10 ms of CPU, and dispatched once in 125 µs.
+fn mark(second: u64) -> Mark {
+    let sum = second as f64 * 125e-6;
+    let text = format!("t_sum{{lane=\"critical\"}} {sum}\nt_count{{lane=\"critical\"}} {second}");
+    Mark {
+        at: Duration::from_secs(second),
+        engine_cpu: Duration::from_millis(10 * second),
+        critical_dispatch: Timing::parse(&text, "t", Lane::Critical),
+        ..Mark::default()
+    }
+}
+
+/// The flood with phases of one second, and a critical message for each (intended time, latency).
+/// Each is sent 100 µs late, and waits 50 µs at the sink.
+fn recording(messages: &[(Micros, Micros)]) -> Recording {
+    let boundaries = (0..5).map(mark).collect();
+    let timeline = Timeline { boundaries, settled: mark(4), peak_rss_bytes: 1, has_stalled: false };
+    let mut recording =
+        Recording { timeline, ledgers: PerLane::default(), sink: SinkLog::default() };
+    for (sequence, &(intended_us, latency_us)) in (0..).zip(messages) {
+        let (ledger, sink) = (&mut recording.ledgers.critical, &mut recording.sink);
+        let (sent_us, acknowledged_us) = (intended_us + 100, intended_us + 400);
+        let sequences = sequence..sequence + 1;
+        ledger.users.push(sequence);
+        ledger.requests.push(Request { sequences, intended_us, sent_us, acknowledged_us });
+        let admitted_us = intended_us + latency_us;
+        sink.admissions.push(Admission { admitted_us, queued_us: 50, late_us: 0 });
+        let arrival = Arrival { sequence, user: sequence, admission: sequence, is_accepted: true };
+        sink.arrivals.critical.push(arrival);
+    }
+    recording
+}
+
+/// The sink serves one request a second, so one message fills a phase.
+fn report(recording: &Recording) -> Report {
+    let mut flood = Scenario::load("flood").unwrap();
+    flood.sink.capacity = 1;
+    let setting = Setting {
+        command: Vec::new(),
+        stack: StackKind::Embedded,
+        intake: IntakeKind::Http,
+        hardware: Hardware::detect().unwrap(),
+        versions: Versions { harness: "", engine: None, services: None },
+        is_debug_build: false,
+        is_data_in_memory: false,
+    };
+    Report::new(flood, setting, recording)
+}
+
+fn saved(messages: &[(Micros, Micros)]) -> Value {
+    serde_json::to_value(report(&recording(messages))).unwrap()
+}
+
+#[test]
+fn the_result_has_the_public_names_and_leaves_out_the_warmup() {
+    let result = saved(&[(WARMUP, 900_000), (QUIET, 500), (DRAIN, 1500)]);
+    let critical = &result["lanes"]["critical"];
+    let names = ["sent", "owed", "delivered", "p50_us", "p99_us", "p999_us", "max_us"];
+    assert_eq!(names.map(|name| &critical[name]), [2, 2, 2, 500, 1500, 1500, 1500]);
+    assert_eq!(result["phases"]["quiet"]["lanes"]["critical"]["p99_us"], 500);
+    assert_eq!(result["lanes"]["bulk"]["p99_us"], Value::Null);
+    let audit = ["sent", "lost", "duplicates", "cap_violations"].map(|name| &result["audit"][name]);
+    assert_eq!(audit, [3, 0, 0, 0]);
+    assert_eq!(result["cpu_us_per_message"], 15_000.0);
+    assert_eq!(result["delivered_per_second"], 2.0 / 2.0015);
+    assert_eq!(result["verdict"], "passed");
+}
+
+#[test]
+fn a_late_message_counts_in_full_in_the_phase_it_was_meant_for() {
+    let phases = &saved(&[(2 * SECOND - 1, SECOND)])["phases"];
+    let max_us = phases["quiet"]["lanes"]["critical"]["max_us"].as_u64().unwrap();
+    assert!((1_000_000..1_001_000).contains(&max_us), "{max_us}");
+    assert_eq!(phases["burst"]["lanes"]["critical"]["sent"], 0);
+    assert_eq!([&phases["quiet"]["sink_use"], &phases["burst"]["sink_use"]], [0.0, 1.0]);
+}
+
+#[test]
+fn the_split_adds_up_to_the_mean() {
+    let split = json!({
+        "generator_lag_us": 100.0, "intake_and_log_us": 225.0, "engine_us": 125.0,
+        "sink_queue_us": 50.0, "total_us": 500.0, "acknowledgement_us": 300.0,
+    });
+    assert_eq!(saved(&[(QUIET, 500)])["phases"]["quiet"]["critical_mean"], split);
+}
+
+#[test]
+fn a_threshold_is_missed_past_its_bound_and_without_a_sample() {
+    let met = |messages: &[(Micros, Micros)]| {
+        let report = report(&recording(messages));
+        assert_eq!(report.verdict, Verdict::ThresholdMissed);
+        report.thresholds.iter().map(|outcome| outcome.met).collect::<Vec<_>>()
+    };
+    assert_eq!(met(&[(QUIET, 500), (DRAIN, 1501)]), [false, true]);
+    assert_eq!(met(&[(DRAIN, 500)]), [false, true]);
+    assert_eq!(met(&[(QUIET, 500)]), [false, false]);
+}
+
+#[test]
+fn a_failed_audit_outranks_thresholds_and_shows_in_the_text() {
+    let mut recording = recording(&[(QUIET, 500), (DRAIN, 500)]);
+    recording.sink.arrivals.critical.pop();
+    let report = report(&recording);
+    assert_eq!(report.verdict, Verdict::AuditFailed);
+    let text = report.to_string();
+    assert!(text.contains("Audit FAILED: 2 sent, 2 owed, 1 delivered\n  1 lost,"), "{text}");
+}
+
+#[test]
+fn notes_name_the_generator_and_the_sink_when_they_were_the_limit() {
+    let mut recording = recording(&[(QUIET, 190), (DRAIN, 500)]);
+    recording.sink.admissions[1].late_us = 2000;
+    recording.ledgers.bulk.generator_bound_phases.push(2);
+    let expected = [
+        "quiet: the generator was the limit: it lagged 100 µs of critical's 190 µs at p99",
+        "quiet: the sink's capacity was the limit: 100% used",
+        "burst: the generator was the limit: intake could take bulk faster",
+        "drain: the sink's capacity was the limit: 100% used",
+        "drain: the sink's thread was a limit: it answered 2.00 ms late at p99",
+    ];
+    assert_eq!(report(&recording).notes, expected);
+}

@@ -1,0 +1,63 @@
+//! Shows on standard error how far a run has come.
+
+use std::time::Instant;
+
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::scenario::Ending;
+use crate::tally::{Tallies, Tally};
+
+const DRAWS_PER_SECOND: u8 = 4;
+const TEMPLATE: &str = "{prefix:>12} {bar:30} {percent:>3}% {elapsed:>4}  {msg}";
+
+pub struct Progress {
+    tallies: Tallies,
+    bar: ProgressBar,
+    /// How much of the phase is done, in the units of the bar's length.
+    position: Box<dyn Fn(&Tallies) -> u64>,
+}
+
+impl Progress {
+    pub fn new(tallies: Tallies) -> Self {
+        Self { tallies, bar: ProgressBar::hidden(), position: Box::new(|_| 0) }
+    }
+
+    pub fn begin(&mut self, phase: &str, ending: Ending) {
+        self.bar.finish_and_clear();
+        let (length, goal) = match ending {
+            Ending::After(duration) => {
+                let began = Instant::now();
+                self.position = Box::new(move |_| began.elapsed().as_millis() as u64);
+                (duration.as_millis() as u64, humantime::format_duration(duration).to_string())
+            }
+            Ending::Acknowledged(burst) => {
+                let before = self.tallies[burst.lane].acknowledged.get();
+                self.position = Box::new(move |now| now[burst.lane].acknowledged.get() - before);
+                let messages = burst.messages.into();
+                (messages, format!("send {} {} messages", HumanCount(messages), burst.lane))
+            }
+            Ending::Drained(lane) => {
+                let backlog = self.tallies[lane].backlog();
+                self.position = Box::new(move |now| backlog.saturating_sub(now[lane].backlog()));
+                (backlog, format!("wait for {} {lane} messages", HumanCount(backlog)))
+            }
+        };
+        // A line that stays, also where there is no terminal for a bar.
+        eprintln!("{phase:>12} {goal}");
+        let target = ProgressDrawTarget::stderr_with_hz(DRAWS_PER_SECOND);
+        let style = ProgressStyle::with_template(TEMPLATE).unwrap_or(ProgressStyle::default_bar());
+        self.bar = ProgressBar::with_draw_target(Some(length), target)
+            .with_style(style)
+            .with_prefix(phase.to_owned())
+            .with_finish(ProgressFinish::AndClear);
+    }
+
+    pub fn update(&self) {
+        let total = |count: fn(&Tally) -> u64| {
+            HumanCount(self.tallies.iter().map(|(_, tally)| count(tally)).sum())
+        };
+        let (delivered, backlog) = (total(|tally| tally.delivered.get()), total(Tally::backlog));
+        self.bar.set_position((self.position)(&self.tallies));
+        self.bar.set_message(format!("{delivered} delivered, {backlog} waiting"));
+    }
+}

@@ -1,0 +1,33 @@
+//! Every limit on a scenario. `docs/harness.md` repeats them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}
+
+pub const FILE_BYTES: u64 = 1 << 20;
+/// A run is stopped here, inside the range of the 32-bit clock.
+pub const RUN: Duration = minutes(55);
+/// Longer than any run, so that what a user is owed does not depend on when the engine sends.
+pub const CAP_WINDOW: RangeInclusive<Duration> = minutes(60)..=minutes(365 * 24 * 60);
+/// For each timed phase, and for their sum.
+pub const DURATION: RangeInclusive<Duration> = Duration::from_millis(100)..=minutes(50);
+pub const STALL_TIMEOUT: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(10);
+pub const SINK_LATENCY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(5);
+
+/// For each lane.
+pub const MESSAGES: u32 = 50_000_000;
+pub const MESSAGE_BYTES: RangeInclusive<u32> = 128..=4096;
+pub const USERS: RangeInclusive<u32> = 1..=100_000_000;
+pub const ZIPF: RangeInclusive<f64> = 0.0..=4.0;
+pub const PHASES: RangeInclusive<usize> = 1..=64;
+pub const RATE: RangeInclusive<u32> = 0..=1_000_000;
+pub const SINK_CAPACITY: RangeInclusive<u32> = 1..=10_000_000;
+pub const ERROR_RATE: RangeInclusive<f64> = 0.0..=0.9;
+pub const CAP_LIMIT: RangeInclusive<u32> = 1..=1_000_000;
+pub const SHARDS: RangeInclusive<u32> = 1..=1024;
+pub const PARTITIONS: RangeInclusive<u32> = 1..=4096;
+pub const BATCH: RangeInclusive<u32> = 1..=1000;
+pub const IN_FLIGHT: u32 = 65_536;

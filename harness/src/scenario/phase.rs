@@ -1,0 +1,76 @@
+//! One stretch of a scenario.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::lane::{Lane, PerLane};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Phase {
+    pub name: String,
+    /// Audited, but left out of the whole run's figures.
+    #[serde(default)]
+    pub warmup: bool,
+    /// Messages a second.
+    #[serde(default)]
+    pub rate: PerLane<u32>,
+    #[serde(default, with = "humantime_serde")]
+    pub duration: Option<Duration>,
+    pub burst: Option<Burst>,
+    pub drain: Option<Lane>,
+    pub sink_capacity: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Burst {
+    pub lane: Lane,
+    pub messages: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Ending {
+    After(Duration),
+    Acknowledged(Burst),
+    Drained(Lane),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Traffic {
+    Idle,
+    Paced { per_second: u32 },
+    Burst { messages: u32 },
+}
+
+impl Phase {
+    pub fn ending(&self) -> Result<Ending> {
+        match (self.duration, self.burst, self.drain) {
+            (Some(duration), None, None) => Ok(Ending::After(duration)),
+            (None, Some(burst), None) => Ok(Ending::Acknowledged(burst)),
+            (None, None, Some(lane)) => Ok(Ending::Drained(lane)),
+            _ => bail!("give exactly one of `duration`, `burst` and `drain`"),
+        }
+    }
+
+    pub fn traffic(&self, lane: Lane) -> Traffic {
+        match (self.burst, self.rate[lane]) {
+            (Some(burst), _) if burst.lane == lane => Traffic::Burst { messages: burst.messages },
+            (_, 0) => Traffic::Idle,
+            (_, per_second) => Traffic::Paced { per_second },
+        }
+    }
+
+    /// The expected count, if a phase without a duration lasts `untimed`.
+    pub fn messages(&self, lane: Lane, untimed: Duration) -> u64 {
+        match self.traffic(lane) {
+            Traffic::Idle => 0,
+            Traffic::Burst { messages } => messages.into(),
+            Traffic::Paced { per_second } => {
+                (self.duration.unwrap_or(untimed).as_secs_f64() * f64::from(per_second)) as u64
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The push provider that the target delivers to, on a thread of its own.
+
+mod log;
+mod provider;
+mod server;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::oneshot;
+
+pub use self::log::{Admission, Arrival, SinkLog};
+use self::provider::Provider;
+use crate::clock::Clock;
+use crate::scenario::Scenario;
+use crate::tally::Tallies;
+use crate::worker::Worker;
+
+pub struct Sink {
+    pub address: SocketAddr,
+    capacity: Arc<AtomicU32>,
+    stop: oneshot::Sender<()>,
+    worker: Worker<SinkLog>,
+}
+
+impl Sink {
+    pub fn start(scenario: &Scenario, clock: Clock, tallies: Tallies) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("start the sink")?;
+        let address = listener.local_addr()?;
+        let capacity = Arc::new(AtomicU32::new(scenario.sink.capacity));
+        let mut provider = Provider::new(scenario, capacity.clone(), tallies);
+        let (stop, stopped) = oneshot::channel();
+        let worker = Worker::spawn("sink", async move || {
+            tokio::select! {
+                Err(error) = server::serve(listener, &mut provider, clock) => Err(error),
+                _ = stopped => Ok(provider.into_log()),
+            }
+        })?;
+        Ok(Self { address, capacity, stop, worker })
+    }
+
+    pub fn set_capacity(&self, per_second: u32) {
+        self.capacity.store(per_second, Relaxed);
+    }
+
+    /// Fails if the sink has failed.
+    pub fn poll(&mut self) -> Result<()> {
+        if self.worker.has_ended() {
+            self.worker.join().context("the sink failed")?;
+            bail!("the sink stopped");
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<SinkLog> {
+        drop(self.stop);
+        self.worker.join()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    use super::*;
+    use crate::h2c::Connection;
+
+    #[tokio::test]
+    async fn it_takes_both_versions_of_http_and_answers_after_its_latency() {
+        let (scenario, clock) = (Scenario::load("flood").unwrap(), Clock::start());
+        let sink = Sink::start(&scenario, clock, Tallies::default()).unwrap();
+
+        let body = r#"{"id":"bulk-0","user":"u5"}"#;
+        let mut plain = TcpStream::connect(sink.address).unwrap();
+        let head = "POST / HTTP/1.1\r\nhost: sink\r\nconnection: close\r\ncontent-length";
+        write!(plain, "{head}: {}\r\n\r\n{body}", body.len()).unwrap();
+        let mut reply = String::new();
+        plain.read_to_string(&mut reply).unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+
+        let batch = r#"[{"id":"bulk-1","user":"u6"},{"id":"bulk-2","user":"u7"}]"#;
+        let connection = Connection::open(sink.address).await.unwrap();
+        let reply = connection.post("/", "application/json", batch.into()).await.unwrap();
+        let answered_us = clock.now_us();
+        assert_eq!(reply.status(), 200);
+
+        let log = sink.finish().unwrap();
+        let arrivals = log.arrivals.bulk.iter().map(|got| (got.sequence, got.user, got.admission));
+        assert_eq!(arrivals.collect::<Vec<_>>(), [(0, 5, 0), (1, 6, 1), (2, 7, 1)]);
+        assert!(answered_us >= log.admissions[1].admitted_us + 1000);
+    }
+}

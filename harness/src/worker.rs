@@ -1,0 +1,53 @@
+//! A thread with a runtime of its own, which never outlives its handle.
+
+use std::io;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::oneshot;
+
+pub fn runtime() -> io::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub struct Worker<T> {
+    cancel: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<Result<T>>>,
+}
+
+impl<T: Send + 'static> Worker<T> {
+    pub fn spawn(
+        name: &str,
+        job: impl AsyncFnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<Self> {
+        let (cancel, cancelled) = oneshot::channel();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            runtime()?.block_on(async {
+                tokio::select! {
+                    outcome = job() => outcome,
+                    _ = cancelled => Err(anyhow!("cancelled")),
+                }
+            })
+        })?;
+        Ok(Self { cancel: Some(cancel), thread: Some(thread) })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Waits for the job to end by itself.
+    pub fn join(&mut self) -> Result<T> {
+        let thread = self.thread.take().context("the thread has already ended")?;
+        thread.join().map_err(|_| anyhow!("a thread of the harness panicked"))?
+    }
+}
+
+impl<T> Drop for Worker<T> {
+    fn drop(&mut self) {
+        self.cancel.take();
+        // The run has already failed for another reason, which is the one to report.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
