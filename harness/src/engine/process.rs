@@ -62,11 +62,14 @@ impl Process {
         Ok(())
     }
 
-    /// Adds the engine's last words to the reason why a run failed.
-    pub fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
-        // Its connections break a moment before its end shows, and the end is the better reason.
+    /// Its connections break a moment before its end shows, and the end is the better reason.
+    pub fn end_or(&mut self, error: anyhow::Error) -> anyhow::Error {
         std::thread::sleep(10 * STOP_POLL);
-        let error = self.poll().err().filter(|_| error.chain().count() > 1).unwrap_or(error);
+        self.poll().err().unwrap_or(error)
+    }
+
+    /// Adds the engine's last words to the reason why a run failed.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let tail = self.read_tail().unwrap_or_else(|unreadable| unreadable.to_string());
         let lines: Vec<_> = tail.lines().collect();
         let last = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n  ");

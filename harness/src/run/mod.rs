@@ -82,7 +82,7 @@ impl Run {
         let mut process = Process::start(&self.engine, &config, &self.out)?;
 
         let watch = Watch::new(clock, interrupt, &mut process, &mut sink);
-        let played = self.play(watch, cluster, tallies);
+        let played = self.play(watch, cluster, tallies).map_err(|error| process.end_or(error));
         interrupt.check()?;
         // The sink outlives the engine, so that what it sends while it drains is audited too.
         let stopped = played.and_then(|played| process.stop().map(|()| played));
