@@ -1,0 +1,31 @@
+//! Corelane's logic as synchronous state machines.
+//!
+//! Nothing here does I/O or reads a clock. Time, randomness, records and results come in through
+//! `handle_*` calls, and work for the runtime goes out through `poll_*` calls. Start at
+//! [`dispatch::Dispatcher`].
+
+mod backoff;
+pub mod caps;
+pub mod dispatch;
+pub mod identity;
+pub mod journal;
+mod lane;
+pub mod limits;
+pub mod message;
+mod outcome;
+pub mod policy;
+pub mod scheduler;
+pub mod state;
+pub mod wheel;
+
+pub use lane::{Lane, PerLane};
+pub use outcome::{Failure, Outcome};
+
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// Unix time, for whatever outlives the process: expiry, caps, dedup. It may step.
+    pub wall_ms: i64,
+    /// Time since an arbitrary start, for timers. It never steps.
+    pub steady_us: u64,
+}

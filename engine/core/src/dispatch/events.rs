@@ -1,0 +1,147 @@
+//! What passes between the dispatcher and the runtime.
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use crate::identity::DeliveryId;
+use crate::journal::ParcelId;
+use crate::message::FieldError;
+use crate::{Lane, Outcome};
+
+slotmap::new_key_type! {
+    pub struct AttemptId;
+}
+
+/// One spell of ownership. Results that belong to an earlier spell are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub partition: u32,
+    /// The claim's sequence in the partition's journal.
+    pub sequence: u64,
+}
+
+/// A record read from a lane's log.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    pub lane: Lane,
+    pub partition: u32,
+    pub offset: u64,
+    pub time_ms: i64,
+    pub provenance: Provenance,
+    pub payload: &'a [u8],
+}
+
+/// Who wrote a record. Stored in the embedded log by position: add variants only at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Provenance {
+    Producer,
+    /// A node, which has checked the tenant already.
+    Node,
+    /// A node that also made up the id, so no repeat can exist.
+    NodeWithRandomId,
+}
+
+/// One request to a channel.
+#[derive(Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub channel: usize,
+    pub lane: Lane,
+    pub deliveries: SmallVec<[Delivery; 1]>,
+    /// The earliest expiry among the deliveries. From then on the request must not leave.
+    pub expires_ms: i64,
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub body: Bytes,
+    /// On a first attempt, how long ago the message was read from the log.
+    pub waited_us: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Delivered,
+    /// The receiver said no, and would say so again.
+    Refused {
+        status: u16,
+    },
+    /// It surely did not arrive. The wait is the least that the receiver asked for, or 0.
+    Failed {
+        retry_after_ms: u64,
+    },
+    /// It may have arrived.
+    Unknown {
+        retry_after_ms: u64,
+    },
+}
+
+/// One write to the store, to be done in field order: parcels, entry, then the clean-up.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub claim: Claim,
+    pub sequence: u64,
+    pub parcels: Vec<(ParcelId, Bytes)>,
+    pub entry: Bytes,
+    /// Parcels that nothing refers to once the entry is durable.
+    pub released: Vec<ParcelId>,
+    /// Set when the entry completes a snapshot: entries below this are no longer needed.
+    pub floor: Option<u64>,
+}
+
+/// A request for a parcel's letters.
+#[derive(Clone, Copy, Debug)]
+pub struct Fetch {
+    pub claim: Claim,
+    pub parcel: ParcelId,
+    pub(super) channel: usize,
+    pub(super) lane: Lane,
+}
+
+/// A record that belongs elsewhere. It ends once its copy is durable.
+#[derive(Clone, Debug)]
+pub struct Reroute {
+    pub claim: Claim,
+    pub lane: Lane,
+    pub offset: u64,
+    pub time_ms: i64,
+    pub payload: Bytes,
+    pub to: Destination,
+}
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    Partition { partition: u32, user: String },
+    Dead(FieldError),
+}
+
+/// A message has ended.
+#[derive(Debug)]
+pub struct Ending {
+    pub lane: Lane,
+    pub outcome: Outcome,
+    pub accepted_ms: i64,
+    /// The delivery's JSON; empty if the message never got that far.
+    pub body: Bytes,
+}
+
+/// How far a partition's lane is, as of its last commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The log is not needed below this offset.
+    pub resume_offset: u64,
+    /// How many offsets the log is done with, above `resume_offset` too.
+    pub ended: u64,
+}
+
+/// The size of a shard's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub held_messages: usize,
+    pub parcels: usize,
+    pub users: usize,
+    pub ids: usize,
+    /// The shortest dedup window in force on any partition.
+    pub dedup_window_s: u32,
+}

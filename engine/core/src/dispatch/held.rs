@@ -1,0 +1,82 @@
+//! A message in a shard's memory.
+
+use crate::Lane;
+use crate::caps::Stamp;
+use crate::identity::Digest;
+use crate::journal::{Letter, Place};
+
+slotmap::new_key_type! {
+    /// Goes stale when its message is dropped, so queues need no search when a partition leaves.
+    pub(super) struct Handle;
+}
+
+pub(super) struct Held {
+    pub letter: Letter,
+    pub partition: u32,
+    pub lane: Lane,
+    pub channel: usize,
+    pub place: Place,
+    pub hold: Hold,
+    /// Its place in line.
+    pub ticket: u64,
+    /// When it was read from the log, if this owner read it there.
+    pub read_us: Option<u64>,
+    /// The id to journal when the message leaves the log. Journaled any earlier, it would make
+    /// the message a repeat of itself after a crash.
+    pub unsaved_id: Option<Digest>,
+    pub is_reserved: bool,
+    pub is_in_flight: bool,
+    /// When its next retry is due.
+    pub due_ms: i64,
+}
+
+impl Held {
+    pub fn reservation(&self) -> Stamp {
+        Stamp::reserved(self.lane, self.letter.offset)
+    }
+
+    pub fn is_expired(&self, now_ms: i64) -> bool {
+        now_ms >= self.letter.expires_ms
+    }
+}
+
+/// Which of its route's budgets a message counts against. They are separate so that a backlog
+/// of retries cannot keep fresh messages out, nor the other way round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hold {
+    FromLog,
+    /// Fetched from the store, or back from the wheel.
+    Returned,
+    OnWheel,
+    ToStore,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub count: usize,
+    pub bytes: usize,
+}
+
+impl Tally {
+    pub fn one(bytes: usize) -> Tally {
+        Tally { count: 1, bytes }
+    }
+
+    pub fn reaches(self, limit: Tally) -> bool {
+        self.count >= limit.count || self.bytes >= limit.bytes
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+    }
+}
+
+impl std::ops::SubAssign for Tally {
+    fn sub_assign(&mut self, other: Tally) {
+        self.count -= other.count;
+        self.bytes -= other.bytes;
+    }
+}

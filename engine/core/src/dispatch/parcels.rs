@@ -1,0 +1,163 @@
+//! Moves waiting messages to the store and back.
+
+use super::held::{Handle, Held, Hold, Tally};
+use super::partition::ShelfKey;
+use super::{Dispatcher, Fetch};
+use crate::journal::{self, Change, Letter, ParcelId, ParcelInfo, Place, Wait};
+use crate::state::Pending;
+use crate::{Failure, Lane, Now, Outcome};
+
+/// Fetches under way for one lane and channel.
+const FETCHES: usize = 4;
+/// A parcel of retries comes back when its last one is due, so they must be due close together:
+/// within this, or an eighth of the wait.
+const RETRY_SPREAD_MS: i64 = 250;
+
+impl Dispatcher {
+    pub(super) fn can_store(&self, number: u32, lane: Lane) -> bool {
+        self.partitions[number].lanes[lane].parcels < self.bounds.parcels
+    }
+
+    pub(super) fn stage_retry(&mut self, handle: Handle, now: Now) {
+        self.rehold(handle, Hold::ToStore);
+        let Held { partition: number, lane, channel, .. } = self.messages[handle];
+        let partition = &mut self.partitions[number];
+        partition.lanes[lane].retries.push(handle);
+        if partition.is_releasing
+            || partition.lanes[lane].retries.len() >= self.bounds.parcel_messages
+            || self.route(channel, lane).is_full(Hold::ToStore)
+        {
+            self.store_retries(number, lane, now);
+        }
+    }
+
+    pub(super) fn store_retries(&mut self, number: u32, lane: Lane, now: Now) {
+        let mut retries = std::mem::take(&mut self.partitions[number].lanes[lane].retries);
+        let key = |held: &Held| (held.channel, held.due_ms);
+        retries.sort_unstable_by_key(|&handle| key(&self.messages[handle]));
+        let mut rest = &retries[..];
+        while let Some(&first) = rest.first() {
+            let Held { channel, due_ms, .. } = self.messages[first];
+            let last_ms = due_ms.saturating_add(RETRY_SPREAD_MS.max((due_ms - now.wall_ms) / 8));
+            let count =
+                rest.partition_point(|&next| key(&self.messages[next]) <= (channel, last_ms));
+            let wait = Wait::Until { due_ms: self.messages[rest[count - 1]].due_ms };
+            let mut group;
+            (group, rest) = rest.split_at(count);
+            while !group.is_empty() {
+                self.store_parcel(&mut group, wait, now);
+            }
+        }
+    }
+
+    /// Moves as many of the messages as fit into a new parcel. They share a partition and a route.
+    /// Returns the parcel's id and its highest offset.
+    pub(super) fn store_parcel(
+        &mut self,
+        messages: &mut &[Handle],
+        wait: Wait,
+        now: Now,
+    ) -> (ParcelId, u64) {
+        let Held { partition: number, lane, channel, .. } = self.messages[messages[0]];
+        let (mut bytes, mut count, mut last_offset) = (Vec::new(), 0, 0);
+        let mut emptied = Vec::new();
+        while count < self.bounds.parcel_messages
+            && bytes.len() < self.bounds.parcel_bytes
+            && let Some(&handle) = messages.split_off_first()
+        {
+            let held = self.unhold(handle);
+            journal::append(&mut bytes, &held.letter);
+            (count, last_offset) = (count + 1, last_offset.max(held.letter.offset));
+            emptied.extend(self.vacate(&held, Change::Moved { lane, place: held.place }, now));
+        }
+
+        let weight = Tally { count: 0, bytes: bytes.len() };
+        self.committer.uncommitted[lane] += weight;
+        let partition = &mut self.partitions[number];
+        let id = ParcelId { claim: partition.claim.sequence, number: partition.next_parcel };
+        partition.next_parcel += 1;
+        partition.lanes[lane].parcels += 1;
+        partition.open.weight[lane] += weight;
+        partition.open.parcels.push((id, bytes.into()));
+        let channel = self.policy.channels[channel].name.clone();
+        let pending = Pending::below(count as u64);
+        let parcel = ParcelInfo { lane, channel, wait, last_offset, pending };
+        self.journal(number, Change::Stored { id, parcel });
+        emptied.into_iter().for_each(|shelf| self.refill(number, shelf, now));
+        (id, last_offset)
+    }
+
+    /// Lines a committed parcel up to be fetched.
+    pub(super) fn schedule_parcel(&mut self, number: u32, id: ParcelId, now: Now) {
+        let parcel = &self.partitions[number].state.base.parcels[&id];
+        let ParcelInfo { lane, wait, .. } = *parcel;
+        let (channel, due_ms) = match (self.policy.channel_named(&parcel.channel), wait) {
+            // Any route will do to fetch it and end its messages.
+            (None, _) => (0, now.wall_ms),
+            (Some(channel), Wait::Until { due_ms }) => (channel, due_ms),
+            (Some(channel), _) => {
+                let shelf = ShelfKey::of(wait, lane, channel);
+                return shelf.into_iter().for_each(|shelf| self.refill(number, shelf, now));
+            }
+        };
+        self.route(channel, lane).due.insert((due_ms, number, id));
+    }
+
+    pub fn poll_fetch(&mut self, now: Now) -> Option<Fetch> {
+        Lane::ALL.into_iter().find_map(|lane| {
+            (0..self.channels.len()).find_map(|channel| self.next_fetch(channel, lane, now))
+        })
+    }
+
+    fn next_fetch(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Fetch> {
+        let route = &mut self.channels[channel].routes[lane];
+        // What is fetched may fail again, and needs room on its way back.
+        if route.fetches >= FETCHES
+            || route.is_full(Hold::Returned)
+            || self.committer.uncommitted[lane].bytes >= self.bounds.window_bytes
+        {
+            return None;
+        }
+        let is_due = route.due.first().is_some_and(|&(due_ms, ..)| due_ms <= now.wall_ms);
+        let (number, parcel) = if is_due && (route.retries_fetch_next || route.hungry.is_empty()) {
+            route.due.pop_first().map(|(_, number, id)| (number, id))?
+        } else {
+            let (number, key) = route.hungry.pop_front()?;
+            (number, self.partitions[number].shelves.get_mut(&key)?.unfetched.pop_front()?)
+        };
+        route.retries_fetch_next = !route.retries_fetch_next;
+        route.fetches += 1;
+        Some(Fetch { claim: self.partitions[number].claim, parcel, channel, lane })
+    }
+
+    /// Must be called for every fetch, with no letters if the parcel could not be had.
+    pub fn handle_fetched(&mut self, fetch: Fetch, letters: Vec<Letter>, now: Now) {
+        let Fetch { claim, parcel: id, channel, lane } = fetch;
+        let number = claim.partition;
+        self.route(channel, lane).fetches -= 1;
+        if !self.partitions.holds(claim) || self.partitions[number].is_releasing {
+            return;
+        }
+        let parcel = self.partitions[number].state.base.parcels[&id].clone();
+        let has_channel = self.policy.channels[channel].name == parcel.channel;
+        for (index, letter) in (0..).zip(letters) {
+            if !parcel.pending.contains(index.into()) {
+                continue;
+            }
+            let held = self.revive(letter, number, lane, channel, Place::Parcel { id, index }, now);
+            if !has_channel {
+                self.end(held, Outcome::Failed(Failure::ChannelRemoved), now);
+            } else if held.letter.attempts == 0 {
+                let handle = self.hold(held);
+                self.enter_gate(handle, now);
+            } else {
+                let handle = self.hold(held);
+                self.approach(handle, now);
+            }
+        }
+        if let Some(key) = ShelfKey::of(parcel.wait, lane, channel).filter(|_| has_channel) {
+            self.shelf(number, key, lane, channel).is_fetching = false;
+            self.refill(number, key, now);
+        }
+    }
+}

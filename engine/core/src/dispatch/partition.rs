@@ -1,0 +1,200 @@
+//! All that a shard keeps for one partition that it owns.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Index, IndexMut};
+
+use bytes::Bytes;
+use hashbrown::{HashMap, HashSet};
+
+use super::held::{Handle, Tally};
+use super::{Claim, Progress};
+use crate::identity::{Digest, OrderKey};
+use crate::journal::{ParcelId, Wait};
+use crate::state::State;
+use crate::{Lane, PerLane};
+
+pub(super) struct Partition {
+    pub claim: Claim,
+    pub state: State,
+    pub lanes: PerLane<LaneState>,
+    /// Ids of the messages that are in memory and still in the log.
+    pub unsaved_ids: HashSet<Digest>,
+    /// A key is here while one of its messages awaits its first answer. The value is the line behind it.
+    pub gates: HashMap<OrderKey, VecDeque<Handle>>,
+    pub shelves: BTreeMap<ShelfKey, Shelf>,
+    pub next_sequence: u64,
+    pub next_parcel: u64,
+    /// This claim's parcels below this number are committed.
+    pub committed_parcels: u64,
+    pub open: Entry,
+    /// The entry that the store is writing.
+    pub writing: Option<Entry>,
+    pub is_queued_to_commit: bool,
+    /// Attempts and reroutes that the runtime has yet to answer.
+    pub outstanding: usize,
+    pub is_releasing: bool,
+}
+
+#[derive(Default)]
+pub(super) struct LaneState {
+    /// The offset after the last record read.
+    pub position: u64,
+    /// After a claim, the last offset that must be read again before parked messages may follow.
+    pub catch_up_to: Option<u64>,
+    /// Sends that a crash would repeat.
+    pub uncommitted_sends: usize,
+    /// Ready, but over the bound on uncommitted sends.
+    pub held_back: VecDeque<Handle>,
+    /// Retries on their way to the store.
+    pub retries: Vec<Handle>,
+    pub parcels: usize,
+}
+
+/// A journal entry, and what waits for its commit.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub bytes: Vec<u8>,
+    pub parcels: Vec<(ParcelId, Bytes)>,
+    pub released: Vec<ParcelId>,
+    /// Messages whose reservation is in this entry.
+    pub reserved: Vec<Handle>,
+    /// Sends whose outcome is in this entry.
+    pub sends: PerLane<usize>,
+    /// Messages that ended or moved, and the bytes of the parcels.
+    pub weight: PerLane<Tally>,
+    pub progress: PerLane<Progress>,
+    pub is_urgent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ShelfKey {
+    User(OrderKey),
+    Channel(Lane, usize),
+}
+
+impl ShelfKey {
+    pub fn of(wait: Wait, lane: Lane, channel: usize) -> Option<ShelfKey> {
+        match wait {
+            Wait::BehindUser(order) => Some(ShelfKey::User(order)),
+            Wait::BehindChannel => Some(ShelfKey::Channel(lane, channel)),
+            Wait::Until { .. } => None,
+        }
+    }
+
+    pub fn wait(self) -> Wait {
+        match self {
+            ShelfKey::User(order) => Wait::BehindUser(order),
+            ShelfKey::Channel(..) => Wait::BehindChannel,
+        }
+    }
+}
+
+/// A line of parked messages in log order: parcels in the store, then a tail in memory.
+pub(super) struct Shelf {
+    pub lane: Lane,
+    pub channel: usize,
+    pub unfetched: VecDeque<ParcelId>,
+    /// Parcels with a message that has not ended, fetched or not.
+    pub parcels: usize,
+    /// The highest offset in any of its parcels.
+    pub last_offset: Option<u64>,
+    pub is_fetching: bool,
+    pub tail: Vec<Handle>,
+    pub tail_bytes: usize,
+    /// Whether the tail was already there at the last sweep.
+    pub tail_is_old: bool,
+}
+
+impl Shelf {
+    pub fn new(lane: Lane, channel: usize) -> Shelf {
+        Shelf {
+            lane,
+            channel,
+            unfetched: VecDeque::new(),
+            parcels: 0,
+            last_offset: None,
+            is_fetching: false,
+            tail: Vec::new(),
+            tail_bytes: 0,
+            tail_is_old: false,
+        }
+    }
+
+    pub fn add_parcel(&mut self, id: ParcelId, last_offset: u64) {
+        self.unfetched.push_back(id);
+        self.parcels += 1;
+        self.last_offset = self.last_offset.max(Some(last_offset));
+    }
+}
+
+impl Partition {
+    pub fn new(claim: Claim, state: State) -> Partition {
+        let lane = |lane| LaneState { position: state.resume_offset(lane), ..Default::default() };
+        Partition {
+            claim,
+            lanes: PerLane::from_fn(lane),
+            state,
+            unsaved_ids: HashSet::new(),
+            gates: HashMap::new(),
+            shelves: BTreeMap::new(),
+            next_sequence: claim.sequence + 1,
+            next_parcel: 0,
+            committed_parcels: 0,
+            open: Entry::default(),
+            writing: None,
+            is_queued_to_commit: false,
+            outstanding: 0,
+            is_releasing: false,
+        }
+    }
+
+    pub fn is_committed(&self, parcel: ParcelId) -> bool {
+        parcel.claim != self.claim.sequence || parcel.number < self.committed_parcels
+    }
+
+    pub fn progress(&self) -> PerLane<Progress> {
+        PerLane::from_fn(|lane| Progress {
+            resume_offset: self.state.resume_offset(lane),
+            ended: self.state.base.pending[lane].ended(),
+        })
+    }
+}
+
+/// The owned partitions, by number. Indexing one that is not owned is a bug, and panics.
+pub(super) struct Partitions(Vec<Option<Box<Partition>>>);
+
+impl Partitions {
+    pub fn new(count: u32) -> Partitions {
+        Partitions((0..count).map(|_| None).collect())
+    }
+
+    pub fn slot(&mut self, number: u32) -> &mut Option<Box<Partition>> {
+        &mut self.0[number as usize]
+    }
+
+    pub fn get(&self, number: u32) -> Option<&Partition> {
+        self.0.get(number as usize)?.as_deref()
+    }
+
+    pub fn holds(&self, claim: Claim) -> bool {
+        self.get(claim.partition).is_some_and(|partition| partition.claim == claim)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Partition> {
+        self.0.iter().flatten().map(Box::as_ref)
+    }
+}
+
+impl Index<u32> for Partitions {
+    type Output = Partition;
+
+    fn index(&self, number: u32) -> &Partition {
+        self.get(number).expect("only owned partitions have messages")
+    }
+}
+
+impl IndexMut<u32> for Partitions {
+    fn index_mut(&mut self, number: u32) -> &mut Partition {
+        self.slot(number).as_mut().expect("only owned partitions have messages")
+    }
+}

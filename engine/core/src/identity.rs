@@ -1,0 +1,128 @@
+//! The hashes that place and identify users and messages.
+//!
+//! All of them are stored or seen by receivers, so none may ever change.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_128;
+
+/// The partition that Java's Kafka producer picks for this key.
+pub fn partition_of(user: &str, partitions: u32) -> u32 {
+    (murmur2(user.as_bytes()) & 0x7fff_ffff) % partitions
+}
+
+fn murmur2(key: &[u8]) -> u32 {
+    const KAFKA_SEED: u32 = 0x9747_b28c;
+    const MULTIPLIER: u32 = 0x5bd1_e995;
+    let (words, rest) = key.as_chunks::<4>();
+    let mut hash = KAFKA_SEED ^ key.len() as u32;
+    for word in words {
+        let mixed = u32::from_le_bytes(*word).wrapping_mul(MULTIPLIER);
+        hash = hash.wrapping_mul(MULTIPLIER) ^ (mixed ^ (mixed >> 24)).wrapping_mul(MULTIPLIER);
+    }
+    if !rest.is_empty() {
+        let last = rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+        hash = (hash ^ last).wrapping_mul(MULTIPLIER);
+    }
+    hash = (hash ^ (hash >> 13)).wrapping_mul(MULTIPLIER);
+    hash ^ (hash >> 15)
+}
+
+/// Hashes a list of texts. Each carries its length, so ("ab", "c") differs from ("a", "bc").
+pub fn hash_parts(parts: &[&str]) -> u128 {
+    let mut joined = SmallVec::<[u8; 256]>::new();
+    for part in parts {
+        joined.extend_from_slice(&(part.len() as u32).to_le_bytes());
+        joined.extend_from_slice(part.as_bytes());
+    }
+    xxh3_128(&joined)
+}
+
+/// 96 bits that stand for a user or a message id in the tables.
+///
+/// Among a billion entries, the chance that any two collide is below one in 10^11.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest([u8; 12]);
+
+impl Digest {
+    pub fn of_user(user: &str) -> Digest {
+        Digest::of(&[user])
+    }
+
+    pub fn of_message(tenant: &str, user: &str, id: &str) -> Digest {
+        Digest::of(&[tenant, user, id])
+    }
+
+    fn of(parts: &[&str]) -> Digest {
+        let hash = hash_parts(parts).to_le_bytes();
+        Digest(std::array::from_fn(|index| hash[index]))
+    }
+
+    pub(crate) fn table_hash(self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|index| self.0[index]))
+    }
+
+    /// Taken from bits that `table_hash` leaves out, so that a page's table fills evenly.
+    pub(crate) fn page(self) -> usize {
+        usize::from(self.0[11])
+    }
+}
+
+/// Messages with the same key leave in log order. A collision only makes two users take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OrderKey(u64);
+
+impl OrderKey {
+    pub fn new(tenant: &str, user: &str, lane: crate::Lane, channel: &str) -> OrderKey {
+        OrderKey(hash_parts(&[tenant, user, lane.name(), channel]) as u64)
+    }
+}
+
+/// What receivers deduplicate on: the same on every attempt, in every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DeliveryId([u8; 16]);
+
+impl DeliveryId {
+    pub fn of_message(tenant: &str, user: &str, id: &str, channel: &str) -> DeliveryId {
+        const NO_DEVICE: &str = "";
+        DeliveryId(hash_parts(&[tenant, user, id, channel, NO_DEVICE, "message"]).to_be_bytes())
+    }
+
+    /// The id of a request that carries these deliveries.
+    pub fn of_batch(ids: impl Iterator<Item = DeliveryId>) -> DeliveryId {
+        let joined: Vec<u8> = ids.flat_map(|id| id.0).collect();
+        DeliveryId(xxh3_128(&joined).to_be_bytes())
+    }
+}
+
+impl fmt::Display for DeliveryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn murmur2_agrees_with_kafkas_java_client() {
+        let known = [
+            ("21", -973_932_308),
+            ("foobar", -790_332_482),
+            ("a-little-bit-long-string", -985_981_536),
+            ("a-little-bit-longer-string", -1_486_304_829),
+            ("abc", 479_470_107),
+        ];
+        for (key, hash) in known {
+            assert_eq!(murmur2(key.as_bytes()) as i32, hash, "{key}");
+        }
+    }
+
+    #[test]
+    fn moving_a_character_between_fields_changes_the_identity() {
+        assert_ne!(Digest::of_message("t", "u1", "23"), Digest::of_message("t", "u12", "3"));
+    }
+}

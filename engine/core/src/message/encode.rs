@@ -1,0 +1,57 @@
+//! Writes a message as one line of JSON.
+
+use std::io::Write;
+
+use super::{Expiry, Message};
+use crate::identity::DeliveryId;
+
+impl Message<'_> {
+    /// The message as a log stores it.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.write_members(out);
+        out.push(b'}');
+    }
+
+    /// The message as a channel sends it.
+    pub fn encode_delivery(&self, delivery_id: DeliveryId, out: &mut Vec<u8>) {
+        self.write_members(out);
+        // Writing to a Vec cannot fail.
+        _ = write!(out, r#","type":"message","delivery_id":"{delivery_id}"}}"#);
+    }
+
+    fn write_members(&self, out: &mut Vec<u8>) {
+        let names = [
+            (r#"{"user":"#, Some(&*self.user)),
+            (r#","id":"#, self.id.as_deref()),
+            (r#","lane":"#, self.lane.map(|lane| lane.name())),
+            (r#","tenant":"#, self.tenant.as_deref()),
+            (r#","campaign":"#, self.campaign.as_deref()),
+            (r#","scene":"#, self.scene.as_deref()),
+            (r#","channel":"#, self.channel.as_deref()),
+        ];
+        for (key, name) in names {
+            if let Some(name) = name {
+                out.extend_from_slice(key.as_bytes());
+                _ = serde_json::to_writer(&mut *out, name);
+            }
+        }
+        let expiry = match self.expiry {
+            Some(Expiry::After { json, .. }) => (r#","ttl":"#, Some(json)),
+            Some(Expiry::At { json, .. }) => (r#","expires_at":"#, Some(json)),
+            None => ("", None),
+        };
+        for (key, json) in [expiry, (r#","title":"#, self.title), (r#","body":"#, self.body)] {
+            if let Some(json) = json {
+                out.extend_from_slice(key.as_bytes());
+                out.extend_from_slice(json.as_bytes());
+            }
+        }
+        if let Some(data) = self.data {
+            out.extend_from_slice(br#","data":"#);
+            // In well-formed JSON a raw line break can only be white space.
+            out.extend(
+                data.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
+            );
+        }
+    }
+}

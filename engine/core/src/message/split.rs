@@ -1,0 +1,74 @@
+//! Finds the messages in a request body, one at a time, so that the caller can yield between them.
+
+use serde::de::IgnoredAny;
+
+use super::{FieldError, as_text};
+
+/// Yields the JSON of each message in one object, an array, or a sequence of objects (NDJSON).
+pub struct Splitter<'a> {
+    text: &'a str,
+    rest: &'a str,
+    in_array: bool,
+    first: bool,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(body: &'a [u8]) -> Result<Splitter<'a>, FieldError> {
+        let text = as_text(body)?;
+        let elements = text.trim_ascii_start().strip_prefix('[');
+        Ok(Splitter {
+            text,
+            rest: elements.unwrap_or(text),
+            in_array: elements.is_some(),
+            first: true,
+        })
+    }
+
+    fn advance(&mut self) -> Result<Option<&'a str>, FieldError> {
+        self.rest = self.rest.trim_ascii_start();
+        let first = std::mem::take(&mut self.first);
+        if self.in_array {
+            if let Some(after) = self.rest.strip_prefix(']') {
+                self.rest = after.trim_ascii_start();
+                if !self.rest.is_empty() {
+                    return Err(self.malformed("there is more after the array"));
+                }
+                return Ok(None);
+            }
+            if !first {
+                let after = self.rest.strip_prefix(',');
+                self.rest = after.ok_or_else(|| self.malformed("expected `,` or `]`"))?;
+            }
+        }
+        self.rest = self.rest.trim_ascii_start();
+        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<IgnoredAny>();
+        match values.next() {
+            Some(Ok(IgnoredAny)) => {
+                let json;
+                (json, self.rest) = self.rest.split_at(values.byte_offset());
+                Ok(Some(json))
+            }
+            Some(Err(error)) => Err(self.malformed(&format!("{error} of the message"))),
+            None if self.in_array => Err(self.malformed("the array is not closed")),
+            None => Ok(None),
+        }
+    }
+
+    fn malformed(&self, cause: &str) -> FieldError {
+        let read = &self.text[..self.text.len() - self.rest.len()];
+        let line = read.bytes().filter(|&byte| byte == b'\n').count() + 1;
+        FieldError::whole(format!("malformed JSON from line {line}: {cause}"))
+    }
+}
+
+impl<'a> Iterator for Splitter<'a> {
+    type Item = Result<&'a str, FieldError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.advance().transpose();
+        if !matches!(next, Some(Ok(_))) {
+            (self.rest, self.in_array) = ("", false);
+        }
+        next
+    }
+}

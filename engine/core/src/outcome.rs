@@ -1,0 +1,57 @@
+//! The ways in which a message ends.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Stored in the journal by position: add variants only at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Delivered,
+    Capped,
+    Duplicate,
+    Expired,
+    Failed(Failure),
+    /// Unreadable or not allowed, and handed to the dead topic.
+    Dead,
+    /// Written to its user's partition, where it starts afresh.
+    Forwarded,
+}
+
+/// Stored in the journal by position: add variants only at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Failure {
+    Refused { status: u16 },
+    ChannelRemoved,
+}
+
+impl Outcome {
+    pub const NAMES: [&'static str; 7] =
+        ["delivered", "capped", "duplicate", "expired", "failed", "dead", "forwarded"];
+
+    /// The outcome's position in [`Outcome::NAMES`].
+    pub fn index(self) -> usize {
+        match self {
+            Outcome::Delivered => 0,
+            Outcome::Capped => 1,
+            Outcome::Duplicate => 2,
+            Outcome::Expired => 3,
+            Outcome::Failed(_) => 4,
+            Outcome::Dead => 5,
+            Outcome::Forwarded => 6,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        Outcome::NAMES[self.index()]
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Refused { status } => write!(f, "the channel answered {status}"),
+            Failure::ChannelRemoved => f.write_str("its channel is no longer in the config"),
+        }
+    }
+}

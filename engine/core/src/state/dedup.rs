@@ -1,0 +1,157 @@
+//! The ids that a partition has seen lately.
+
+use hashbrown::HashTable;
+
+use super::PAGES;
+use crate::identity::Digest;
+use crate::journal::{self, FormatError};
+
+/// An id, and the second in which it was seen.
+type Row = (Digest, u32);
+
+/// A row and its control byte.
+const SLOT_BYTES: usize = size_of::<Row>() + 1;
+const _: () = assert!(SLOT_BYTES == 17, "the docs state this size");
+
+/// One lookup answers for the whole window. Old ids go when their page is full, and a page that
+/// has reached its part of the budget also gives up its oldest eighth.
+pub struct Dedup {
+    pages: Vec<Page>,
+    window_s: u32,
+    /// The most rows in one page.
+    page_rows: usize,
+    /// The latest time of any id. The table's sense of time comes from the log, so an outage
+    /// does not age ids whose repeats are still waiting there.
+    newest_s: u32,
+    ids: usize,
+}
+
+#[derive(Default)]
+struct Page {
+    rows: HashTable<Row>,
+    /// Ids from before this second were given up for the budget.
+    kept_from_s: u32,
+}
+
+impl Dedup {
+    pub fn new(window_s: u32, budget_bytes: usize) -> Dedup {
+        // A table has a power of two of slots, and fills seven eighths of them.
+        let slots = 1 << (budget_bytes / PAGES / SLOT_BYTES).max(16).ilog2();
+        let pages = (0..PAGES).map(|_| Page::default()).collect();
+        Dedup { pages, window_s, page_rows: slots / 8 * 7, newest_s: 0, ids: 0 }
+    }
+
+    pub fn ids(&self) -> usize {
+        self.ids
+    }
+
+    /// The window in force: the configured one, unless the budget has cut it short.
+    pub fn window_s(&self, now_s: u32) -> u32 {
+        let kept_from_s = self.pages.iter().map(|page| page.kept_from_s).max().unwrap_or(0);
+        self.window_s.min(now_s.saturating_sub(kept_from_s))
+    }
+
+    /// Whether a message accepted in this second repeats an id.
+    pub fn contains(&self, id: Digest, at_s: u32) -> bool {
+        let row = self.pages[id.page()].rows.find(id.table_hash(), |row| row.0 == id);
+        row.is_some_and(|&(_, seen_s)| at_s.saturating_sub(seen_s) <= self.window_s)
+    }
+
+    pub fn insert(&mut self, id: Digest, at_s: u32) {
+        self.newest_s = self.newest_s.max(at_s);
+        let horizon_s = self.horizon_s();
+        let page = &mut self.pages[id.page()];
+        if let Some(row) = page.rows.find_mut(id.table_hash(), |row| row.0 == id) {
+            row.1 = at_s;
+            return;
+        }
+        self.ids -= page.rows.len();
+        if page.rows.len() == page.rows.capacity() {
+            page.make_room(horizon_s, self.page_rows);
+        }
+        page.rows.insert_unique(id.table_hash(), (id, at_s), row_hash);
+        self.ids += page.rows.len();
+    }
+
+    fn horizon_s(&self) -> u32 {
+        self.newest_s.saturating_sub(self.window_s)
+    }
+
+    pub(super) fn save_page(&self, page: usize, image: &mut Vec<u8>) {
+        let page = &self.pages[page];
+        journal::pack(image, &page.kept_from_s);
+        for row in page.rows.iter().filter(|row| row.1 >= self.horizon_s()) {
+            journal::pack(image, row);
+        }
+    }
+
+    pub(super) fn load_page(&mut self, page: usize, image: &[u8]) -> Result<(), FormatError> {
+        let (kept_from_s, rows) = postcard::take_from_bytes(image)?;
+        self.ids -= self.pages[page].rows.len();
+        self.pages[page] = Page { rows: HashTable::new(), kept_from_s };
+        journal::unpack(rows, |(id, at_s): Row, _| {
+            self.insert(id, at_s);
+            Ok(())
+        })
+    }
+}
+
+impl Page {
+    /// Builds a fresh table, since removals would leave tombstones that make the old one double.
+    fn make_room(&mut self, horizon_s: u32, most_rows: usize) {
+        let mut live: Vec<Row> = self.rows.drain().filter(|row| row.1 >= horizon_s).collect();
+        let excess = live.len().saturating_sub(most_rows - most_rows / 8);
+        if excess > 0 {
+            let (_, newest_lost, _) = live.select_nth_unstable_by_key(excess - 1, |row| row.1);
+            self.kept_from_s = self.kept_from_s.max(newest_lost.1.saturating_add(1));
+        }
+        let kept = &live[excess..];
+        self.rows = HashTable::with_capacity((kept.len() + kept.len() / 4 + 1).min(most_rows));
+        for row in kept {
+            self.rows.insert_unique(row_hash(row), *row, row_hash);
+        }
+    }
+}
+
+fn row_hash(row: &Row) -> u64 {
+    row.0.table_hash()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(number: u32) -> Digest {
+        Digest::of_message("tenant", "user", &number.to_string())
+    }
+
+    #[test]
+    fn an_id_is_a_repeat_for_exactly_the_window() {
+        let mut dedup = Dedup::new(60, 1 << 20);
+        dedup.insert(id(1), 1000);
+        assert!(dedup.contains(id(1), 990) && dedup.contains(id(1), 1060));
+        assert!(!dedup.contains(id(1), 1061) && !dedup.contains(id(2), 1000));
+    }
+
+    #[test]
+    fn old_ids_make_way_for_new_ones() {
+        let mut dedup = Dedup::new(100, 1 << 30);
+        (0..200_000).for_each(|number| dedup.insert(id(number), number / 100));
+        assert!(dedup.ids() < 25_000, "{} ids for a window of 10,100", dedup.ids());
+        assert!((189_900..200_000).all(|number| dedup.contains(id(number), 1999)));
+        assert_eq!(dedup.window_s(1999), 100);
+    }
+
+    #[test]
+    fn past_the_budget_the_reported_window_still_holds() {
+        let budget_bytes = PAGES * SLOT_BYTES * 64;
+        let mut dedup = Dedup::new(86_400, budget_bytes);
+        (0..100_000).for_each(|number| dedup.insert(id(number), number / 10));
+
+        let slots: usize = dedup.pages.iter().map(|page| page.rows.num_buckets()).sum();
+        assert!(slots * SLOT_BYTES <= budget_bytes);
+        let window_s = dedup.window_s(9999);
+        assert!((500..1500).contains(&window_s), "{window_s}");
+        assert!(((9999 - window_s) * 10..100_000).all(|number| dedup.contains(id(number), 9999)));
+    }
+}

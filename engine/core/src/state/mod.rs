@@ -1,0 +1,137 @@
+//! A partition's durable state: what the journal rebuilds.
+//!
+//! A serving partition and a recovering one go through the same [`State::apply`], so they cannot
+//! drift apart.
+
+mod dedup;
+mod fatigue;
+mod pending;
+
+use std::borrow::Cow;
+
+pub use dedup::Dedup;
+pub use fatigue::Fatigue;
+pub use pending::Pending;
+
+use crate::Lane;
+use crate::caps::{Caps, Stamp};
+use crate::journal::{self, Base, Change, FormatError, Place};
+use crate::policy::Policy;
+
+/// Pages in each table: one for each value of a digest's page byte.
+const PAGES: usize = 256;
+/// A snapshot is a base and then this many steps, each of which saves one page of both tables.
+pub(crate) const SNAPSHOT_STEPS: usize = PAGES;
+/// What an entry costs a store and a recovery beyond its own bytes, roughly.
+pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 256;
+
+pub struct State {
+    pub base: Base,
+    pub fatigue: Fatigue,
+    pub dedup: Dedup,
+    /// How much the journal has grown since the last snapshot began, the snapshot aside.
+    pub(crate) journal_bytes: usize,
+}
+
+impl State {
+    pub fn new(policy: &Policy) -> State {
+        let budget_bytes = policy.dedup_budget_bytes / policy.partitions as usize;
+        State {
+            base: Base::default(),
+            fatigue: Fatigue::default(),
+            dedup: Dedup::new(policy.dedup_window_s, budget_bytes),
+            journal_bytes: 0,
+        }
+    }
+
+    /// Applies a stored entry. Recovery feeds every entry from the journal's floor, in order.
+    pub fn replay(&mut self, entry: &[u8]) -> Result<(), FormatError> {
+        self.journal_bytes += ENTRY_OVERHEAD_BYTES;
+        journal::unpack(journal::contents(entry)?, |change, bytes| match change {
+            Change::Base(base) => {
+                self.base = base.into_owned();
+                Ok(())
+            }
+            Change::FatiguePage { page, image } => self.fatigue.load_page(page.into(), image),
+            Change::DedupPage { page, image } => self.dedup.load_page(page.into(), image),
+            change => {
+                self.journal_bytes += bytes;
+                self.apply(change);
+                Ok(())
+            }
+        })
+    }
+
+    /// Leaves out what a lane's log held before the deployment's first start.
+    pub fn start_at(&mut self, lane: Lane, offset: u64) {
+        if offset > 0 {
+            self.base.pending[lane].remove(0..offset);
+        }
+    }
+
+    /// The offset at which a lane's log is read again.
+    pub fn resume_offset(&self, lane: Lane) -> u64 {
+        self.base.pending[lane].first().unwrap_or(0)
+    }
+
+    pub(crate) fn apply(&mut self, change: Change) {
+        match change {
+            Change::Ended { lane, place, .. } | Change::Moved { lane, place } => {
+                self.vacate(lane, place);
+            }
+            Change::Skipped { lane, from, to } => self.base.pending[lane].remove(from..to),
+            Change::Seen { id, at_s } => self.dedup.insert(id, at_s),
+            Change::Reserved { user, reservation } => self.fatigue.add(user, reservation),
+            Change::Settled { user, reservation, sent } => {
+                self.fatigue.settle(user, reservation, sent);
+            }
+            Change::Stored { id, parcel } => _ = self.base.parcels.insert(id, parcel),
+            // A snapshot describes the state and changes nothing.
+            Change::Base(_) | Change::FatiguePage { .. } | Change::DedupPage { .. } => {}
+        }
+    }
+
+    fn vacate(&mut self, lane: Lane, place: Place) {
+        match place {
+            Place::Log { offset } => self.base.pending[lane].remove(offset..offset + 1),
+            Place::Parcel { id, index } => {
+                if let Some(parcel) = self.base.parcels.get_mut(&id) {
+                    parcel.pending.remove(index.into()..u64::from(index) + 1);
+                    if parcel.pending.is_empty() {
+                        self.base.parcels.remove(&id);
+                    }
+                }
+            }
+        }
+    }
+
+    /// About how large a snapshot would be.
+    pub(crate) fn snapshot_bytes(&self) -> usize {
+        32 * self.fatigue.users() + 17 * self.dedup.ids() + 48 * self.base.parcels.len()
+    }
+
+    pub(crate) fn save_base(&mut self, entry: &mut Vec<u8>) {
+        self.journal_bytes = 0;
+        journal::append(entry, &Change::Base(Cow::Borrowed(&self.base)));
+    }
+
+    pub(crate) fn save_step(&mut self, step: usize, caps: &Caps, now_ms: i64, entry: &mut Vec<u8>) {
+        let (page, horizon_ms) = (step as u8, caps.horizon_ms(now_ms));
+        let Base { pending, parcels } = &self.base;
+        let keep = |stamp: &mut Stamp| {
+            // The log lost the message, or a changed config ended it unread. It may have been sent.
+            let lane = stamp.lane();
+            let is_gone = |offset| parcels.is_empty() && !pending[lane].contains(offset);
+            if stamp.reserved_offset().is_some_and(is_gone) {
+                *stamp = Stamp::sent(lane, now_ms);
+            }
+            stamp.counts_since(horizon_ms)
+        };
+        let mut image = Vec::new();
+        self.fatigue.save_page(step, keep, &mut image);
+        journal::append(entry, &Change::FatiguePage { page, image: &image });
+        image.clear();
+        self.dedup.save_page(step, &mut image);
+        journal::append(entry, &Change::DedupPage { page, image: &image });
+    }
+}

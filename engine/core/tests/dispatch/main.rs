@@ -1,0 +1,7 @@
+//! The dispatcher's promises, checked in virtual time.
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod lanes;
+mod messages;
+mod world;

@@ -1,0 +1,346 @@
+//! A dispatcher in virtual time, with a log, a store and channels in memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use corelane_core::caps::{Cap, Caps};
+use corelane_core::dispatch::*;
+use corelane_core::identity::partition_of;
+use corelane_core::journal::{ParcelId, decode_parcel};
+use corelane_core::limits::Bounds;
+use corelane_core::policy::{ChannelPolicy, Policy};
+use corelane_core::state::State;
+use corelane_core::{Lane, Now, Outcome, PerLane};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+
+pub const PARTITIONS: u32 = 2;
+const EPOCH_MS: i64 = 1_800_000_000_000;
+
+pub fn policy(channels: &[&str], max_in_flight: usize, batch: usize) -> Policy {
+    let channel = |name: &&str| ChannelPolicy { name: name.to_string(), batch, max_in_flight };
+    Policy {
+        partitions: PARTITIONS,
+        channels: channels.iter().map(channel).collect(),
+        default_channel: 0,
+        tenants: Vec::new(),
+        caps: Caps::default(),
+        dedup_window_s: 86_400,
+        dedup_budget_bytes: 1 << 30,
+    }
+}
+
+pub fn with_cap(policy: Policy, limit: usize, window_ms: i64) -> Policy {
+    Policy {
+        caps: Caps(vec![Cap { limit, window_ms, lanes: PerLane::of(&[Lane::Bulk]) }]),
+        ..policy
+    }
+}
+
+/// Small enough that a few hundred messages reach every bound.
+pub fn tight_bounds() -> Bounds {
+    Bounds {
+        window: 24,
+        followers: 3,
+        parcel_messages: 5,
+        uncommitted_sends: 8,
+        uncommitted_endings: 64,
+        journal_bytes: 2000,
+        snapshot_step_bytes: 600,
+        ..Bounds::default()
+    }
+}
+
+/// One message in one attempt, as the receiver saw it.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub id: String,
+    pub user: String,
+    pub lane: Lane,
+    pub channel: usize,
+    pub at_ms: i64,
+    pub answer: Answer,
+    pub answered_ms: i64,
+}
+
+#[derive(Default)]
+pub struct Stored {
+    pub entries: BTreeMap<u64, Bytes>,
+    pub parcels: HashMap<ParcelId, Bytes>,
+    pub floor: u64,
+}
+
+enum Event {
+    Answered(AttemptId, Answer),
+    Committed(Commit),
+    Fetched(Fetch),
+    Rerouted(Reroute),
+}
+
+/// Gives an attempt's answer, and how many milliseconds it takes.
+pub type Receiver = Box<dyn FnMut(&Attempt, i64, &mut SmallRng) -> (Answer, i64)>;
+
+pub struct World {
+    pub policy: Policy,
+    pub bounds: Bounds,
+    pub rng: SmallRng,
+    pub receiver: Receiver,
+    pub store_is_down: bool,
+    pub time_ms: i64,
+    pub stores: Vec<Stored>,
+    pub seen: Vec<Seen>,
+    pub endings: Vec<(String, Outcome)>,
+    pub dead: Vec<String>,
+    pub most_held: usize,
+    pub most_parcels: usize,
+    logs: HashMap<(Lane, u32), Vec<(i64, Provenance, Bytes)>>,
+    positions: HashMap<(Lane, u32), usize>,
+    dispatcher: Option<Dispatcher>,
+    events: Vec<(i64, Event)>,
+    released: u32,
+}
+
+impl World {
+    pub fn new(policy: Policy, bounds: Bounds, seed: u64) -> World {
+        let mut world = World {
+            policy,
+            bounds,
+            rng: SmallRng::seed_from_u64(seed),
+            receiver: Box::new(|_, _, _| (Answer::Delivered, 1)),
+            store_is_down: false,
+            time_ms: 0,
+            stores: (0..PARTITIONS).map(|_| Stored::default()).collect(),
+            seen: Vec::new(),
+            endings: Vec::new(),
+            dead: Vec::new(),
+            most_held: 0,
+            most_parcels: 0,
+            logs: HashMap::new(),
+            positions: HashMap::new(),
+            dispatcher: None,
+            events: Vec::new(),
+            released: 0,
+        };
+        world.start();
+        world
+    }
+
+    fn now(&self) -> Now {
+        Now { wall_ms: EPOCH_MS + self.time_ms, steady_us: self.time_ms as u64 * 1000 }
+    }
+
+    pub fn send(&mut self, lane: Lane, message: Value) {
+        let partition = partition_of(message["user"].as_str().unwrap(), PARTITIONS);
+        self.produce(lane, partition, &message.to_string());
+    }
+
+    pub fn produce(&mut self, lane: Lane, partition: u32, payload: &str) {
+        let record = (self.now().wall_ms, Provenance::Producer, payload.to_owned().into());
+        self.logs.entry((lane, partition)).or_default().push(record);
+    }
+
+    /// Ends the process and starts it again. A write in flight may or may not have landed.
+    pub fn crash(&mut self) {
+        for (_, event) in std::mem::take(&mut self.events) {
+            match event {
+                Event::Committed(commit) if !self.store_is_down && self.rng.random() => {
+                    self.write(&commit)
+                }
+                Event::Rerouted(reroute) if self.rng.random() => self.copy(&reroute),
+                _ => {}
+            }
+        }
+        self.start();
+    }
+
+    pub fn restart_cleanly(&mut self) {
+        let now = self.now();
+        (0..PARTITIONS).for_each(|number| self.dispatcher.as_mut().unwrap().release(number, now));
+        self.run_while(|world| world.released < PARTITIONS, i64::MAX);
+        self.events.clear();
+        self.start();
+    }
+
+    fn start(&mut self) {
+        let (seat, now) = (Seat { shard: 0, shards: 1 }, self.now());
+        let policy = Arc::new(self.policy.clone());
+        let mut dispatcher = Dispatcher::new(policy, self.bounds, seat, self.rng.random(), now);
+        for (partition, store) in (0..).zip(&mut self.stores) {
+            let mut state = State::new(&self.policy);
+            store.entries.values().for_each(|entry| state.replay(entry).unwrap());
+            let sequence = store.entries.last_key_value().map_or(0, |(last, _)| last + 1);
+            store.entries.insert(sequence, Bytes::new());
+            for (lane, progress) in
+                dispatcher.adopt(Claim { partition, sequence }, state, now).iter()
+            {
+                self.positions.insert((lane, partition), progress.resume_offset as usize);
+            }
+        }
+        (self.dispatcher, self.released) = (Some(dispatcher), 0);
+    }
+
+    pub fn run_for(&mut self, duration_ms: i64) {
+        self.run_while(|_| true, self.time_ms + duration_ms);
+    }
+
+    /// Runs until the dispatcher asks for no further turn.
+    pub fn run_to_rest(&mut self) {
+        self.run_while(|_| true, i64::MAX);
+        let census = self.dispatcher.as_ref().unwrap().census(self.now());
+        assert_eq!((census.held_messages, census.parcels), (0, 0));
+    }
+
+    fn run_while(&mut self, goes_on: impl Fn(&World) -> bool, end_ms: i64) {
+        for _ in 0..5_000_000 {
+            let next_ms = self.turn();
+            if !goes_on(self) || next_ms.is_none() && end_ms == i64::MAX {
+                return;
+            }
+            match next_ms.filter(|&next_ms| next_ms < end_ms) {
+                Some(next_ms) => self.time_ms = self.time_ms.max(next_ms),
+                None => return self.time_ms = end_ms,
+            }
+        }
+        panic!("the dispatcher never came to rest");
+    }
+
+    /// Returns the time of the next turn.
+    fn turn(&mut self) -> Option<i64> {
+        let mut dispatcher = self.dispatcher.take().unwrap();
+        self.feed_results(&mut dispatcher);
+        dispatcher.handle_timeout(self.now());
+        let has_read = self.feed_records(&mut dispatcher);
+        self.take_work(&mut dispatcher);
+
+        let census = dispatcher.census(self.now());
+        self.most_held = self.most_held.max(census.held_messages);
+        self.most_parcels = self.most_parcels.max(census.parcels);
+        let can_read = self
+            .logs
+            .iter()
+            .any(|(key, log)| self.positions[key] < log.len() && dispatcher.wants(key.0));
+        let deadline_ms = dispatcher.next_deadline_us().map(|us| us.div_ceil(1000) as i64);
+        self.dispatcher = Some(dispatcher);
+        let events = self.events.iter().filter(|(_, event)| !self.is_stuck(event));
+        let again = (has_read || can_read).then_some(0);
+        events.map(|&(at_ms, _)| at_ms).chain(deadline_ms).chain(again).min()
+    }
+
+    fn is_stuck(&self, event: &Event) -> bool {
+        self.store_is_down && matches!(event, Event::Committed(_) | Event::Fetched(_))
+    }
+
+    fn feed_results(&mut self, dispatcher: &mut Dispatcher) {
+        let now = self.now();
+        for (at_ms, event) in std::mem::take(&mut self.events) {
+            match event {
+                _ if at_ms > self.time_ms || self.is_stuck(&event) => {
+                    self.events.push((at_ms, event))
+                }
+                Event::Answered(id, answer) => dispatcher.handle_answer(id, answer, now),
+                Event::Committed(commit) => {
+                    self.write(&commit);
+                    dispatcher.handle_committed(commit.claim, now);
+                }
+                Event::Fetched(fetch) => {
+                    let parcel =
+                        &self.stores[fetch.claim.partition as usize].parcels[&fetch.parcel];
+                    dispatcher.handle_fetched(fetch, decode_parcel(parcel).unwrap(), now);
+                }
+                Event::Rerouted(reroute) => {
+                    self.copy(&reroute);
+                    dispatcher.handle_rerouted(&reroute);
+                }
+            }
+        }
+    }
+
+    fn feed_records(&mut self, dispatcher: &mut Dispatcher) -> bool {
+        let (now, mut has_read) = (self.now(), false);
+        for (lane, partition) in
+            (0..4 * PARTITIONS).flat_map(|n| Lane::ALL.map(|l| (l, n % PARTITIONS)))
+        {
+            let position = self.positions.get_mut(&(lane, partition)).unwrap();
+            let next = self.logs.get(&(lane, partition)).and_then(|log| log.get(*position));
+            if let Some(&(time_ms, provenance, ref payload)) =
+                next.filter(|_| dispatcher.wants(lane))
+            {
+                let offset = *position as u64;
+                let record = Record { lane, partition, offset, time_ms, provenance, payload };
+                dispatcher.handle_record(record, now);
+                (*position, has_read) = (*position + 1, true);
+            }
+        }
+        has_read
+    }
+
+    fn take_work(&mut self, dispatcher: &mut Dispatcher) {
+        let (now, time_ms) = (self.now(), self.time_ms);
+        while let Some(attempt) = dispatcher.poll_attempt(now) {
+            let (answer, takes_ms) = (self.receiver)(&attempt, time_ms, &mut self.rng);
+            let Attempt { lane, channel, .. } = attempt;
+            let answered_ms = time_ms + takes_ms;
+            for delivery in &attempt.deliveries {
+                let (id, user) = (field(&delivery.body, "id"), field(&delivery.body, "user"));
+                self.seen.push(Seen {
+                    id,
+                    user,
+                    lane,
+                    channel,
+                    at_ms: time_ms,
+                    answer,
+                    answered_ms,
+                });
+            }
+            self.events.push((answered_ms, Event::Answered(attempt.id, answer)));
+        }
+        while let Some(fetch) = dispatcher.poll_fetch(now) {
+            self.events.push((time_ms + self.rng.random_range(1..5), Event::Fetched(fetch)));
+        }
+        while let Some(commit) = dispatcher.poll_commit(now) {
+            self.events.push((time_ms + self.rng.random_range(1..10), Event::Committed(commit)));
+        }
+        while let Some(reroute) = dispatcher.poll_reroute() {
+            self.events.push((time_ms + 2, Event::Rerouted(reroute)));
+        }
+        while let Some(ending) = dispatcher.poll_ending() {
+            self.endings.push((field(&ending.body, "id"), ending.outcome));
+        }
+        self.released += std::iter::from_fn(|| dispatcher.poll_released()).count() as u32;
+    }
+
+    fn write(&mut self, commit: &Commit) {
+        let store = &mut self.stores[commit.claim.partition as usize];
+        store.parcels.extend(commit.parcels.iter().cloned());
+        assert!(store.entries.insert(commit.sequence, commit.entry.clone()).is_none());
+        commit.released.iter().for_each(|id| assert!(store.parcels.remove(id).is_some()));
+        store.floor = commit.floor.unwrap_or(store.floor);
+        store.entries = store.entries.split_off(&store.floor);
+    }
+
+    fn copy(&mut self, reroute: &Reroute) {
+        match &reroute.to {
+            Destination::Dead(reason) => self.dead.push(reason.to_string()),
+            Destination::Partition { partition, .. } => {
+                let record = (reroute.time_ms, Provenance::Node, reroute.payload.clone());
+                self.logs.entry((reroute.lane, *partition)).or_default().push(record);
+            }
+        }
+    }
+
+    pub fn delivered(&self) -> Vec<&str> {
+        let delivered = self.seen.iter().filter(|seen| seen.answer == Answer::Delivered);
+        delivered.map(|seen| seen.id.as_str()).collect()
+    }
+
+    pub fn ended_as(&self, outcome: Outcome) -> Vec<&str> {
+        self.endings.iter().filter(|ending| ending.1 == outcome).map(|ending| &*ending.0).collect()
+    }
+}
+
+fn field(body: &[u8], name: &str) -> String {
+    let fields: Value = serde_json::from_slice(body).unwrap_or_default();
+    fields[name].as_str().unwrap_or_default().to_owned()
+}
