@@ -1,1 +1,28 @@
-fn main() {}
+//! The `corelane` binary.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use corelane_engine::EngineCommand;
+use corelane_harness::BenchCommand;
+
+/// Each thread allocates from its own heap, so shards do not meet in the allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    #[command(flatten)]
+    Engine(EngineCommand),
+    /// Measure a build, or run the servers to measure it on
+    #[command(subcommand)]
+    Bench(BenchCommand),
+}
+
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Engine(command) => command.run(),
+        Command::Bench(command) => command.run(),
+    }
+}

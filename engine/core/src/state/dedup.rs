@@ -16,29 +16,24 @@ const _: () = assert!(SLOT_BYTES == 17, "the docs state this size");
 /// One lookup answers for the whole window. Old ids go when their page is full, and a page that
 /// has reached its part of the budget also gives up its oldest eighth.
 pub struct Dedup {
-    pages: Vec<Page>,
+    pages: Vec<HashTable<Row>>,
     window_s: u32,
     /// The most rows in one page.
     page_rows: usize,
     /// The latest time of any id. The table's sense of time comes from the log, so an outage
     /// does not age ids whose repeats are still waiting there.
     newest_s: u32,
-    ids: usize,
-}
-
-#[derive(Default)]
-struct Page {
-    rows: HashTable<Row>,
-    /// Ids from before this second were given up for the budget.
+    /// Some ids from before this second were given up for the budget.
     kept_from_s: u32,
+    ids: usize,
 }
 
 impl Dedup {
     pub fn new(window_s: u32, budget_bytes: usize) -> Dedup {
         // A table has a power of two of slots, and fills seven eighths of them.
         let slots = 1 << (budget_bytes / PAGES / SLOT_BYTES).max(16).ilog2();
-        let pages = (0..PAGES).map(|_| Page::default()).collect();
-        Dedup { pages, window_s, page_rows: slots / 8 * 7, newest_s: 0, ids: 0 }
+        let pages = (0..PAGES).map(|_| HashTable::new()).collect();
+        Dedup { pages, window_s, page_rows: slots / 8 * 7, newest_s: 0, kept_from_s: 0, ids: 0 }
     }
 
     pub fn ids(&self) -> usize {
@@ -47,13 +42,12 @@ impl Dedup {
 
     /// The window in force: the configured one, unless the budget has cut it short.
     pub fn window_s(&self, now_s: u32) -> u32 {
-        let kept_from_s = self.pages.iter().map(|page| page.kept_from_s).max().unwrap_or(0);
-        self.window_s.min(now_s.saturating_sub(kept_from_s))
+        self.window_s.min(now_s.saturating_sub(self.kept_from_s))
     }
 
     /// Whether a message accepted in this second repeats an id.
     pub fn contains(&self, id: Digest, at_s: u32) -> bool {
-        let row = self.pages[id.page()].rows.find(id.table_hash(), |row| row.0 == id);
+        let row = self.pages[id.page()].find(id.table_hash(), |row| row.0 == id);
         row.is_some_and(|&(_, seen_s)| at_s.saturating_sub(seen_s) <= self.window_s)
     }
 
@@ -61,16 +55,16 @@ impl Dedup {
         self.newest_s = self.newest_s.max(at_s);
         let horizon_s = self.horizon_s();
         let page = &mut self.pages[id.page()];
-        if let Some(row) = page.rows.find_mut(id.table_hash(), |row| row.0 == id) {
+        if let Some(row) = page.find_mut(id.table_hash(), |row| row.0 == id) {
             row.1 = at_s;
             return;
         }
-        self.ids -= page.rows.len();
-        if page.rows.len() == page.rows.capacity() {
-            page.make_room(horizon_s, self.page_rows);
+        self.ids -= page.len();
+        if page.len() == page.capacity() {
+            self.kept_from_s = self.kept_from_s.max(make_room(page, horizon_s, self.page_rows));
         }
-        page.rows.insert_unique(id.table_hash(), (id, at_s), row_hash);
-        self.ids += page.rows.len();
+        page.insert_unique(id.table_hash(), (id, at_s), row_hash);
+        self.ids += page.len();
     }
 
     fn horizon_s(&self) -> u32 {
@@ -78,17 +72,16 @@ impl Dedup {
     }
 
     pub(super) fn save_page(&self, page: usize, image: &mut Vec<u8>) {
-        let page = &self.pages[page];
-        journal::pack(image, &page.kept_from_s);
-        for row in page.rows.iter().filter(|row| row.1 >= self.horizon_s()) {
+        journal::pack(image, &self.kept_from_s);
+        for row in self.pages[page].iter().filter(|row| row.1 >= self.horizon_s()) {
             journal::pack(image, row);
         }
     }
 
     pub(super) fn load_page(&mut self, page: usize, image: &[u8]) -> Result<(), FormatError> {
         let (kept_from_s, rows) = postcard::take_from_bytes(image)?;
-        self.ids -= self.pages[page].rows.len();
-        self.pages[page] = Page { rows: HashTable::new(), kept_from_s };
+        self.kept_from_s = self.kept_from_s.max(kept_from_s);
+        self.ids -= std::mem::take(&mut self.pages[page]).len();
         journal::unpack(rows, |(id, at_s): Row, _| {
             self.insert(id, at_s);
             Ok(())
@@ -96,21 +89,21 @@ impl Dedup {
     }
 }
 
-impl Page {
-    /// Builds a fresh table, since removals would leave tombstones that make the old one double.
-    fn make_room(&mut self, horizon_s: u32, most_rows: usize) {
-        let mut live: Vec<Row> = self.rows.drain().filter(|row| row.1 >= horizon_s).collect();
-        let excess = live.len().saturating_sub(most_rows - most_rows / 8);
-        if excess > 0 {
-            let (_, newest_lost, _) = live.select_nth_unstable_by_key(excess - 1, |row| row.1);
-            self.kept_from_s = self.kept_from_s.max(newest_lost.1.saturating_add(1));
-        }
-        let kept = &live[excess..];
-        self.rows = HashTable::with_capacity((kept.len() + kept.len() / 4 + 1).min(most_rows));
-        for row in kept {
-            self.rows.insert_unique(row_hash(row), *row, row_hash);
-        }
+/// Builds a fresh table, since removals would leave tombstones that make the old one double.
+/// Returns the second from which it has kept every id.
+fn make_room(page: &mut HashTable<Row>, horizon_s: u32, most_rows: usize) -> u32 {
+    let mut live: Vec<Row> = page.drain().filter(|row| row.1 >= horizon_s).collect();
+    let excess = live.len().saturating_sub(most_rows - most_rows / 8);
+    let kept_from_s = excess.checked_sub(1).map_or(0, |last_lost| {
+        let (_, newest_lost, _) = live.select_nth_unstable_by_key(last_lost, |row| row.1);
+        newest_lost.1.saturating_add(1)
+    });
+    let kept = &live[excess..];
+    *page = HashTable::with_capacity((kept.len() + kept.len() / 4 + 1).min(most_rows));
+    for row in kept {
+        page.insert_unique(row_hash(row), *row, row_hash);
     }
+    kept_from_s
 }
 
 fn row_hash(row: &Row) -> u64 {
@@ -148,7 +141,7 @@ mod tests {
         let mut dedup = Dedup::new(86_400, budget_bytes);
         (0..100_000).for_each(|number| dedup.insert(id(number), number / 10));
 
-        let slots: usize = dedup.pages.iter().map(|page| page.rows.num_buckets()).sum();
+        let slots: usize = dedup.pages.iter().map(|page| page.num_buckets()).sum();
         assert!(slots * SLOT_BYTES <= budget_bytes);
         let window_s = dedup.window_s(9999);
         assert!((500..1500).contains(&window_s), "{window_s}");

@@ -72,6 +72,8 @@ pub struct Stored {
     pub floor: u64,
 }
 
+type Log = Vec<(i64, Provenance, Bytes)>;
+
 enum Event {
     Answered(AttemptId, Answer),
     Committed(Commit),
@@ -95,7 +97,7 @@ pub struct World {
     pub dead: Vec<String>,
     pub most_held: usize,
     pub most_parcels: usize,
-    logs: HashMap<(Lane, u32), Vec<(i64, Provenance, Bytes)>>,
+    logs: HashMap<(Lane, u32), Log>,
     positions: HashMap<(Lane, u32), usize>,
     dispatcher: Option<Dispatcher>,
     events: Vec<(i64, Event)>,

@@ -1,0 +1,79 @@
+//! Errors as RFC 9457 problem details.
+
+use corelane_core::message::FieldError;
+use http::header::RETRY_AFTER;
+use http::{HeaderName, HeaderValue, StatusCode};
+use serde::Serialize;
+
+use super::{Response, respond};
+
+/// Boxed, since the paths that succeed carry its size too.
+pub struct Problem(Box<Details>);
+
+#[derive(Serialize)]
+struct Details {
+    title: &'static str,
+    #[serde(serialize_with = "as_number")]
+    status: StatusCode,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+    /// The message's position in the request, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<usize>,
+    #[serde(skip)]
+    header: Option<(HeaderName, &'static str)>,
+}
+
+fn as_number<S: serde::Serializer>(status: &StatusCode, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u16(status.as_u16())
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Problem {
+        let (title, detail) = (status.canonical_reason().unwrap_or_default(), detail.into());
+        Problem(Box::new(Details { title, status, detail, field: None, index: None, header: None }))
+    }
+
+    pub fn try_again(status: StatusCode, detail: impl Into<String>) -> Problem {
+        Problem::new(status, detail).with_header(RETRY_AFTER, "1")
+    }
+
+    pub fn forbidden(error: FieldError) -> Problem {
+        Problem::about(StatusCode::FORBIDDEN, error)
+    }
+
+    fn about(status: StatusCode, error: FieldError) -> Problem {
+        let mut problem = Problem::new(status, error.to_string());
+        problem.0.field = error.field;
+        problem
+    }
+
+    pub fn at_index(mut self, index: usize) -> Problem {
+        self.0.detail = format!("message {index}: {}", self.0.detail);
+        self.0.index = Some(index);
+        self
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Problem {
+        self.0.header = Some((name, value));
+        self
+    }
+
+    pub fn into_response(self) -> Response {
+        let body = format!("{}\n", serde_json::json!(self.0));
+        let mut response = respond(self.0.status, "application/problem+json", body);
+        if let Some((name, value)) = self.0.header {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+}
+
+impl From<FieldError> for Problem {
+    fn from(error: FieldError) -> Problem {
+        let status =
+            if error.too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+        Problem::about(status, error)
+    }
+}

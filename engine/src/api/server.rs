@@ -1,0 +1,59 @@
+//! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use hyper_util::server::conn::auto;
+
+use super::Api;
+use crate::runtime::{self, Listener, Queue, Stream};
+
+/// For one shard. Further clients wait in the kernel's backlog.
+const CONNECTIONS: usize = 4096;
+const HEAD_BYTES: usize = 64 * 1024;
+/// A connection that starts no request for this long is closed. Longer than the 60 s of common
+/// load balancers, so that they close first and never race with us.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn serve(api: Rc<Api>, listener: Listener) {
+    let queue = Queue::common("api");
+    queue.spawn(async move {
+        // Each connection holds a clone.
+        let open = Rc::new(());
+        loop {
+            while Rc::strong_count(&open) > CONNECTIONS {
+                runtime::sleep(ACCEPT_PAUSE).await;
+            }
+            match listener.accept().await {
+                Ok(stream) => queue.spawn(converse(api.clone(), stream, queue, open.clone())),
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    runtime::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+            runtime::yield_if_due().await;
+        }
+    });
+}
+
+async fn converse(api: Rc<Api>, stream: Stream, queue: Queue, _open: Rc<()>) {
+    let has_spoken = Cell::new(false);
+    let service = service_fn(|request| {
+        has_spoken.set(true);
+        let api = api.clone();
+        async move { Ok::<_, Infallible>(api.handle(request).await) }
+    });
+    let mut builder = auto::Builder::new(queue);
+    // A client that has sent its request and shut its side still wants the reply.
+    builder.http1().max_buf_size(HEAD_BYTES).half_close(true);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    // Every request ends within the timeout by its own limits, so none is cut short.
+    while runtime::timeout(IDLE_TIMEOUT, connection.as_mut()).await.is_none() && has_spoken.take() {
+    }
+}

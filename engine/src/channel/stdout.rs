@@ -1,0 +1,82 @@
+//! Prints deliveries as JSON lines, from a thread of its own, since a full pipe blocks.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use corelane_core::dispatch::{Answer, Attempt};
+use corelane_core::{Lane, PerLane};
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Channel, Opener};
+use crate::clock;
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+
+/// Lines gather up to this size, and then the higher lanes are looked at again.
+const WRITE_BYTES: usize = 16 * 1024;
+
+type Job = (Attempt, oneshot::Sender<Answer>);
+
+struct Stdout(RefCell<PerLane<Sender<Job>>>);
+
+impl Channel for Stdout {
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Answer> {
+        let (answer, answered) = oneshot::channel();
+        self.0.borrow_mut()[attempt.lane].send((attempt, answer));
+        // The printer drops, unanswered, an attempt that has expired while it waited.
+        answered.map(|answer| answer.unwrap_or(Answer::Failed { retry_after_ms: 0 })).boxed_local()
+    }
+}
+
+pub fn prepare(shards: usize, max_in_flight: usize) -> io::Result<Vec<Opener>> {
+    let bell = Doorbell::default();
+    let mut inboxes = PerLane::<Vec<Receiver<Job>>>::default();
+    let openers = (0..shards).map(|_| -> Opener {
+        let senders = PerLane::from_fn(|lane| {
+            let (sender, inbox) = ring(max_in_flight.div_ceil(shards), &bell);
+            inboxes[lane].push(inbox);
+            sender
+        });
+        Box::new(move |_| Rc::new(Stdout(RefCell::new(senders))))
+    });
+    let openers = openers.collect();
+    std::thread::Builder::new().name("stdout".into()).spawn(move || {
+        while !inboxes[Lane::Critical].iter().all(Receiver::is_abandoned) {
+            if !print_some(&mut inboxes) {
+                bell.park(None);
+            }
+        }
+    })?;
+    Ok(openers)
+}
+
+/// Returns whether there was anything to do.
+fn print_some(inboxes: &mut PerLane<Vec<Receiver<Job>>>) -> bool {
+    let (mut lines, mut answers) = (Vec::new(), Vec::new());
+    let now_ms = clock::wall_ms();
+    for inbox in inboxes.0.iter_mut().flatten() {
+        let full_at = lines.len() + WRITE_BYTES;
+        while lines.len() < full_at
+            && let Ok((attempt, answer)) = inbox.pop()
+        {
+            if now_ms < attempt.expires_ms {
+                for delivery in attempt.deliveries {
+                    lines.extend_from_slice(&delivery.body);
+                    lines.push(b'\n');
+                }
+                answers.push(answer);
+            }
+        }
+    }
+    if answers.is_empty() {
+        return false;
+    }
+    if let Err(error) = io::stdout().write_all(&lines) {
+        // A closed pipe never opens again. What was not printed is still in the log.
+        crate::fatal::exit(format!("cannot print deliveries: {error}"));
+    }
+    answers.into_iter().for_each(|answer| _ = answer.send(Answer::Delivered));
+    true
+}

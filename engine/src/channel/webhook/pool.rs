@@ -1,0 +1,119 @@
+//! One lane's connections to a receiver, on one shard. The channel's slots bound their number.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::lock::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+
+use super::connection::{self, Http1, Http2, Lease};
+use crate::config::{HttpVersion, WebhookConfig};
+use crate::runtime::{self, Queue};
+use crate::tls;
+
+/// A refused connection fails in microseconds. Holding the slot this long keeps a backlog from
+/// spinning through a receiver that is down.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(100);
+
+pub struct Pool {
+    config: Arc<WebhookConfig>,
+    tls: Option<TlsConnector>,
+    queue: Queue,
+    idle: RefCell<Vec<Http1>>,
+    shared: RefCell<Vec<Rc<Http2>>>,
+    /// While a connection might turn out to be HTTP/2, requests wait for it and then share it.
+    expects_http2: Cell<bool>,
+    connecting: Mutex<()>,
+}
+
+impl Pool {
+    pub fn new(config: Arc<WebhookConfig>, queue: Queue) -> Pool {
+        let protocols: &[&str] = match config.http {
+            HttpVersion::Auto => &["h2", "http/1.1"],
+            HttpVersion::One => &["http/1.1"],
+            HttpVersion::Two => &["h2"],
+        };
+        let tls = config.roots.clone().map(|roots| tls::connector(roots, protocols));
+        let may_negotiate = config.http == HttpVersion::Auto && tls.is_some();
+        Pool {
+            expects_http2: Cell::new(may_negotiate || config.http == HttpVersion::Two),
+            config,
+            tls,
+            queue,
+            idle: RefCell::default(),
+            shared: RefCell::default(),
+            connecting: Mutex::new(()),
+        }
+    }
+
+    pub async fn lease(&self) -> anyhow::Result<Lease> {
+        if let Some(lease) = self.reuse().await {
+            return Ok(lease);
+        }
+        // Boxed, so that the TLS state does not weigh on the future of every request.
+        let lease = Box::pin(self.reuse_or_connect()).await;
+        if lease.is_err() {
+            runtime::sleep(PAUSE_AFTER_REFUSAL.min(self.config.timeout / 2)).await;
+        }
+        lease.context("cannot connect")
+    }
+
+    pub fn give_back(&self, lease: Lease) {
+        match lease {
+            Lease::One(connection) => self.idle.borrow_mut().push(connection),
+            Lease::Two(mut stream) => stream.went_well = true,
+        }
+    }
+
+    async fn reuse(&self) -> Option<Lease> {
+        self.shared.borrow_mut().retain(|connection| !connection.is_retired());
+        let open =
+            |connection: &Rc<Http2>| connection.has_room().then(|| connection.open_stream())?;
+        if let Some(stream) = self.shared.borrow().iter().find_map(open) {
+            return Some(Lease::Two(stream));
+        }
+        loop {
+            let mut connection = self.idle.borrow_mut().pop()?;
+            if connection.ready().await.is_ok() {
+                return Some(Lease::One(connection));
+            }
+        }
+    }
+
+    async fn reuse_or_connect(&self) -> anyhow::Result<Lease> {
+        let turn = self.connecting.lock().await;
+        if let Some(lease) = self.reuse().await {
+            return Ok(lease);
+        }
+        let _turn = self.expects_http2.get().then_some(turn);
+        let endpoint = &self.config.endpoint;
+        let stream =
+            runtime::connect(&endpoint.host, endpoint.port, self.config.timeout / 4).await?;
+        let Some(tls) = &self.tls else {
+            return self.start(stream, self.config.http == HttpVersion::Two).await;
+        };
+        let stream = endpoint.secure(tls, stream).await?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        ensure!(is_http2 || self.config.http != HttpVersion::Two, "it does not offer HTTP/2");
+        self.expects_http2.set(is_http2);
+        self.start(stream, is_http2).await
+    }
+
+    async fn start(
+        &self,
+        io: impl AsyncRead + AsyncWrite + Unpin + 'static,
+        is_http2: bool,
+    ) -> anyhow::Result<Lease> {
+        if !is_http2 {
+            return Ok(Lease::One(connection::start_http1(io, self.queue).await?));
+        }
+        let connection = Rc::new(connection::start_http2(io, self.queue).await?);
+        let stream = connection.open_stream().context("it closed the connection at once")?;
+        self.shared.borrow_mut().push(connection);
+        Ok(Lease::Two(stream))
+    }
+}

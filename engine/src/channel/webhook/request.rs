@@ -1,0 +1,52 @@
+//! Builds and signs a request, as Standard Webhooks has it.
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use corelane_core::dispatch::Attempt;
+use corelane_core::identity::DeliveryId;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use http::{HeaderName, HeaderValue, Request};
+
+use crate::config::WebhookConfig;
+
+const ID: HeaderName = HeaderName::from_static("webhook-id");
+const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
+const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
+
+pub fn build(
+    config: &WebhookConfig,
+    attempt: &Attempt,
+    now_ms: i64,
+    is_http2: bool,
+) -> http::Result<Request<Bytes>> {
+    let (id, body) = match &attempt.deliveries[..] {
+        [only] if !config.is_batched => (only.id, only.body.clone()),
+        all => {
+            let bodies: Vec<&[u8]> = all.iter().map(|delivery| &*delivery.body).collect();
+            let array = [b"[", &bodies.join(&b',')[..], b"]"].concat();
+            (DeliveryId::of_batch(all.iter().map(|delivery| delivery.id)), array.into())
+        }
+    };
+    let endpoint = &config.endpoint;
+    let mut request = if is_http2 {
+        Request::post(endpoint.uri.clone())
+    } else {
+        Request::post(endpoint.target()).header(HOST, endpoint.authority())
+    };
+    request = request
+        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+        .header(CONTENT_LENGTH, body.len());
+    for (name, value) in &config.headers {
+        request = request.header(name, value);
+    }
+    if let Some(key) = &config.signing_key {
+        let (id, timestamp) = (id.to_string(), now_ms / 1000);
+        let mut signer = hmac::Context::with_key(key);
+        signer.update(format!("{id}.{timestamp}.").as_bytes());
+        signer.update(&body);
+        let signature = format!("v1,{}", BASE64_STANDARD.encode(signer.sign()));
+        request = request.header(ID, id).header(TIMESTAMP, timestamp).header(SIGNATURE, signature);
+    }
+    request.body(body)
+}

@@ -1,0 +1,57 @@
+//! What a receiver's reply means.
+
+use std::time::{Duration, SystemTime};
+
+use corelane_core::dispatch::Answer;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, StatusCode};
+
+pub fn judge(status: StatusCode, headers: &HeaderMap) -> Answer {
+    let retry_after_ms = || {
+        let wait = headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
+        wait.map_or(0, |wait| u64::try_from(wait.as_millis()).unwrap_or(u64::MAX))
+    };
+    match status.as_u16() {
+        200..300 => Answer::Delivered,
+        // A gateway cannot say whether the server behind it acted.
+        502 | 504 => Answer::Unknown { retry_after_ms: retry_after_ms() },
+        408 | 425 | 429 | 500.. => Answer::Failed { retry_after_ms: retry_after_ms() },
+        status => Answer::Refused { status },
+    }
+}
+
+fn retry_after(value: &str) -> Option<Duration> {
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(status: u16, retry_after: &str) -> Answer {
+        let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
+        judge(StatusCode::from_u16(status).unwrap(), &headers)
+    }
+
+    #[test]
+    fn only_passing_troubles_are_retried() {
+        assert_eq!(verdict(204, "9"), Answer::Delivered);
+        assert_eq!(verdict(301, "9"), Answer::Refused { status: 301 });
+        assert_eq!(verdict(410, "9"), Answer::Refused { status: 410 });
+        assert_eq!(verdict(429, "9"), Answer::Failed { retry_after_ms: 9000 });
+        assert_eq!(verdict(504, "1.5"), Answer::Unknown { retry_after_ms: 1500 });
+    }
+
+    #[test]
+    fn retry_after_may_be_a_date_or_nonsense() {
+        let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
+        let Answer::Failed { retry_after_ms } = verdict(503, &in_an_hour) else { panic!() };
+        assert!((3_000_000..=3_600_000).contains(&retry_after_ms));
+        for value in ["soon", "-5", "NaN", "Sun, 06 Nov 1994 08:49:37 GMT"] {
+            assert_eq!(verdict(503, value), Answer::Failed { retry_after_ms: 0 });
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Checks `[kafka]`, `[mongodb]` and `[redis]`.
+
+use mongodb::options::ConnectionString;
+
+use crate::config::file::{File, Kafka, Mongo, Redis};
+use crate::config::{Backend, Fault, KafkaConfig, MongoConfig};
+use crate::log::kafka;
+
+const DEFAULT_NAME: &str = "corelane";
+
+pub(super) fn backend(file: File) -> Result<Backend, Fault> {
+    file.redis.map(redis).transpose()?;
+    match (file.kafka, file.mongodb) {
+        (None, None) => Ok(Backend::Embedded {
+            data_dir: file.data_dir.unwrap_or_else(|| "corelane-data".into()),
+        }),
+        (Some(_), None) => Err(Fault::new(&["kafka"], "needs [mongodb] as well")),
+        (None, Some(_)) => Err(Fault::new(&["mongodb"], "needs [kafka] as well")),
+        (Some(log), Some(store)) => {
+            Ok(Backend::Cluster { kafka: kafka(log)?, mongodb: mongo(store)? })
+        }
+    }
+}
+
+fn is_made_of(name: &str, punctuation: &str, longest: usize) -> bool {
+    (1..=longest).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn kafka(kafka: Kafka) -> Result<KafkaConfig, Fault> {
+    if kafka.brokers.trim().is_empty() {
+        return Err(Fault::new(&["kafka", "brokers"], "must name at least one broker"));
+    }
+    let topic_prefix = kafka.topic_prefix.unwrap_or_else(|| DEFAULT_NAME.into());
+    if !is_made_of(&topic_prefix, "._-", 200) {
+        let problem = "must be 1 to 200 letters, digits, `.`, `_` or `-`";
+        return Err(Fault::new(&["kafka", "topic_prefix"], problem));
+    }
+    let group = kafka.group.unwrap_or_else(|| topic_prefix.clone());
+    if group.is_empty() {
+        return Err(Fault::new(&["kafka", "group"], "must not be empty"));
+    }
+    let properties = kafka.properties.into_iter().map(|(key, value)| {
+        kafka::check_property(&key, &value.0)
+            .map_err(|problem| Fault::new(&["kafka", "properties", &key], problem))?;
+        Ok((key, value.0))
+    });
+    let properties = properties.collect::<Result<_, Fault>>()?;
+    Ok(KafkaConfig {
+        brokers: kafka.brokers,
+        topic_prefix,
+        group,
+        start_at: kafka.start_at,
+        properties,
+    })
+}
+
+fn mongo(mongo: Mongo) -> Result<MongoConfig, Fault> {
+    let Ok(uri) = ConnectionString::parse(&mongo.uri.0) else {
+        let problem = "is not a MongoDB connection string, such as mongodb://127.0.0.1:27017";
+        return Err(Fault::new(&["mongodb", "uri"], problem));
+    };
+    let database = mongo.database.or(uri.default_database).unwrap_or_else(|| DEFAULT_NAME.into());
+    if !is_made_of(&database, "_-", 63) {
+        let problem = "must be 1 to 63 letters, digits, `_` or `-`";
+        return Err(Fault::new(&["mongodb", "database"], problem));
+    }
+    Ok(MongoConfig { uri: mongo.uri.0, database })
+}
+
+/// The section belongs to a stack's config, though nothing in the engine needs Redis.
+fn redis(redis: Redis) -> Result<(), Fault> {
+    if !["redis://", "rediss://"].iter().any(|scheme| redis.url.0.starts_with(scheme)) {
+        return Err(Fault::new(&["redis", "url"], "must start with redis:// or rediss://"));
+    }
+    if redis.key_prefix.is_some_and(|prefix| prefix.is_empty()) {
+        return Err(Fault::new(&["redis", "key_prefix"], "must not be empty"));
+    }
+    Ok(())
+}

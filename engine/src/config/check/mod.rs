@@ -1,0 +1,158 @@
+//! Fills in the defaults, and checks what a single value's type cannot.
+
+mod backend;
+mod channels;
+
+use std::fmt::Debug;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use corelane_core::caps::{Cap, Caps};
+use corelane_core::limits::NAME_BYTES;
+use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
+use corelane_core::{Lane, PerLane};
+
+use super::file::{self, File};
+use super::{ApiKey, Config, Fault};
+
+const YEAR: Duration = Duration::from_hours(366 * 24);
+
+pub(super) fn config(mut file: File) -> Result<Config, Fault> {
+    let listen = file.listen.take().map_or(SocketAddr::from(([127, 0, 0, 1], 8088)), |at| at.0);
+    let keys = keys(&file)?;
+    if keys.is_empty() && !listen.ip().to_canonical().is_loopback() {
+        let problem = format!(
+            "{listen} is not a loopback address, so anyone who can reach it could send; \
+             set `admin_keys` or a tenant's `keys` first"
+        );
+        return Err(Fault::new(&["listen"], problem));
+    }
+    let partitions = within(&["partitions"], file.partitions.unwrap_or(32), 1..=1024)?;
+    let (policies, channels) = channels::all(std::mem::take(&mut file.channels))?;
+    let window = within(&["dedup", "window"], file.dedup.window, Duration::from_secs(1)..=YEAR)?;
+    let memory = file.dedup.memory;
+    let memory = within(&["dedup", "memory"], memory, ByteSize::mib(1)..=ByteSize::tib(1))?;
+    let shards = shards(file.shards, partitions, &policies)?;
+    let policy = Policy {
+        partitions,
+        default_channel: default_channel(file.default_channel.as_deref(), &policies)?,
+        channels: policies,
+        tenants: file.tenants.iter().map(tenant).collect::<Result<_, _>>()?,
+        caps: caps(&file.caps)?,
+        dedup_window_s: window.as_secs() as u32,
+        dedup_budget_bytes: memory.as_u64() as usize,
+    };
+    let backend = backend::backend(file)?;
+    Ok(Config { listen, shards, policy: Arc::new(policy), channels, keys, backend })
+}
+
+fn within<T: PartialOrd + Debug>(
+    path: &[&str],
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T, Fault> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(Fault::new(path, format!("must be between {:?} and {:?}", range.start(), range.end())))
+}
+
+/// Names of channels and tenants also stand in messages, and share their limit.
+fn check_name(path: &[&str], name: &str) -> Result<(), Fault> {
+    if (1..=NAME_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Fault::new(path, format!("a name must have 1 to {NAME_BYTES} bytes")))
+}
+
+fn lanes(path: &[&str], lanes: Option<&[Lane]>, default: &[Lane]) -> Result<PerLane<bool>, Fault> {
+    match lanes.unwrap_or(default) {
+        [] => Err(Fault::new(path, "must name at least one lane")),
+        lanes => Ok(PerLane::of(lanes)),
+    }
+}
+
+/// Each shard needs a partition, and two slots of each channel: one of them for `critical`.
+fn shards(
+    asked: Option<usize>,
+    partitions: u32,
+    channels: &[ChannelPolicy],
+) -> Result<usize, Fault> {
+    let most_for = |channel: &ChannelPolicy| (channel.max_in_flight / 2).max(1);
+    let Some(shards) = asked else {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        return Ok(channels.iter().map(most_for).fold(cores.min(partitions as usize), usize::min));
+    };
+    if !(1..=partitions as usize).contains(&shards) {
+        let problem = format!("must be between 1 and the number of partitions ({partitions})");
+        return Err(Fault::new(&["shards"], problem));
+    }
+    match channels.iter().find(|channel| shards > most_for(channel)) {
+        None => Ok(shards),
+        Some(channel) => Err(Fault::new(
+            &["channels", &channel.name, "max_in_flight"],
+            format!(
+                "must be at least {} for {shards} shards, so each can keep a slot for critical",
+                2 * shards
+            ),
+        )),
+    }
+}
+
+fn default_channel(name: Option<&str>, channels: &[ChannelPolicy]) -> Result<usize, Fault> {
+    let names: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
+    let found = match name {
+        Some(name) => names.iter().position(|other| *other == name),
+        None => (names.len() == 1).then_some(0),
+    };
+    let problem = || format!("must name one of the channels: {}", names.join(", "));
+    found.ok_or_else(|| Fault::new(&["default_channel"], problem()))
+}
+
+fn keys(file: &File) -> Result<Vec<ApiKey>, Fault> {
+    let tenants = file.tenants.iter();
+    let owners =
+        tenants.map(|(name, tenant)| (vec!["tenants", name, "keys"], Some(name), &tenant.keys));
+    let mut keys: Vec<ApiKey> = Vec::new();
+    for (path, tenant, secrets) in owners.chain([(vec!["admin_keys"], None, &file.admin_keys)]) {
+        for key in secrets.iter().map(|secret| &secret.0) {
+            if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(Fault::new(
+                    &path,
+                    "a key must be printable ASCII with no spaces, and not empty",
+                ));
+            }
+            if keys.iter().any(|other| other.key == *key) {
+                return Err(Fault::new(&path, "one of these keys is also given elsewhere"));
+            }
+            keys.push(ApiKey { key: key.clone(), tenant: tenant.cloned() });
+        }
+    }
+    Ok(keys)
+}
+
+fn tenant((name, tenant): (&String, &file::Tenant)) -> Result<TenantPolicy, Fault> {
+    check_name(&["tenants", name], name)?;
+    let lanes = lanes(&["tenants", name, "lanes"], tenant.lanes.as_deref(), &Lane::ALL)?;
+    Ok(TenantPolicy { name: name.clone(), lanes })
+}
+
+fn caps(caps: &[file::Cap]) -> Result<Caps, Fault> {
+    let checked = caps.iter().enumerate().map(|(index, cap)| {
+        let number = index.to_string();
+        let path = |key| ["caps", number.as_str(), key];
+        if caps[..index].iter().any(|other| other.name == cap.name) {
+            return Err(Fault::new(&path("name"), "another cap has this name"));
+        }
+        let window = within(&path("window"), cap.window, Duration::from_millis(1)..=YEAR)?;
+        Ok(Cap {
+            limit: within(&path("limit"), cap.limit, 1..=10_000)?,
+            window_ms: window.as_millis() as i64,
+            lanes: lanes(&path("lanes"), cap.lanes.as_deref(), &[Lane::Bulk])?,
+        })
+    });
+    checked.collect::<Result<_, _>>().map(Caps)
+}

@@ -1,0 +1,162 @@
+//! The config as it is written.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use corelane_core::Lane;
+use serde::Deserialize;
+
+use super::secret::Secret;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    pub listen: Option<Address>,
+    pub data_dir: Option<PathBuf>,
+    pub shards: Option<usize>,
+    pub partitions: Option<u32>,
+    pub default_channel: Option<String>,
+    pub admin_keys: Vec<Secret>,
+    pub dedup: Dedup,
+    pub kafka: Option<Kafka>,
+    pub mongodb: Option<Mongo>,
+    pub redis: Option<Redis>,
+    pub channels: BTreeMap<String, Channel>,
+    pub tenants: BTreeMap<String, Tenant>,
+    pub caps: Vec<Cap>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Address(pub SocketAddr);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Address, String> {
+        parse_address(&text).map(Address)
+    }
+}
+
+pub(super) fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|addresses| addresses.min());
+    first.ok_or_else(|| "must be a host and a port, such as 127.0.0.1:8088".to_owned())
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Dedup {
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+    pub memory: ByteSize,
+}
+
+impl Default for Dedup {
+    fn default() -> Dedup {
+        Dedup { window: Duration::from_hours(24), memory: ByteSize::gib(1) }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Kafka {
+    pub brokers: String,
+    pub topic_prefix: Option<String>,
+    pub group: Option<String>,
+    pub start_at: Option<StartAt>,
+    #[serde(default)]
+    pub properties: BTreeMap<String, Secret>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StartAt {
+    Earliest,
+    Latest,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Mongo {
+    pub uri: Secret,
+    pub database: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Redis {
+    pub url: Secret,
+    pub key_prefix: Option<String>,
+}
+
+/// One table for all kinds, since a tagged enum would lose the line of an error.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Channel {
+    pub kind: ChannelKind,
+    pub batch: Option<usize>,
+    pub max_in_flight: Option<usize>,
+    pub url: Option<Secret>,
+    pub secret: Option<Secret>,
+    pub http: Option<HttpVersion>,
+    pub ca_file: Option<PathBuf>,
+    pub headers: Option<BTreeMap<String, Secret>>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ChannelKind {
+    Stdout,
+    Webhook,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum HttpVersion {
+    /// What the TLS handshake offers, and HTTP/1.1 without TLS.
+    #[default]
+    #[serde(rename = "auto")]
+    Auto,
+    #[serde(rename = "1.1")]
+    One,
+    #[serde(rename = "2")]
+    Two,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tenant {
+    #[serde(default)]
+    pub keys: Vec<Secret>,
+    pub lanes: Option<Vec<Lane>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Cap {
+    pub name: String,
+    pub limit: usize,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+    pub lanes: Option<Vec<Lane>>,
+    #[serde(rename = "per")]
+    _per: Option<CapScope>,
+    #[serde(rename = "action")]
+    _action: Option<CapAction>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum CapScope {
+    User,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum CapAction {
+    Drop,
+}

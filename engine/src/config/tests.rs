@@ -1,0 +1,94 @@
+use super::*;
+
+const HOOK: &str = "[channels.hook]\nkind = \"webhook\"\nurl = \"http://127.0.0.1:9000/push\"\n";
+const CLUSTER: &str =
+    "[mongodb]\nuri = \"mongodb://127.0.0.1\"\n[kafka]\nbrokers = \"127.0.0.1:9092\"\n";
+const CAP: &str = "[[caps]]\nname = \"weekly\"\nlimit = 3\nwindow = \"7d\"\n";
+
+fn parse(text: &str) -> Result<Config, ConfigError> {
+    Config::parse(text, "c.toml", Overrides::default())
+}
+
+fn refusal(text: &str) -> String {
+    parse(text).err().unwrap_or_else(|| panic!("accepted: {text}")).to_string()
+}
+
+#[test]
+fn with_no_config_the_node_is_embedded_on_loopback_and_prints() {
+    let config = parse("").unwrap();
+    assert_eq!(config.listen.to_string(), "127.0.0.1:8088");
+    assert!(matches!(config.backend, Backend::Embedded { .. }));
+    assert!(matches!(config.channels[..], [ChannelConfig::Stdout]));
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let config = parse(&format!("\u{feff}{HOOK}{CAP}").replace('\n', "\r\n")).unwrap();
+    let cap = &config.policy.caps.0[0];
+    assert_eq!((cap.limit, cap.window_ms, cap.lanes.0), (3, 604_800_000, [false, false, true]));
+}
+
+#[test]
+fn each_error_names_its_line_and_key() {
+    let cases = [
+        ("\nshard = 2".to_owned(), 2, "shard"),
+        ("partitions = 0".into(), 1, "partitions"),
+        ("listen = \"8088\"".into(), 1, "listen"),
+        ("listen = \"0.0.0.0:8088\"".into(), 1, "listen"),
+        ("admin_keys = [\"\"]".into(), 1, "admin_keys"),
+        ("admin_keys = [{ env = \"CORELANE_TEST_UNSET\" }]".into(), 1, "admin_keys.0"),
+        ("admin_keys = [\"k\"]\n[tenants.a]\nkeys = [\"k\"]".into(), 1, "admin_keys"),
+        ("\n[kafka]\nbrokers = \"b:1\"".into(), 2, "kafka"),
+        (format!("default_channel = \"sms\"\n{HOOK}"), 1, "default_channel"),
+        (format!("{HOOK}batch = 0"), 4, "channels.hook.batch"),
+        (format!("{HOOK}timeout = \"soon\""), 4, "channels.hook.timeout"),
+        (format!("{HOOK}secret = \"whsec_!\""), 4, "channels.hook.secret"),
+        (format!("{HOOK}headers = {{ Host = \"x\" }}"), 4, "channels.hook.headers.Host"),
+        (format!("shards = 2\n{HOOK}max_in_flight = 3"), 5, "channels.hook.max_in_flight"),
+        (HOOK.replace("9000", "90000"), 3, "channels.hook.url"),
+        (HOOK.replace("webhook", "stdout"), 3, "channels.hook.url"),
+        (format!("{CAP}{CAP}"), 6, "caps.1.name"),
+        (format!("{CAP}lanes = [\"urgent\"]"), 5, "caps.0.lanes.0"),
+        (format!("{CLUSTER}properties = {{ \"no.such\" = \"1\" }}"), 5, "kafka.properties.no.such"),
+        (format!("{CLUSTER}properties = {{ acks = \"0\" }}"), 5, "kafka.properties.acks"),
+    ];
+    for (text, line, key) in cases {
+        let error = refusal(&text);
+        assert!(error.starts_with(&format!("c.toml, line {line}, key `{key}`: ")), "{error}");
+    }
+    assert!(refusal("\n\nlisten = ").starts_with("c.toml, line 3: "));
+}
+
+#[test]
+fn no_error_quotes_a_secret() {
+    let texts = [
+        "admin_keys = \"hunter2\"".to_owned(),
+        "admin_keys = [\"hunter2\"".into(),
+        "admin_keys = [\"hunter2 \"]".into(),
+        HOOK.replace("127.0.0.1", "me:hunter2@127.0.0.1"),
+        CLUSTER.replace("mongodb://", "mongo://me:hunter2@"),
+        format!("{CLUSTER}properties = {{ \"sasl.pasword\" = \"hunter2\" }}"),
+    ];
+    for text in texts {
+        assert!(!refusal(&text).contains("hunter2"), "{}", refusal(&text));
+    }
+}
+
+#[test]
+fn a_key_from_a_file_lets_the_node_listen_anywhere() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "s3cret\r\n").unwrap();
+    let text = format!("listen = \"0.0.0.0:1\"\nadmin_keys = [{{ file = {:?} }}]", file.path());
+    assert_eq!(parse(&text).unwrap().keys[0].key, "s3cret");
+}
+
+#[test]
+fn the_command_line_cannot_open_a_keyless_node_either() {
+    let overrides = Overrides { listen: "[::]:8088".parse().ok(), ..Overrides::default() };
+    assert!(Config::parse("", "config", overrides).is_err());
+}
+
+#[test]
+fn the_default_shard_count_leaves_each_shard_two_slots() {
+    assert_eq!(parse(&format!("{HOOK}max_in_flight = 3")).unwrap().shards, 1);
+}

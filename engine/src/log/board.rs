@@ -1,0 +1,65 @@
+//! Where each partition's logs stand, for whoever trims them or reports their lag.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use corelane_core::dispatch::Progress;
+use corelane_core::{Lane, PerLane};
+
+/// Each value has one writer: the partition's shard, or for `end` the log's thread.
+pub struct Board(Vec<Row>);
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Row {
+    is_served: AtomicBool,
+    resume_offset: PerLane<AtomicU64>,
+    ended: PerLane<AtomicU64>,
+    end: PerLane<AtomicU64>,
+}
+
+impl Board {
+    pub fn new(partitions: u32) -> Board {
+        Board((0..partitions).map(|_| Row::default()).collect())
+    }
+
+    /// Marks the partition as served here, with the progress that its journal holds.
+    pub fn publish(&self, partition: u32, progress: &PerLane<Progress>) {
+        let row = &self.0[partition as usize];
+        for (lane, progress) in progress.iter() {
+            row.resume_offset[lane].store(progress.resume_offset, Ordering::Relaxed);
+            row.ended[lane].store(progress.ended, Ordering::Relaxed);
+        }
+        row.is_served.store(true, Ordering::Release);
+    }
+
+    pub fn withdraw(&self, partition: u32) {
+        self.0[partition as usize].is_served.store(false, Ordering::Release);
+    }
+
+    pub fn set_end(&self, lane: Lane, partition: u32, end: u64) {
+        self.0[partition as usize].end[lane].store(end, Ordering::Relaxed);
+    }
+
+    pub fn served(&self) -> impl Iterator<Item = u32> {
+        let rows = (0..).zip(&self.0);
+        rows.filter(|(_, row)| row.is_served.load(Ordering::Acquire))
+            .map(|(partition, _)| partition)
+    }
+
+    pub fn progress(&self, lane: Lane, partition: u32) -> Progress {
+        let row = &self.0[partition as usize];
+        Progress {
+            resume_offset: row.resume_offset[lane].load(Ordering::Relaxed),
+            ended: row.ended[lane].load(Ordering::Relaxed),
+        }
+    }
+
+    /// Records of the served partitions that the log still has to keep.
+    pub fn lag(&self, lane: Lane) -> u64 {
+        let lag = |partition: u32| {
+            let end = self.0[partition as usize].end[lane].load(Ordering::Relaxed);
+            end.saturating_sub(self.progress(lane, partition).ended)
+        };
+        self.served().map(lag).sum()
+    }
+}

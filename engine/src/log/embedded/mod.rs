@@ -1,0 +1,131 @@
+//! The embedded logs. Each lane has a file and a thread of its own, so that a critical message's
+//! sync never queues behind another lane's writes.
+
+mod file;
+mod worker;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::Context;
+use corelane_core::Lane;
+use corelane_core::dispatch::{Record, Reroute};
+use corelane_core::message::FieldError;
+
+use self::file::{Chunk, LogFile};
+use self::worker::{Append, Port, Seek, Worker};
+use super::{Board, LaneLog, LogReader, LogWriter, NewRecord, Receipt};
+use crate::fatal;
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+
+/// Appends that one shard may have waiting.
+const APPENDS: usize = 8192;
+/// Chunks read ahead for one shard.
+const CHUNKS: usize = 64;
+
+pub fn path(data_dir: &Path, lane: Lane) -> PathBuf {
+    data_dir.join(format!("{lane}.redb"))
+}
+
+/// Opens a lane's log, with an end for each shard. Its thread stops when all readers are dropped.
+pub fn open(
+    data_dir: &Path,
+    lane: Lane,
+    partitions: u32,
+    board: Arc<Board>,
+    shard_bells: &[Doorbell],
+) -> anyhow::Result<(Vec<LaneLog>, JoinHandle<()>)> {
+    let path = path(data_dir, lane);
+    let file =
+        LogFile::open(&path, partitions).with_context(|| format!("opening {}", path.display()))?;
+    let bell = Doorbell::default();
+    let (logs, ports) =
+        shard_bells.iter().map(|shard| connect(lane, partitions, &bell, shard)).unzip();
+    let worker = Worker::new(lane, file, ports, board);
+    let thread = std::thread::Builder::new().name(format!("log-{lane}")).spawn(move || {
+        if let Err(error) = worker.run(&bell) {
+            fatal::exit(format!("cannot use {}: {error}", path.display()));
+        }
+    })?;
+    Ok((logs, thread))
+}
+
+fn connect(lane: Lane, partitions: u32, bell: &Doorbell, shard_bell: &Doorbell) -> (LaneLog, Port) {
+    let (appends, append_inbox) = ring(APPENDS, bell);
+    let (seeks, seek_inbox) = ring(4 * partitions as usize, bell);
+    let (chunk_outbox, chunks) = ring(CHUNKS, shard_bell);
+    let epochs = vec![0; partitions as usize];
+    let reader = Reader { lane, seeks, chunks, bell: bell.clone(), epochs, current: None };
+    let log = LaneLog { reader: Box::new(reader), writer: Box::new(Writer(appends)) };
+    (log, Port { appends: append_inbox, seeks: seek_inbox, chunks: chunk_outbox })
+}
+
+struct Writer(Sender<Append>);
+
+impl LogWriter for Writer {
+    fn append(&mut self, records: Vec<NewRecord>) -> Receipt {
+        let (confirm, receipt) = Receipt::pending();
+        // A full ring drops `confirm`, which fails the receipt.
+        _ = self.0.try_send(Append { records, confirm });
+        receipt
+    }
+
+    /// Intake has checked every record, so one is dead only if its channel has left the config since.
+    fn bury(&mut self, record: &Reroute, reason: &FieldError) -> Receipt {
+        let Reroute { lane, offset, claim, .. } = record;
+        tracing::warn!(%lane, claim.partition, offset, "a message cannot be sent: {reason}");
+        let (confirm, receipt) = Receipt::pending();
+        _ = confirm.send(Ok(()));
+        receipt
+    }
+}
+
+struct Reader {
+    lane: Lane,
+    seeks: Sender<Seek>,
+    chunks: Receiver<(u64, Chunk)>,
+    bell: Doorbell,
+    /// Counts each partition's seeks. A chunk from before the last one is stale.
+    epochs: Vec<u64>,
+    current: Option<Chunk>,
+}
+
+impl Reader {
+    fn seek(&mut self, partition: u32, offset: Option<u64>) {
+        let epoch = &mut self.epochs[partition as usize];
+        *epoch += 1;
+        self.current.take_if(|chunk| chunk.partition == partition);
+        self.seeks.send(Seek { partition, epoch: *epoch, offset });
+    }
+}
+
+impl LogReader for Reader {
+    fn assign(&mut self, partition: u32, offset: u64) {
+        self.seek(partition, Some(offset));
+    }
+
+    fn revoke(&mut self, partition: u32) {
+        self.seek(partition, None);
+    }
+
+    fn read(&mut self, take: &mut dyn FnMut(Record<'_>)) -> bool {
+        loop {
+            if let Some(record) =
+                self.current.as_mut().and_then(|chunk| chunk.next_record(self.lane))
+            {
+                take(record.unwrap_or_else(|error| {
+                    fatal::exit(format!("the {} log has a corrupt record: {error}", self.lane))
+                }));
+                return true;
+            }
+            self.current = None;
+            let Ok((epoch, chunk)) = self.chunks.pop() else { return false };
+            // The worker sleeps on a full ring; by half-way there is enough room to be worth a wake.
+            if self.chunks.slots() == CHUNKS / 2 {
+                self.bell.ring();
+            }
+            self.current = (epoch == self.epochs[chunk.partition as usize]).then_some(chunk);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A lane's thread: it syncs appends in groups, feeds the shards, and frees what is done.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use corelane_core::Lane;
+use redb::Error;
+
+use super::file::{Chunk, LogFile};
+use crate::log::{Board, Confirm, NewRecord};
+use crate::ring::{Doorbell, Receiver, Sender};
+
+const TRIM_INTERVAL: Duration = Duration::from_millis(250);
+/// A group of appends is closed once it is this large.
+const GROUP_BYTES: usize = 4 << 20;
+
+pub struct Append {
+    pub records: Vec<NewRecord>,
+    pub confirm: Confirm,
+}
+
+pub struct Seek {
+    pub partition: u32,
+    pub epoch: u64,
+    /// Without one, the shard no longer reads the partition.
+    pub offset: Option<u64>,
+}
+
+/// The worker's end of the rings to one shard.
+pub struct Port {
+    pub appends: Receiver<Append>,
+    pub seeks: Receiver<Seek>,
+    pub chunks: Sender<(u64, Chunk)>,
+}
+
+#[derive(Clone, Copy)]
+struct Cursor {
+    shard: usize,
+    epoch: u64,
+    offset: u64,
+}
+
+pub struct Worker {
+    lane: Lane,
+    file: LogFile,
+    ports: Vec<Port>,
+    board: Arc<Board>,
+    cursors: Vec<Option<Cursor>>,
+    /// For each shard, the partition that was fed last, so that partitions take turns.
+    last_fed: Vec<usize>,
+    next_trim: Instant,
+}
+
+impl Worker {
+    pub fn new(lane: Lane, file: LogFile, ports: Vec<Port>, board: Arc<Board>) -> Worker {
+        (0..).zip(&file.ends).for_each(|(partition, &end)| board.set_end(lane, partition, end));
+        Worker {
+            lane,
+            cursors: vec![None; file.ends.len()],
+            last_fed: vec![0; ports.len()],
+            next_trim: Instant::now(),
+            file,
+            ports,
+            board,
+        }
+    }
+
+    pub fn run(mut self, bell: &Doorbell) -> Result<(), Error> {
+        while !self.ports.iter().all(|port| port.seeks.is_abandoned()) {
+            self.take_seeks()?;
+            let has_appended = self.append()?;
+            self.feed()?;
+            let has_more_to_trim = Instant::now() >= self.next_trim && self.trim()?;
+            if !has_appended && !has_more_to_trim {
+                bell.park((!self.file.is_empty()).then_some(TRIM_INTERVAL));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_seeks(&mut self) -> Result<(), Error> {
+        for (shard, port) in self.ports.iter_mut().enumerate() {
+            while let Ok(Seek { partition, epoch, offset }) = port.seeks.pop() {
+                if offset > Some(self.file.ends[partition as usize]) {
+                    let problem =
+                        format!("partition {partition} ends before the journal says it does");
+                    return Err(Error::Corrupted(problem));
+                }
+                let cursor = &mut self.cursors[partition as usize];
+                if offset.is_some() || cursor.is_some_and(|cursor| cursor.shard == shard) {
+                    *cursor = offset.map(|offset| Cursor { shard, epoch, offset });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&mut self) -> Result<bool, Error> {
+        let (mut records, mut confirms) = (Vec::new(), Vec::new());
+        let share_bytes = GROUP_BYTES / self.ports.len();
+        for port in &mut self.ports {
+            let mut bytes = 0;
+            while bytes < share_bytes
+                && let Ok(append) = port.appends.pop()
+            {
+                bytes += append.records.iter().map(|record| record.payload.len()).sum::<usize>();
+                records.extend(append.records);
+                confirms.push(append.confirm);
+            }
+        }
+        if confirms.is_empty() {
+            return Ok(false);
+        }
+        for chunk in self.file.append(records)? {
+            self.board.set_end(self.lane, chunk.partition, chunk.end);
+            // A shard that keeps up gets the chunk straight away, without a read.
+            if let Some(cursor) = self.cursors[chunk.partition as usize]
+                && cursor.offset == chunk.first
+            {
+                self.offer(chunk);
+            }
+        }
+        confirms.into_iter().for_each(|confirm| _ = confirm.send(Ok(())));
+        Ok(true)
+    }
+
+    fn offer(&mut self, chunk: Chunk) {
+        let end = chunk.end;
+        if let Some(cursor) = &mut self.cursors[chunk.partition as usize]
+            && self.ports[cursor.shard].chunks.try_send((cursor.epoch, chunk)).is_ok()
+        {
+            cursor.offset = end;
+        }
+    }
+
+    /// Reads ahead for each shard until its ring is full or it has caught up.
+    fn feed(&mut self) -> Result<(), Error> {
+        for shard in 0..self.ports.len() {
+            while !self.ports[shard].chunks.is_full()
+                && let Some((partition, offset)) = self.next_behind(shard)
+            {
+                self.last_fed[shard] = partition;
+                self.offer(self.file.read(partition as u32, offset)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn next_behind(&self, shard: usize) -> Option<(usize, u64)> {
+        let partitions = self.cursors.len();
+        (1..=partitions).find_map(|step| {
+            let partition = (self.last_fed[shard] + step) % partitions;
+            let cursor = self.cursors[partition].filter(|cursor| cursor.shard == shard)?;
+            (cursor.offset < self.file.ends[partition]).then_some((partition, cursor.offset))
+        })
+    }
+
+    fn trim(&mut self) -> Result<bool, Error> {
+        // Never past a cursor: a shard that has just recovered reads again what it then passes over.
+        let has_more = self.file.trim(|partition| {
+            let done = self.board.progress(self.lane, partition).resume_offset;
+            self.cursors[partition as usize].map_or(done, |cursor| done.min(cursor.offset))
+        })?;
+        if !has_more {
+            self.next_trim = Instant::now() + TRIM_INTERVAL;
+        }
+        Ok(has_more)
+    }
+}

@@ -1,0 +1,111 @@
+//! The lane logs as Kafka topics.
+
+mod monitor;
+mod reader;
+mod topics;
+mod writer;
+
+use corelane_core::Lane;
+use corelane_core::dispatch::Provenance;
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+pub use self::monitor::spawn_monitor;
+use self::reader::Reader;
+pub use self::topics::{create_topics, start_offsets};
+use self::writer::Writer;
+use super::LaneLog;
+use crate::config::KafkaConfig;
+use crate::ring::Doorbell;
+
+/// The header by which a node marks the records that it writes.
+const PROVENANCE_HEADER: &str = "corelane-provenance";
+const PROVENANCES: [(Provenance, &str); 2] =
+    [(Provenance::Node, "node"), (Provenance::NodeWithRandomId, "node-random-id")];
+
+/// Properties on which the promises rest, or that have a key of their own in the config.
+const OWN_PROPERTIES: [&str; 14] = [
+    "acks",
+    "request.required.acks",
+    "enable.idempotence",
+    "transactional.id",
+    "delivery.report.only.error",
+    "bootstrap.servers",
+    "metadata.broker.list",
+    "group.id",
+    "group.protocol",
+    "partition.assignment.strategy",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "auto.offset.reset",
+    "enable.partition.eof",
+];
+
+pub fn check_property(key: &str, value: &str) -> Result<(), String> {
+    if OWN_PROPERTIES.contains(&key) {
+        return Err("is set by Corelane itself".into());
+    }
+    match ClientConfig::new().set(key, value).create_native_config() {
+        Ok(_) => Ok(()),
+        // The error's own text would show the value.
+        Err(KafkaError::ClientConfig(_, problem, ..)) => Err(problem),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+impl KafkaConfig {
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}.{name}", self.topic_prefix)
+    }
+
+    pub fn owners_topic(&self) -> String {
+        self.topic("owners")
+    }
+
+    /// A client's settings: the given ones, under the user's own.
+    pub fn client(&self, role: &str, settings: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set_log_level(RDKafkaLogLevel::Warning);
+        config.set("bootstrap.servers", &self.brokers).set("client.id", format!("corelane-{role}"));
+        config.set("socket.nagle.disable", "true").set("allow.auto.create.topics", "false");
+        config.set("reconnect.backoff.max.ms", "1000");
+        let users = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        for (key, value) in settings.iter().copied().chain(users) {
+            config.set(key, value);
+        }
+        config
+    }
+
+    /// For consumers that are assigned their partitions. The journal holds the offsets; this group
+    /// has a copy only for lag monitors.
+    fn assigned_consumer(&self, role: &str, settings: &[(&str, &str)]) -> ClientConfig {
+        let mut config = self.client(role, settings);
+        config.set("group.id", format!("{}.progress", self.group));
+        config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+        config
+    }
+}
+
+/// Opens a lane's log, with a consumer for each shard and one producer for the node.
+///
+/// Must be called on a thread that is not pinned, since librdkafka's threads inherit its CPUs.
+pub fn open(
+    config: &KafkaConfig,
+    lane: Lane,
+    shard_bells: &[Doorbell],
+) -> anyhow::Result<Vec<LaneLog>> {
+    let writer = Writer::new(config, lane)?;
+    let open = |bell| {
+        let reader = Reader::new(config, lane, shard_bells.len(), bell)?;
+        Ok(LaneLog { reader: Box::new(reader), writer: Box::new(writer.clone()) })
+    };
+    shard_bells.iter().map(open).collect()
+}
+
+/// Passes on what librdkafka logs, less its remarks on properties that suit only some of our clients.
+pub fn log(facility: &str, message: &str) {
+    if facility != "CONFWARN" {
+        tracing::warn!("Kafka: {message}");
+    }
+}

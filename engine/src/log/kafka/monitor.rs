@@ -1,0 +1,87 @@
+//! Compares the journals' progress with the topics, once a second, away from the shards.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use corelane_core::{Lane, PerLane};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::topics::offsets;
+use crate::config::KafkaConfig;
+use crate::fatal;
+use crate::log::Board;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// The thread ends with the board, or with the process: it has nothing to finish.
+pub fn spawn_monitor(config: KafkaConfig, board: &Arc<Board>) -> anyhow::Result<()> {
+    let settings = [("isolation.level", "read_uncommitted")];
+    let consumer = config.assigned_consumer("monitor", &settings).create()?;
+    let mut monitor = Monitor { config, consumer, reported: HashSet::new() };
+    let board: Weak<Board> = Arc::downgrade(board);
+    std::thread::Builder::new().name("kafka-monitor".into()).spawn(move || {
+        while let Some(board) = board.upgrade() {
+            if let Err(error) = monitor.look(&board) {
+                tracing::warn!("cannot read the topics' offsets: {error}");
+            }
+            while monitor.consumer.poll(Duration::ZERO).is_some() {}
+            std::thread::sleep(INTERVAL);
+        }
+    })?;
+    Ok(())
+}
+
+struct Monitor {
+    config: KafkaConfig,
+    consumer: BaseConsumer,
+    /// The partitions that are known to be behind the start of their topic.
+    reported: HashSet<(Lane, u32)>,
+}
+
+impl Monitor {
+    fn look(&mut self, board: &Board) -> KafkaResult<()> {
+        let served: Vec<_> = board.served().collect();
+        if served.is_empty() {
+            return Ok(());
+        }
+        // In this order, a healthy partition's progress always lies between the other two.
+        let firsts = offsets(&self.consumer, &self.config, &served, Offset::Beginning)?;
+        let progress = |&partition: &u32| PerLane::from_fn(|lane| board.progress(lane, partition));
+        let progress: Vec<_> = served.iter().map(progress).collect();
+        let ends = offsets(&self.consumer, &self.config, &served, Offset::End)?;
+
+        let mut commits = TopicPartitionList::new();
+        for lane in Lane::ALL {
+            let topic = self.config.topic(lane.name());
+            for (row, &partition) in served.iter().enumerate() {
+                let (first, done, end) = (firsts[row][lane], progress[row][lane], ends[row][lane]);
+                board.set_end(lane, partition, end);
+                if done.ended > end {
+                    fatal::exit(format!(
+                        "partition {partition} of {topic} ends at offset {end}, but the journal has \
+                         seen {} records of it. If the topic was made anew, start with a new database.",
+                        done.ended
+                    ));
+                }
+                let resume = done.resume_offset;
+                if resume >= first {
+                    self.reported.remove(&(lane, partition));
+                } else if self.reported.insert((lane, partition)) {
+                    tracing::error!(
+                        "Kafka has deleted offsets {resume} to {first} of {topic}, partition \
+                         {partition}, before they were done: raise the topic's retention"
+                    );
+                }
+                commits.add_partition_offset(
+                    &topic,
+                    partition as i32,
+                    Offset::Offset(resume as i64),
+                )?;
+            }
+        }
+        self.consumer.commit(&commits, CommitMode::Async)
+    }
+}

@@ -1,0 +1,130 @@
+//! One shard's consumer of one lane.
+//!
+//! Lanes share no consumer, so a backlog in one fills neither the other's queue nor its socket.
+//! A shard pushes back by not polling, which keeps what is fetched; `pause` would discard it.
+
+use corelane_core::Lane;
+use corelane_core::dispatch::{Provenance, Record};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+
+use super::{PROVENANCE_HEADER, PROVENANCES};
+use crate::config::KafkaConfig;
+use crate::log::LogReader;
+use crate::ring::Doorbell;
+use crate::{clock, fatal};
+
+/// What a node fetches ahead for one lane, over all its shards.
+const PREFETCH_KIB: usize = 8 * 1024;
+
+pub struct Reader {
+    lane: Lane,
+    topic: String,
+    consumer: BaseConsumer<Context>,
+    assigned: Vec<u32>,
+}
+
+/// A poll that serves one of these events returns nothing, though records may be queued behind
+/// it, and the queue's own callback fires only when it goes from empty to full. So each rings.
+struct Context(Doorbell);
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        super::log(facility, message);
+        self.0.ring();
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.0.ring();
+    }
+
+    fn error(&self, _: KafkaError, _: &str) {
+        self.0.ring();
+    }
+}
+
+impl ConsumerContext for Context {}
+
+impl Reader {
+    pub fn new(
+        config: &KafkaConfig,
+        lane: Lane,
+        shards: usize,
+        bell: &Doorbell,
+    ) -> KafkaResult<Reader> {
+        let prefetch_kib = (PREFETCH_KIB / shards).max(1024).to_string();
+        let settings = [
+            ("auto.offset.reset", "earliest"),
+            ("queued.max.messages.kbytes", &prefetch_kib),
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.error.backoff.ms", "50"),
+            ("fetch.wait.max.ms", "100"),
+            // Small fetches keep partitions interleaved, and the fetcher's bursts of CPU short.
+            ("fetch.max.bytes", "1048576"),
+            ("max.partition.fetch.bytes", "131072"),
+        ];
+        let client = config.assigned_consumer(lane.name(), &settings);
+        let mut consumer: BaseConsumer<_> = client.create_with_context(Context(bell.clone()))?;
+        let bell = bell.clone();
+        consumer.set_nonempty_callback(move || bell.ring());
+        Ok(Reader { lane, topic: config.topic(lane.name()), consumer, assigned: Vec::new() })
+    }
+
+    fn record<'a>(&self, message: &'a BorrowedMessage<'_>) -> Record<'a> {
+        let mark = message.headers().and_then(|headers| {
+            let header = headers.iter().find(|header| header.key == PROVENANCE_HEADER)?;
+            PROVENANCES.iter().find(|(_, name)| header.value == Some(name.as_bytes()))
+        });
+        Record {
+            lane: self.lane,
+            partition: message.partition() as u32,
+            offset: message.offset() as u64,
+            time_ms: message.timestamp().to_millis().unwrap_or_else(clock::wall_ms),
+            provenance: mark.map_or(Provenance::Producer, |&(provenance, _)| provenance),
+            payload: message.payload().unwrap_or_default(),
+        }
+    }
+
+    fn or_exit(&self, result: KafkaResult<()>) {
+        result.unwrap_or_else(|error| fatal::exit(format!("cannot read {}: {error}", self.topic)));
+    }
+}
+
+impl LogReader for Reader {
+    fn assign(&mut self, partition: u32, offset: u64) {
+        self.revoke(partition);
+        let mut list = TopicPartitionList::new();
+        let added =
+            list.add_partition_offset(&self.topic, partition as i32, Offset::Offset(offset as i64));
+        self.or_exit(added.and_then(|()| self.consumer.incremental_assign(&list)));
+        self.assigned.push(partition);
+    }
+
+    fn revoke(&mut self, partition: u32) {
+        if self.assigned.contains(&partition) {
+            self.assigned.retain(|&other| other != partition);
+            let mut list = TopicPartitionList::new();
+            list.add_partition(&self.topic, partition as i32);
+            self.or_exit(self.consumer.incremental_unassign(&list));
+        }
+    }
+
+    fn read(&mut self, take: &mut dyn FnMut(Record<'_>)) -> bool {
+        match self.consumer.poll(std::time::Duration::ZERO) {
+            Some(Ok(message)) => {
+                take(self.record(&message));
+                return true;
+            }
+            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => self.or_exit(Err(error)),
+            Some(Err(error)) => {
+                tracing::warn!("reading {}: {error}", self.topic);
+                self.consumer.context().0.ring();
+            }
+            None => {}
+        }
+        false
+    }
+}

@@ -1,0 +1,131 @@
+//! A lane's producer.
+
+use std::sync::{Arc, OnceLock};
+
+use corelane_core::Lane;
+use corelane_core::dispatch::Reroute;
+use corelane_core::message::FieldError;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
+
+use super::{PROVENANCE_HEADER, PROVENANCES};
+use crate::config::KafkaConfig;
+use crate::fatal;
+use crate::log::{Confirm, LogError, LogWriter, NewRecord, Receipt};
+
+const LONGEST_REASON_BYTES: usize = 1024;
+
+#[derive(Clone)]
+pub struct Writer {
+    producer: ThreadedProducer<Context>,
+    topic: String,
+    dead_topic: String,
+}
+
+/// Shared by the records of one write. The last of them to be acknowledged confirms it.
+struct Write {
+    confirm: Option<Confirm>,
+    error: OnceLock<KafkaError>,
+}
+
+impl Write {
+    fn start() -> (Arc<Write>, Receipt) {
+        let (confirm, receipt) = Receipt::pending();
+        (Arc::new(Write { confirm: Some(confirm), error: OnceLock::new() }), receipt)
+    }
+}
+
+impl Drop for Write {
+    fn drop(&mut self) {
+        let error = self.error.take().map(|error| LogError(format!("Kafka: {error}")));
+        if let Some(confirm) = self.confirm.take() {
+            _ = confirm.send(error.map_or(Ok(()), Err));
+        }
+    }
+}
+
+struct Context;
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        super::log(facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) {
+            fatal::exit(format!("a Kafka producer has failed for good: {reason}"));
+        }
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = Arc<Write>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, write: Arc<Write>) {
+        if let Err((error, _)) = result {
+            write.error.get_or_init(|| error.clone());
+        }
+    }
+}
+
+impl Writer {
+    pub fn new(config: &KafkaConfig, lane: Lane) -> KafkaResult<Writer> {
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("acks", "all"),
+            ("linger.ms", if lane == Lane::Bulk { "2" } else { "0" }),
+            ("message.timeout.ms", "10000"),
+            // Intake keeps its own, lower bounds, and refuses before it writes.
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", "524288"),
+        ];
+        let producer = config.client(lane.name(), &settings).create_with_context(Context)?;
+        Ok(Writer { producer, topic: config.topic(lane.name()), dead_topic: config.topic("dead") })
+    }
+
+    fn send(&self, record: BaseRecord<'_, [u8], [u8], Arc<Write>>) -> bool {
+        let refused = self.producer.send(record).err();
+        refused.map(|(error, record)| record.delivery_opaque.error.set(error)).is_none()
+    }
+}
+
+fn with_header(headers: OwnedHeaders, key: &str, value: &str) -> OwnedHeaders {
+    headers.insert(Header { key, value: Some(value) })
+}
+
+impl LogWriter for Writer {
+    fn append(&mut self, records: Vec<NewRecord>) -> Receipt {
+        let (write, receipt) = Write::start();
+        for record in &records {
+            let mut outgoing = BaseRecord::with_opaque_to(&self.topic, write.clone())
+                .partition(record.partition as i32)
+                .timestamp(record.time_ms)
+                .key(&*record.key)
+                .payload(&*record.payload);
+            if let Some((_, mark)) = PROVENANCES.iter().find(|known| known.0 == record.provenance) {
+                outgoing =
+                    outgoing.headers(with_header(OwnedHeaders::new(), PROVENANCE_HEADER, mark));
+            }
+            // Later records must not overtake one that was refused.
+            if !self.send(outgoing) {
+                break;
+            }
+        }
+        receipt
+    }
+
+    fn bury(&mut self, record: &Reroute, reason: &FieldError) -> Receipt {
+        let (write, receipt) = Write::start();
+        let origin = format!("{}/{}/{}", self.topic, record.claim.partition, record.offset);
+        let mut reason = reason.to_string();
+        reason.truncate(reason.floor_char_boundary(LONGEST_REASON_BYTES));
+        let headers = with_header(OwnedHeaders::new(), "corelane-reason", &reason);
+        let headers = with_header(headers, "corelane-origin", &origin);
+        let outgoing = BaseRecord::with_opaque_to(&self.dead_topic, write);
+        self.send(outgoing.payload(&*record.payload).headers(headers));
+        receipt
+    }
+}

@@ -1,0 +1,200 @@
+//! The node's metrics as OpenMetrics text.
+
+use std::fmt;
+use std::sync::Arc;
+
+use corelane_core::{Lane, Outcome};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use super::{BOUNDS_US, Count, Histogram, LaneMetrics, ShardMetrics};
+use crate::clock;
+use crate::node::Status;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn render(status: &Arc<Status>) -> Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix("corelane");
+    registry.register_collector(Box::new(Scrape(status.clone())));
+    let mut out = String::new();
+    text::encode(&mut out, &registry).map(|()| out)
+}
+
+struct Scrape(Arc<Status>);
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        self.encode_lanes(&mut out)?;
+        self.encode_node(&mut out)
+    }
+}
+
+impl Scrape {
+    fn lanes(&self, lane: Lane) -> impl Iterator<Item = &LaneMetrics> {
+        self.0.metrics.iter().map(move |shard| &shard.lanes[lane])
+    }
+
+    fn lane_total(&self, lane: Lane, count: impl Fn(&LaneMetrics) -> &Count) -> u64 {
+        self.lanes(lane).map(|metrics| count(metrics).get()).sum()
+    }
+
+    fn total(&self, count: impl Fn(&ShardMetrics) -> &Count) -> u64 {
+        self.0.metrics.iter().map(|shard| count(shard).get()).sum()
+    }
+
+    fn encode_lanes(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut family = out.encode_descriptor(
+            "messages",
+            "Messages by how they ended",
+            None,
+            MetricType::Counter,
+        )?;
+        for lane in Lane::ALL {
+            for (index, outcome) in Outcome::NAMES.into_iter().enumerate() {
+                let count = ConstCounter::new(self.lane_total(lane, |lane| &lane.outcomes[index]));
+                count.encode(
+                    family.encode_family(&[("lane", lane.name()), ("outcome", outcome)])?,
+                )?;
+            }
+        }
+        by_lane(out, "accepted", "Messages accepted over HTTP", |lane| {
+            ConstCounter::new(self.lane_total(lane, |lane| &lane.accepted))
+        })?;
+        by_lane(
+            out,
+            "failed_attempts",
+            "Requests to a channel that failed in a way worth a retry",
+            |lane| ConstCounter::new(self.lane_total(lane, |lane| &lane.failed_attempts)),
+        )?;
+        by_lane(out, "lag_messages", "Records in the log that are not done yet", |lane| {
+            ConstGauge::new(self.0.board.lag(lane))
+        })?;
+        by_lane(
+            out,
+            "longest_turn_seconds",
+            "The longest recent turn of a shard's loop that worked on the lane",
+            |lane| {
+                let peaks = self.lanes(lane).map(|lane| lane.longest_turn.get(clock::wall_ms()));
+                ConstGauge::new(seconds(peaks.max().unwrap_or(0)))
+            },
+        )?;
+        by_lane(
+            out,
+            "dispatch_seconds",
+            "From being read from the log to the first attempt",
+            |lane| Merged(self.lanes(lane).map(|lane| &lane.dispatch).collect()),
+        )?;
+        by_lane(out, "request_seconds", "From the start of an attempt to its answer", |lane| {
+            Merged(self.lanes(lane).map(|lane| &lane.request).collect())
+        })?;
+        by_lane(
+            out,
+            "latency_seconds",
+            "From acceptance to confirmed delivery, in whole milliseconds",
+            |lane| Merged(self.lanes(lane).map(|lane| &lane.latency).collect()),
+        )
+    }
+
+    fn encode_node(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let windows = self.0.metrics.iter().map(|shard| shard.dedup_window_s.get());
+        let gauges = [
+            (
+                "partitions",
+                "Partitions that this node serves",
+                self.0.board.served().count() as u64,
+            ),
+            ("held_messages", "Messages in memory", self.total(|shard| &shard.held_messages)),
+            (
+                "parcels",
+                "Runs of messages that wait in the store",
+                self.total(|shard| &shard.parcels),
+            ),
+            ("fatigue_users", "Users in the fatigue cache", self.total(|shard| &shard.users)),
+            ("dedup_ids", "Ids in the dedup table", self.total(|shard| &shard.ids)),
+            ("dedup_window_seconds", "The dedup window in force", windows.min().unwrap_or(0)),
+        ];
+        for (name, help, value) in gauges {
+            ConstGauge::new(value).encode(out.encode_descriptor(
+                name,
+                help,
+                None,
+                MetricType::Gauge,
+            )?)?;
+        }
+        let counters = [
+            (
+                "fenced",
+                "Times a partition was lost to another claim",
+                self.total(|shard| &shard.fenced),
+            ),
+            (
+                "refused_requests",
+                "HTTP requests answered with an error",
+                self.total(|shard| &shard.refused_requests),
+            ),
+            (
+                "dropped_log_lines",
+                "Log lines that stderr was too slow for",
+                self.0.dropped_log_lines.dropped_lines() as u64,
+            ),
+        ];
+        for (name, help, value) in counters {
+            ConstCounter::new(value).encode(out.encode_descriptor(
+                name,
+                help,
+                None,
+                MetricType::Counter,
+            )?)?;
+        }
+        Ok(())
+    }
+}
+
+fn by_lane<M: EncodeMetric>(
+    out: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    metric: impl Fn(Lane) -> M,
+) -> fmt::Result {
+    let metrics = Lane::ALL.map(metric);
+    let mut family = out.encode_descriptor(name, help, None, metrics[0].metric_type())?;
+    for (lane, metric) in Lane::ALL.into_iter().zip(metrics) {
+        metric.encode(family.encode_family(&[("lane", lane.name())])?)?;
+    }
+    Ok(())
+}
+
+fn seconds(duration_us: u64) -> f64 {
+    duration_us as f64 / 1e6
+}
+
+/// The sum of the shards' histograms.
+struct Merged<'a>(Vec<&'a Histogram>);
+
+impl EncodeMetric for Merged<'_> {
+    fn encode(&self, mut out: prometheus_client::encoding::MetricEncoder) -> fmt::Result {
+        let bucket = |(index, &bound_us): (usize, &u64)| {
+            // The encoder writes the largest float as +Inf.
+            let bound = if bound_us == u64::MAX { f64::MAX } else { seconds(bound_us) };
+            (bound, self.0.iter().map(|histogram| histogram.buckets[index].get()).sum())
+        };
+        let buckets: Vec<(f64, u64)> = BOUNDS_US.iter().enumerate().map(bucket).collect();
+        let sum = self.0.iter().map(|histogram| seconds(histogram.sum_us.get())).sum();
+        let count = buckets.iter().map(|&(_, count)| count).sum();
+        out.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
+}

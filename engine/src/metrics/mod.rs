@@ -1,0 +1,137 @@
+//! Each shard counts into its own atomics with plain stores, and a scrape adds them up.
+
+mod exposition;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use corelane_core::dispatch::Census;
+use corelane_core::{Outcome, PerLane};
+
+pub use self::exposition::{CONTENT_TYPE, render};
+
+/// Upper bounds of the histograms' buckets, in microseconds.
+const BOUNDS_US: [u64; 22] = [
+    25,
+    50,
+    100,
+    250,
+    500,
+    1_000,
+    2_500,
+    5_000,
+    10_000,
+    25_000,
+    50_000,
+    100_000,
+    250_000,
+    500_000,
+    1_000_000,
+    2_500_000,
+    5_000_000,
+    10_000_000,
+    60_000_000,
+    600_000_000,
+    3_600_000_000,
+    u64::MAX,
+];
+const PEAK_PERIOD_MS: i64 = 30_000;
+
+#[derive(Default)]
+#[repr(align(128))]
+pub struct ShardMetrics {
+    pub lanes: PerLane<LaneMetrics>,
+    pub fenced: Count,
+    pub refused_requests: Count,
+    held_messages: Count,
+    parcels: Count,
+    users: Count,
+    ids: Count,
+    dedup_window_s: Count,
+}
+
+#[derive(Default)]
+pub struct LaneMetrics {
+    pub accepted: Count,
+    pub outcomes: [Count; Outcome::NAMES.len()],
+    pub failed_attempts: Count,
+    pub dispatch: Histogram,
+    pub request: Histogram,
+    pub latency: Histogram,
+    pub longest_turn: Peak,
+}
+
+impl ShardMetrics {
+    pub fn set_census(&self, census: Census) {
+        self.held_messages.set(census.held_messages as u64);
+        self.parcels.set(census.parcels as u64);
+        self.users.set(census.users as u64);
+        self.ids.set(census.ids as u64);
+        self.dedup_window_s.set(census.dedup_window_s.into());
+    }
+}
+
+/// A number that only its own shard writes.
+#[derive(Default)]
+pub struct Count(AtomicU64);
+
+impl Count {
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Histogram {
+    buckets: [Count; BOUNDS_US.len()],
+    sum_us: Count,
+}
+
+impl Histogram {
+    pub fn observe(&self, duration_us: u64) {
+        self.buckets[BOUNDS_US.partition_point(|&bound| bound < duration_us)].add(1);
+        self.sum_us.add(duration_us);
+    }
+}
+
+/// The largest value of the last 30 to 60 seconds. Reading does not reset it, so scrapers agree.
+#[derive(Default)]
+pub struct Peak([(Count, Count); 2]);
+
+impl Peak {
+    pub fn observe(&self, value: u64, now_ms: i64) {
+        let period = (now_ms / PEAK_PERIOD_MS) as u64;
+        let (its_period, peak) = &self.0[period as usize % 2];
+        if its_period.get() != period || value > peak.get() {
+            peak.set(value);
+            its_period.set(period);
+        }
+    }
+
+    fn get(&self, now_ms: i64) -> u64 {
+        let period = (now_ms / PEAK_PERIOD_MS) as u64;
+        let recent = self.0.iter().filter(|(its_period, _)| its_period.get() + 1 >= period);
+        recent.map(|(_, peak)| peak.get()).max().unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peak_lasts_at_least_one_period_and_at_most_two() {
+        let peak = Peak::default();
+        peak.observe(900, 89_000);
+        peak.observe(5, 89_500);
+        peak.observe(7, 91_000);
+        assert_eq!([119_000, 120_000, 150_000].map(|now_ms| peak.get(now_ms)), [900, 7, 0]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Hands the node's partitions to its shards, and takes them back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Status;
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+use crate::shard::{Command, Event};
+
+pub struct Coordinator {
+    status: Arc<Status>,
+    partitions: u32,
+    bell: Doorbell,
+    commands: Vec<Sender<Command>>,
+    events: Vec<Receiver<Event>>,
+    /// partition → shard
+    seats: BTreeMap<u32, usize>,
+    listeners: usize,
+}
+
+/// A shard's ends of its rings to the coordinator.
+pub type Control = (Receiver<Command>, Sender<Event>);
+
+impl Coordinator {
+    pub fn new(
+        status: Arc<Status>,
+        partitions: u32,
+        shard_bells: &[Doorbell],
+    ) -> (Coordinator, Vec<Control>) {
+        let bell = Doorbell::default();
+        let capacity = 2 * partitions as usize + 1;
+        let (commands, inboxes): (_, Vec<_>) =
+            shard_bells.iter().map(|bell| ring(capacity, bell)).unzip();
+        let (outboxes, events): (Vec<_>, _) =
+            shard_bells.iter().map(|_| ring(capacity, &bell)).unzip();
+        let seats = BTreeMap::new();
+        let coordinator =
+            Coordinator { status, partitions, bell, commands, events, seats, listeners: 0 };
+        (coordinator, inboxes.into_iter().zip(outboxes).collect())
+    }
+
+    pub fn bell(&self) -> Doorbell {
+        self.bell.clone()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.status.is_stopping()
+    }
+
+    pub fn await_listeners(&mut self) {
+        self.await_events(|coordinator| coordinator.listeners == coordinator.commands.len());
+    }
+
+    /// An embedded node is alone, so it owns all partitions until it stops.
+    pub fn own_everything(mut self) {
+        self.acquire(0..self.partitions);
+        while !self.is_stopping() {
+            self.bell.park(None);
+        }
+        self.stop();
+    }
+
+    /// Each goes to the shard that has the fewest, since a group may hand out any subset.
+    pub fn acquire(&mut self, partitions: impl Iterator<Item = u32>) {
+        for partition in partitions {
+            if self.is_stopping()
+                || partition >= self.partitions
+                || self.seats.contains_key(&partition)
+            {
+                continue;
+            }
+            let load = |shard: &usize| self.seats.values().filter(|&seat| seat == shard).count();
+            let shard = (0..self.commands.len()).min_by_key(load).unwrap_or(0);
+            self.seats.insert(partition, shard);
+            self.commands[shard].send(Command::Acquire(partition));
+        }
+        self.status.set_assigned(Some(self.seats.len()));
+    }
+
+    /// Returns once the shards have let go of them. `how` is to release or to abandon.
+    pub fn give_up(&mut self, partitions: &[u32], how: fn(u32) -> Command) {
+        let kept = self.seats.keys().filter(|partition| !partitions.contains(partition));
+        self.status.set_assigned(Some(kept.count()));
+        for partition in partitions {
+            if let Some(&shard) = self.seats.get(partition) {
+                self.commands[shard].send(how(*partition));
+            }
+        }
+        self.await_events(|this| {
+            partitions.iter().all(|partition| !this.seats.contains_key(partition))
+        });
+    }
+
+    /// The node has dropped out of its group, and is not ready until it is back.
+    pub fn lose(&mut self, partitions: &[u32]) {
+        self.give_up(partitions, Command::Abandon);
+        self.status.set_assigned(None);
+    }
+
+    pub fn stop(&mut self) {
+        self.give_up(&Vec::from_iter(self.seats.keys().copied()), Command::Release);
+        self.commands.iter_mut().for_each(|shard| shard.send(Command::Stop));
+    }
+
+    fn await_events(&mut self, is_done: impl Fn(&Coordinator) -> bool) {
+        loop {
+            for shard in &mut self.events {
+                while let Ok(event) = shard.pop() {
+                    match event {
+                        Event::Listening => self.listeners += 1,
+                        Event::Released(partition) => _ = self.seats.remove(&partition),
+                    }
+                }
+            }
+            if is_done(self) {
+                return;
+            }
+            self.bell.park(None);
+        }
+    }
+}

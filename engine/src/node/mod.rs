@@ -1,0 +1,94 @@
+//! A whole node, from its start to its stop.
+
+mod backend;
+mod coordinator;
+mod group;
+mod status;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use corelane_core::dispatch::Seat;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tracing_appender::non_blocking::ErrorCounter;
+
+use self::coordinator::Coordinator;
+pub use self::status::Status;
+use crate::config::{Backend, Config};
+use crate::ring::Doorbell;
+use crate::shard::{self, Kit};
+use crate::{channel, fatal, runtime};
+
+/// What a stop may take beyond the slowest channel's timeout.
+const STOP_GRACE: Duration = Duration::from_secs(15);
+
+/// Serves until SIGTERM or SIGINT, then finishes what is in flight and commits.
+pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()> {
+    runtime::probe()?;
+    // Each connection is a file, and the usual soft limit is 1,024. Where it stays, so be it.
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    free_address(config.listen)?;
+
+    let config = Arc::new(config);
+    let status = Arc::new(Status::new(&config, dropped_log_lines));
+    let bells: Vec<_> = (0..config.shards).map(|_| Doorbell::default()).collect();
+    let backend = backend::open(&config, &status.board, &bells)?;
+    let (mut coordinator, controls) =
+        Coordinator::new(status.clone(), config.policy.partitions, &bells);
+    watch_signals(status.clone(), coordinator.bell(), config.longest_timeout() + STOP_GRACE)?;
+
+    let address = free_address(config.listen)?;
+    let cpus = runtime::allowed_cpus()?;
+    let mut threads = backend.threads;
+    let parts = backend.links.into_iter().zip(controls).zip(channel::prepare(&config)?);
+    for (shard, (((store, logs), (commands, events)), channels)) in parts.enumerate() {
+        let seat = Seat { shard, shards: config.shards };
+        let (config, status, bell) = (config.clone(), status.clone(), bells[shard].clone());
+        let kit =
+            Kit { seat, config, status, address, bell, commands, events, store, logs, channels };
+        let cpu = cpus[shard % cpus.len()];
+        threads.push(runtime::spawn_pinned(format!("shard-{shard}"), cpu, || shard::run(kit))?);
+    }
+    coordinator.await_listeners();
+    tracing::info!(shards = config.shards, "listening on http://{address}");
+
+    match &config.backend {
+        Backend::Embedded { .. } => coordinator.own_everything(),
+        Backend::Cluster { kafka, .. } => group::follow(kafka, coordinator)?,
+    }
+    // A thread that panics ends the process, so there is no error to look at.
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Shards share their port by `SO_REUSEPORT`, which would let a second node share it too without a
+/// word. A plain bind fails if anyone has it, and turns port 0 into a number.
+fn free_address(address: SocketAddr) -> anyhow::Result<SocketAddr> {
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    Ok(listener.local_addr()?)
+}
+
+fn watch_signals(status: Arc<Status>, bell: Doorbell, patience: Duration) -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let give_up = |why| fatal::exit(format!("{why}; the next start repeats the last sends"));
+    std::thread::Builder::new().name("signals".into()).spawn(move || {
+        signals.forever().next();
+        tracing::info!("stopping: finishing the requests in flight");
+        status.stop();
+        bell.ring();
+        std::thread::spawn(move || {
+            std::thread::sleep(patience);
+            give_up("could not commit in time")
+        });
+        signals.forever().next();
+        give_up("stopped at once by a second signal")
+    })?;
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! What every thread may read of the node. It is all atomics.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use tracing_appender::non_blocking::ErrorCounter;
+
+use crate::config::Config;
+use crate::log::Board;
+use crate::metrics::ShardMetrics;
+
+const NOT_YET_ASSIGNED: usize = usize::MAX;
+
+pub struct Status {
+    pub board: Arc<Board>,
+    pub metrics: Vec<ShardMetrics>,
+    pub dropped_log_lines: ErrorCounter,
+    assigned: AtomicUsize,
+    is_stopping: AtomicBool,
+}
+
+impl Status {
+    pub(super) fn new(config: &Config, dropped_log_lines: ErrorCounter) -> Status {
+        Status {
+            board: Arc::new(Board::new(config.policy.partitions)),
+            metrics: (0..config.shards).map(|_| ShardMetrics::default()).collect(),
+            dropped_log_lines,
+            assigned: AtomicUsize::new(NOT_YET_ASSIGNED),
+            is_stopping: AtomicBool::new(false),
+        }
+    }
+
+    /// How many partitions the node should serve, if it knows.
+    pub(super) fn set_assigned(&self, partitions: Option<usize>) {
+        self.assigned.store(partitions.unwrap_or(NOT_YET_ASSIGNED), Ordering::Relaxed);
+    }
+
+    pub(super) fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Release);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Acquire)
+    }
+
+    /// Why the node is not ready, if it is not.
+    pub fn unreadiness(&self) -> Option<String> {
+        let (assigned, served) =
+            (self.assigned.load(Ordering::Relaxed), self.board.served().count());
+        if self.is_stopping() {
+            Some("stopping".into())
+        } else if assigned == NOT_YET_ASSIGNED {
+            Some("waiting to be assigned partitions".into())
+        } else {
+            (served < assigned).then(|| format!("{served} of {assigned} partitions are recovered"))
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! How threads talk: bounded single-producer rings, and a doorbell to wake the reader.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use atomic_waker::AtomicWaker;
+use rtrb::{PushError, RingBuffer};
+
+pub type Receiver<T> = rtrb::Consumer<T>;
+
+/// Wakes one reader for any number of rings. Ringing it again before it is heard costs one swap.
+#[derive(Clone, Default)]
+pub struct Doorbell(Arc<Bell>);
+
+#[derive(Default)]
+struct Bell {
+    is_rung: AtomicBool,
+    waker: AtomicWaker,
+}
+
+impl Doorbell {
+    pub fn ring(&self) {
+        if !self.0.is_rung.swap(true, Ordering::AcqRel) {
+            self.0.waker.wake();
+        }
+    }
+
+    fn poll(&self, context: &mut Context<'_>) -> Poll<()> {
+        self.0.waker.register(context.waker());
+        if self.0.is_rung.swap(false, Ordering::AcqRel) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub async fn wait(&self) {
+        poll_fn(|context| self.poll(context)).await;
+    }
+
+    /// For a plain thread. It may return early.
+    pub fn park(&self, timeout: Option<Duration>) {
+        thread_local! {
+            static UNPARK: Waker = Waker::from(Arc::new(Unpark(thread::current())));
+        }
+        if UNPARK.with(|waker| self.poll(&mut Context::from_waker(waker))).is_pending() {
+            timeout.map_or_else(thread::park, thread::park_timeout);
+            self.0.is_rung.swap(false, Ordering::AcqRel);
+        }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+pub struct Sender<T> {
+    /// Dropped before `bell`, so that the reader wakes to find the ring abandoned.
+    ring: rtrb::Producer<T>,
+    bell: RingOnDrop,
+}
+
+struct RingOnDrop(Doorbell);
+
+impl Drop for RingOnDrop {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}
+
+/// A ring whose reader listens to `bell`.
+pub fn ring<T>(capacity: usize, bell: &Doorbell) -> (Sender<T>, Receiver<T>) {
+    let (ring, receiver) = RingBuffer::new(capacity);
+    (Sender { ring, bell: RingOnDrop(bell.clone()) }, receiver)
+}
+
+impl<T> Sender<T> {
+    pub fn is_full(&self) -> bool {
+        self.ring.is_full()
+    }
+
+    pub fn try_send(&mut self, item: T) -> Result<(), T> {
+        self.ring.push(item).map_err(|PushError::Full(item)| item)?;
+        self.bell.0.ring();
+        Ok(())
+    }
+
+    /// For rings that are sized to hold all that can be outstanding. Should one fill all the same,
+    /// this waits for the reader. Only a reader that has shut down loses the item.
+    pub fn send(&mut self, mut item: T) {
+        while let Err(back) = self.try_send(item)
+            && !self.ring.is_abandoned()
+        {
+            item = back;
+            thread::yield_now();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parked_reader_misses_no_item_and_sees_the_end() {
+        let bell = Doorbell::default();
+        let (mut sender, mut receiver) = ring(4, &bell);
+        let writer = thread::spawn(move || (0..20_000).for_each(|item| sender.send(item)));
+        let mut items = Vec::new();
+        loop {
+            let is_last_look = receiver.is_abandoned();
+            items.extend(std::iter::from_fn(|| receiver.pop().ok()));
+            if is_last_look {
+                break;
+            }
+            bell.park(None);
+        }
+        writer.join().unwrap();
+        assert!(items.into_iter().eq(0..20_000));
+    }
+}

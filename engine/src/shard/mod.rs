@@ -1,0 +1,164 @@
+//! A shard: one pinned thread that drives a [`Dispatcher`] and serves the HTTP API.
+
+mod ownership;
+mod tasks;
+mod turn;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use corelane_core::PerLane;
+use corelane_core::dispatch::{Claim, Dispatcher, Reroute, Seat};
+use corelane_core::limits::Bounds;
+
+use self::tasks::Results;
+use crate::api::{self, Api};
+use crate::channel::{Channel, Opener};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::fatal;
+use crate::log::{LaneLog, LogReader, LogWriter};
+use crate::node::Status;
+use crate::ring::{Doorbell, Receiver, Sender};
+use crate::runtime::{self, Listener, Queue};
+use crate::store::StoreLink;
+
+/// Shared by a shard's tasks. No borrow outlives a call.
+pub type Writers = PerLane<RefCell<Box<dyn LogWriter>>>;
+
+pub enum Command {
+    Acquire(u32),
+    /// Finish what is in flight, commit, and report [`Event::Released`].
+    Release(u32),
+    /// Another node may own it already: drop it now, and report [`Event::Released`].
+    Abandon(u32),
+    Stop,
+}
+
+pub enum Event {
+    Listening,
+    Released(u32),
+}
+
+/// All that a shard is given before its thread starts.
+pub struct Kit {
+    pub seat: Seat,
+    pub config: Arc<Config>,
+    pub status: Arc<Status>,
+    pub address: SocketAddr,
+    pub bell: Doorbell,
+    pub commands: Receiver<Command>,
+    pub events: Sender<Event>,
+    pub store: StoreLink,
+    pub logs: PerLane<LaneLog>,
+    pub channels: Vec<Opener>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tenure {
+    Foreign,
+    Claiming,
+    Serving(Claim),
+    Releasing(Claim),
+}
+
+struct Shard {
+    index: usize,
+    clock: Clock,
+    dispatcher: Dispatcher,
+    status: Arc<Status>,
+    bell: Doorbell,
+    commands: Receiver<Command>,
+    events: Sender<Event>,
+    store: StoreLink,
+    readers: PerLane<Box<dyn LogReader>>,
+    writers: Rc<Writers>,
+    channels: Vec<Rc<dyn Channel>>,
+    queues: PerLane<Queue>,
+    results: Rc<Results>,
+    /// Reroutes that wait for the lane's previous batch, so that they keep their order.
+    reroutes: PerLane<Vec<Reroute>>,
+    is_rerouting: PerLane<bool>,
+    tenures: Vec<Tenure>,
+    is_stopped: bool,
+}
+
+pub async fn run(mut kit: Kit) {
+    let listener = Listener::bind(kit.address)
+        .unwrap_or_else(|error| fatal::exit(format!("cannot listen on {}: {error}", kit.address)));
+    kit.events.send(Event::Listening);
+    let config = kit.config.clone();
+    let shard = Shard::new(kit);
+    let api = Rc::new(Api::new(config, shard.status.clone(), shard.index, shard.writers.clone()));
+    api::serve(api.clone(), listener);
+
+    Queue::common("loop").run(shard.drive(api)).await;
+}
+
+async fn finish_requests(api: &Api) {
+    loop {
+        // One more pause after the last write, in which its reply goes out.
+        let is_done = !api.is_writing();
+        runtime::sleep(Duration::from_millis(5)).await;
+        if is_done {
+            return;
+        }
+    }
+}
+
+impl Shard {
+    fn new(kit: Kit) -> Shard {
+        let Kit { seat, config, status, bell, commands, events, store, logs, channels, .. } = kit;
+        let (clock, queues) = (Clock::start(), Queue::per_lane());
+        let policy = config.policy.clone();
+        let [critical, normal, bulk] = logs.0;
+        Shard {
+            index: seat.shard,
+            tenures: vec![Tenure::Foreign; policy.partitions as usize],
+            dispatcher: Dispatcher::new(
+                policy,
+                Bounds::default(),
+                seat,
+                rand::random(),
+                clock.now(),
+            ),
+            readers: PerLane([critical.reader, normal.reader, bulk.reader]),
+            writers: Rc::new(PerLane(
+                [critical.writer, normal.writer, bulk.writer].map(RefCell::new),
+            )),
+            channels: channels.into_iter().map(|open| open(queues)).collect(),
+            results: Rc::new(Results::new(bell.clone())),
+            reroutes: PerLane::default(),
+            is_rerouting: PerLane::default(),
+            is_stopped: false,
+            clock,
+            status,
+            bell,
+            commands,
+            events,
+            store,
+            queues,
+        }
+    }
+
+    async fn drive(mut self, api: Rc<Api>) {
+        loop {
+            let has_more = self.turn();
+            if self.is_stopped {
+                return finish_requests(&api).await;
+            }
+            let deadline_us = if has_more { Some(0) } else { self.dispatcher.next_deadline_us() };
+            match deadline_us.map(|deadline_us| deadline_us.saturating_sub(self.clock.steady_us()))
+            {
+                Some(0) => runtime::yield_now().await,
+                Some(wait_us) => {
+                    _ = runtime::timeout(Duration::from_micros(wait_us), self.bell.wait()).await
+                }
+                None => self.bell.wait().await,
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A partition's time on a shard: claim, recover, serve, release.
+
+use corelane_core::Now;
+use corelane_core::dispatch::Claim;
+use corelane_core::state::State;
+
+use super::{Command, Event, Shard, Tenure};
+use crate::store::{Reply, Request};
+
+impl Shard {
+    /// Returns whether there were any.
+    pub(super) fn take_commands(&mut self, now: Now) -> bool {
+        let has_commands = !self.commands.is_empty();
+        while let Ok(command) = self.commands.pop() {
+            match command {
+                Command::Acquire(partition) => self.claim(partition, false),
+                Command::Release(partition) => match self.tenures[partition as usize] {
+                    Tenure::Serving(claim) => {
+                        self.stop_reading(partition);
+                        self.dispatcher.release(partition, now);
+                        self.tenures[partition as usize] = Tenure::Releasing(claim);
+                    }
+                    _ => self.let_go(partition),
+                },
+                Command::Abandon(partition) => self.let_go(partition),
+                Command::Stop => self.is_stopped = true,
+            }
+        }
+        has_commands
+    }
+
+    /// Returns whether there were any.
+    pub(super) fn take_store_replies(&mut self, now: Now) -> bool {
+        let replies = self.store.replies.slots();
+        for _ in 0..replies {
+            let Ok(reply) = self.store.replies.pop() else { break };
+            match reply {
+                Reply::Claimed(claim, state) => self.serve(claim, *state, now),
+                Reply::Committed(claim) => {
+                    if let Some(progress) = self.dispatcher.handle_committed(claim, now) {
+                        self.status.board.publish(claim.partition, &progress);
+                    }
+                }
+                Reply::Fenced(claim) => self.on_fenced(claim),
+                Reply::Fetched(fetch, letters) => {
+                    if letters.is_none() {
+                        self.on_fenced(fetch.claim);
+                    }
+                    self.dispatcher.handle_fetched(fetch, letters.unwrap_or_default(), now);
+                }
+            }
+        }
+        replies > 0
+    }
+
+    pub(super) fn finish_releases(&mut self) {
+        while let Some(partition) = self.dispatcher.poll_released() {
+            self.let_go(partition);
+        }
+    }
+
+    fn claim(&mut self, partition: u32, was_fenced: bool) {
+        self.tenures[partition as usize] = Tenure::Claiming;
+        self.store.requests.send(Request::Claim { partition, was_fenced });
+    }
+
+    fn serve(&mut self, claim: Claim, state: State, now: Now) {
+        let partition = claim.partition;
+        // A partition that left and came back during a recovery has two claims under way.
+        match self.tenures[partition as usize] {
+            Tenure::Claiming => {}
+            Tenure::Serving(earlier) if earlier.sequence < claim.sequence => {}
+            _ => return,
+        }
+        self.tenures[partition as usize] = Tenure::Serving(claim);
+        let progress = self.dispatcher.adopt(claim, state, now);
+        for (lane, progress) in progress.iter() {
+            self.readers[lane].assign(partition, progress.resume_offset);
+        }
+        self.status.board.publish(partition, &progress);
+    }
+
+    fn on_fenced(&mut self, claim: Claim) {
+        let (partition, tenure) = (claim.partition, self.tenures[claim.partition as usize]);
+        if tenure == Tenure::Serving(claim) {
+            tracing::warn!(
+                partition,
+                "another node has claimed a partition of ours; claiming it again"
+            );
+            self.metrics().fenced.add(1);
+            self.drop_state(partition);
+            self.claim(partition, true);
+        } else if tenure == Tenure::Releasing(claim) {
+            self.let_go(partition);
+        }
+    }
+
+    fn let_go(&mut self, partition: u32) {
+        self.drop_state(partition);
+        self.tenures[partition as usize] = Tenure::Foreign;
+        self.events.send(Event::Released(partition));
+    }
+
+    fn drop_state(&mut self, partition: u32) {
+        self.stop_reading(partition);
+        self.dispatcher.abandon(partition);
+        self.status.board.withdraw(partition);
+    }
+
+    fn stop_reading(&mut self, partition: u32) {
+        self.readers.0.iter_mut().for_each(|reader| reader.revoke(partition));
+    }
+}

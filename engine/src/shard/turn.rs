@@ -1,0 +1,140 @@
+//! One turn of a shard's loop: a bounded amount of work, highest lane first.
+
+use corelane_core::dispatch::{Answer, Ending};
+use corelane_core::{Lane, Now, Outcome, PerLane};
+use serde::Deserialize;
+
+use super::Shard;
+use super::tasks::Finished;
+use crate::metrics::ShardMetrics;
+use crate::store::Request;
+
+/// Records read in a turn, for each unit of a lane's weight.
+const RECORDS_PER_WEIGHT: u32 = 16;
+/// Messages sent, and messages answered, in a turn. One batch may go past it.
+const MESSAGES_PER_TURN: usize = 128;
+
+impl Shard {
+    pub(super) fn metrics(&self) -> &ShardMetrics {
+        &self.status.metrics[self.index]
+    }
+
+    /// Returns whether input was left for the next turn.
+    pub(super) fn turn(&mut self) -> bool {
+        let now = self.clock.now();
+        let mut worked_on = PerLane::<bool>::default();
+        let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
+        let mut has_more = self.take_results(&mut worked_on);
+        self.dispatcher.handle_timeout(now);
+        for lane in Lane::ALL {
+            let read = self.read(lane, now);
+            worked_on[lane] |= read > 0;
+            has_more |= read == lane.weight() * RECORDS_PER_WEIGHT;
+        }
+        let was_full = PerLane::from_fn(|lane| !self.dispatcher.wants(lane));
+        self.start_attempts(&mut worked_on);
+        self.start_reroutes();
+        while let Some(fetch) = self.dispatcher.poll_fetch(now) {
+            self.store.requests.send(Request::Fetch(fetch));
+        }
+        while let Some(commit) = self.dispatcher.poll_commit(now) {
+            self.store.requests.send(Request::Commit(commit));
+        }
+        self.finish_releases();
+        self.count_endings(now);
+        // Endings may have made room for a lane that had to stop reading.
+        has_more |= Lane::ALL.into_iter().any(|lane| was_full[lane] && self.dispatcher.wants(lane));
+
+        if has_changed_state {
+            self.metrics().set_census(self.dispatcher.census(now));
+        }
+        let turn_us = self.clock.steady_us() - now.steady_us;
+        for lane in Lane::ALL.into_iter().filter(|&lane| worked_on[lane]) {
+            self.metrics().lanes[lane].longest_turn.observe(turn_us, now.wall_ms);
+        }
+        has_more
+    }
+
+    fn take_results(&mut self, worked_on: &mut PerLane<bool>) -> bool {
+        let now = self.clock.now();
+        let mut taken = 0;
+        while taken < MESSAGES_PER_TURN {
+            match self.results.pop() {
+                None => return false,
+                Some(Finished::Attempt { id, lane, messages, answer, took_us }) => {
+                    let metrics = &self.metrics().lanes[lane];
+                    metrics.request.observe(took_us);
+                    if matches!(answer, Answer::Failed { .. } | Answer::Unknown { .. }) {
+                        metrics.failed_attempts.add(1);
+                    }
+                    self.dispatcher.handle_answer(id, answer, now);
+                    worked_on[lane] = true;
+                    taken += messages;
+                }
+                Some(Finished::Reroutes(lane, reroutes)) => {
+                    reroutes.iter().for_each(|reroute| self.dispatcher.handle_rerouted(reroute));
+                    self.is_rerouting[lane] = false;
+                    taken += reroutes.len();
+                }
+            }
+        }
+        true
+    }
+
+    /// Returns how many records it read.
+    fn read(&mut self, lane: Lane, now: Now) -> u32 {
+        let Shard { dispatcher, readers, .. } = self;
+        let mut read = 0;
+        while read < lane.weight() * RECORDS_PER_WEIGHT
+            && dispatcher.wants(lane)
+            && readers[lane].read(&mut |record| dispatcher.handle_record(record, now))
+        {
+            read += 1;
+        }
+        read
+    }
+
+    fn start_attempts(&mut self, worked_on: &mut PerLane<bool>) {
+        let now = self.clock.now();
+        let mut sent = 0;
+        while sent < MESSAGES_PER_TURN
+            && let Some(attempt) = self.dispatcher.poll_attempt(now)
+        {
+            let waits = attempt.deliveries.iter().filter_map(|delivery| delivery.waited_us);
+            waits.for_each(|waited_us| {
+                self.metrics().lanes[attempt.lane].dispatch.observe(waited_us)
+            });
+            worked_on[attempt.lane] = true;
+            sent += attempt.deliveries.len();
+            self.start_attempt(attempt, now);
+        }
+    }
+
+    fn count_endings(&mut self, now: Now) {
+        while let Some(ending) = self.dispatcher.poll_ending() {
+            let metrics = &self.metrics().lanes[ending.lane];
+            metrics.outcomes[ending.outcome.index()].add(1);
+            match ending.outcome {
+                Outcome::Delivered => {
+                    metrics
+                        .latency
+                        .observe((now.wall_ms - ending.accepted_ms).max(0) as u64 * 1000);
+                }
+                Outcome::Expired => report(&ending, &"its time ran out"),
+                Outcome::Failed(failure) => report(&ending, &failure),
+                Outcome::Capped | Outcome::Duplicate | Outcome::Dead | Outcome::Forwarded => {}
+            }
+        }
+    }
+}
+
+/// Logs which message was given up, without its content.
+fn report(ending: &Ending, reason: &dyn std::fmt::Display) {
+    #[derive(Default, Deserialize)]
+    struct Names {
+        user: String,
+        id: String,
+    }
+    let Names { user, id } = serde_json::from_slice(&ending.body).unwrap_or_default();
+    tracing::warn!(lane = %ending.lane, ?user, ?id, "{}: {reason}", ending.outcome.name());
+}

@@ -1,0 +1,199 @@
+//! One suite that every store must pass.
+
+use std::cell::Cell;
+
+use corelane_core::Lane;
+use corelane_core::dispatch::{Claim, Commit};
+use corelane_core::journal::{Change, FORMAT_VERSION};
+use corelane_core::state::State;
+
+use super::*;
+use crate::testing;
+
+fn empty_state() -> State {
+    State::new(&testing::policy())
+}
+
+async fn claim(store: &impl Store, partition: u32) -> (Claim, u64) {
+    let (claim, state) = protocol::claim(store, partition, empty_state).await.unwrap();
+    (claim, state.resume_offset(Lane::Bulk))
+}
+
+/// A commit after which the bulk lane resumes at `offset`.
+fn commit(claim: Claim, sequence: u64, offset: u64) -> Commit {
+    let change = Change::Skipped { lane: Lane::Bulk, from: 0, to: offset };
+    let entry = postcard::to_extend(&change, vec![FORMAT_VERSION]).unwrap().into();
+    Commit { claim, sequence, parcels: Vec::new(), entry, released: Vec::new(), floor: None }
+}
+
+async fn write(store: &impl Store, commit: Commit) -> bool {
+    let commits = [commit];
+    let held = protocol::commit(store, &commits).await.unwrap()[0];
+    if held {
+        protocol::clean_up(store, &commits).await.unwrap();
+    }
+    held
+}
+
+async fn the_first_genesis_stands(store: &impl Store) {
+    assert_eq!(store.genesis().await.unwrap(), None);
+    let first = Genesis::new("first", vec![PerLane([1, 2, 3])]);
+    assert_eq!(store.insert_genesis(&first).await.unwrap(), first);
+    assert_eq!(store.insert_genesis(&Genesis::new("second", Vec::new())).await.unwrap(), first);
+}
+
+async fn a_new_owner_recovers_everything_and_fences_the_old(store: &impl Store) {
+    let (old, _) = claim(store, 0).await;
+    let (neighbour, _) = claim(store, 1).await;
+    for sequence in 1..=300 {
+        assert!(write(store, commit(old, sequence, sequence)).await);
+    }
+    let (new, offset) = claim(store, 0).await;
+    assert_eq!((new.sequence, offset), (301, 300));
+
+    let wave = [commit(old, 301, 999), commit(neighbour, 1, 7)];
+    assert_eq!(protocol::commit(store, &wave).await.unwrap(), [false, true]);
+    assert_eq!((claim(store, 0).await.1, claim(store, 1).await.1), (300, 7));
+}
+
+async fn a_write_of_unknown_outcome_can_be_repeated(store: &impl Store) {
+    let (owner, _) = claim(store, 2).await;
+    assert!(write(store, commit(owner, 1, 5)).await);
+    assert!(write(store, commit(owner, 1, 5)).await);
+}
+
+async fn compaction_keeps_the_claims_that_fence(store: &impl Store) {
+    let (zombie, _) = claim(store, 3).await;
+    let (owner, _) = claim(store, 3).await;
+    for sequence in 2..10 {
+        let floor = (sequence == 9).then_some(8);
+        assert!(write(store, Commit { floor, ..commit(owner, sequence, sequence) }).await);
+    }
+    store.raise_floor(3, 4).await.unwrap();
+    let left = store.entries(3, 0, 100).await.unwrap();
+    assert!(left.iter().map(|entry| entry.sequence).eq([0, 1, 8, 9]));
+    assert!(!write(store, commit(zombie, 1, 999)).await);
+    assert_eq!(claim(store, 3).await.1, 9);
+}
+
+async fn a_stalled_claimer_does_not_settle_in_a_hole(store: &impl Store) {
+    let (owner, _) = claim(store, 4).await;
+    let overtaken = Overtaken { store, owner, has_stalled: Cell::new(false) };
+    let (claim, state) = protocol::claim(&overtaken, 4, empty_state).await.unwrap();
+    assert_eq!((claim.sequence, state.resume_offset(Lane::Bulk)), (6, 5));
+}
+
+async fn damage_is_reported_and_never_skipped(store: &impl Store) {
+    let (owner, _) = claim(store, 5).await;
+    assert!(write(store, commit(owner, 2, 1)).await);
+    let error = protocol::claim(store, 5, empty_state).await.err().unwrap();
+    assert!(error.to_string().contains("partition 5: its journal has a gap"), "{error}");
+
+    let newer = Bytes::from_static(&[FORMAT_VERSION + 1]);
+    assert!(write(store, Commit { entry: newer, ..commit(owner, 1, 1) }).await);
+    let error = protocol::claim(store, 5, empty_state).await.err().unwrap();
+    assert!(error.to_string().contains("entry 1: it has format version 2"), "{error}");
+}
+
+async fn parcels_are_freed_when_released_or_orphaned(store: &impl Store) {
+    let (owner, _) = claim(store, 6).await;
+    let [released, orphan] = [0, 1].map(|number| ParcelId { claim: owner.sequence, number });
+    let letters = Bytes::from_static(b"letters");
+    let parcels = vec![(released, letters.clone()), (orphan, letters.clone())];
+    assert!(write(store, Commit { parcels, ..commit(owner, 1, 1) }).await);
+    store
+        .insert_parcels(&[(6, orphan, letters.clone()), (7, orphan, letters.clone())])
+        .await
+        .unwrap();
+    assert_eq!(store.parcel(6, released).await.unwrap(), Some(letters));
+
+    assert!(write(store, Commit { released: vec![released], ..commit(owner, 2, 2) }).await);
+    assert_eq!(store.parcel_ids(6).await.unwrap(), [orphan]);
+    claim(store, 6).await;
+    assert_eq!(store.parcel_ids(6).await.unwrap(), []);
+    assert_eq!(store.parcel_ids(7).await.unwrap(), [orphan]);
+}
+
+async fn suite(store: &impl Store) {
+    the_first_genesis_stands(store).await;
+    a_new_owner_recovers_everything_and_fences_the_old(store).await;
+    a_write_of_unknown_outcome_can_be_repeated(store).await;
+    compaction_keeps_the_claims_that_fence(store).await;
+    a_stalled_claimer_does_not_settle_in_a_hole(store).await;
+    damage_is_reported_and_never_skipped(store).await;
+    parcels_are_freed_when_released_or_orphaned(store).await;
+}
+
+#[tokio::test]
+async fn the_embedded_store_conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    suite(&EmbeddedStore::open(&folder.path().join("state.redb")).unwrap()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the local stack: use tests/run"]
+async fn mongodb_conforms() {
+    let store = MongoStore::connect(&testing::fresh_cluster().1).await.unwrap();
+    suite(&store).await;
+    store.database.drop().await.unwrap();
+}
+
+/// A store in which, just before the first insert, the owner commits and compacts past that place.
+struct Overtaken<'a, S> {
+    store: &'a S,
+    owner: Claim,
+    has_stalled: Cell<bool>,
+}
+
+impl<S: Store> Store for Overtaken<'_, S> {
+    async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
+        if !self.has_stalled.replace(true) {
+            for sequence in 1..=5 {
+                let commit =
+                    Commit { floor: Some(sequence), ..commit(self.owner, sequence, sequence) };
+                assert!(write(self.store, commit).await);
+            }
+        }
+        self.store.insert_entries(entries).await
+    }
+
+    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
+        self.store.genesis().await
+    }
+
+    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
+        self.store.insert_genesis(genesis).await
+    }
+
+    async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>> {
+        self.store.entries(partition, from, limit).await
+    }
+
+    async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {
+        self.store.delete_entries(partition, below).await
+    }
+
+    async fn floor(&self, partition: u32) -> StoreResult<u64> {
+        self.store.floor(partition).await
+    }
+
+    async fn raise_floor(&self, partition: u32, floor: u64) -> StoreResult<()> {
+        self.store.raise_floor(partition, floor).await
+    }
+
+    async fn insert_parcels(&self, parcels: &[(u32, ParcelId, Bytes)]) -> StoreResult<()> {
+        self.store.insert_parcels(parcels).await
+    }
+
+    async fn parcel(&self, partition: u32, id: ParcelId) -> StoreResult<Option<Bytes>> {
+        self.store.parcel(partition, id).await
+    }
+
+    async fn parcel_ids(&self, partition: u32) -> StoreResult<Vec<ParcelId>> {
+        self.store.parcel_ids(partition).await
+    }
+
+    async fn delete_parcels(&self, parcels: &[(u32, ParcelId)]) -> StoreResult<()> {
+        self.store.delete_parcels(parcels).await
+    }
+}

@@ -1,0 +1,164 @@
+//! Claims, fenced commits and compaction, on any store.
+//!
+//! A journal's places are numbered, and each can be filled once. A new owner reads to the end and
+//! fills the next place with a claim, which is never deleted. The old owner's next commit aims at
+//! that same place, collides, and so learns that it is deposed.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use corelane_core::dispatch::{Claim, Commit};
+use corelane_core::state::State;
+
+use super::{Author, Entry, Store, StoreError, StoreResult};
+
+const ENTRIES_PER_READ: usize = 128;
+/// A connection that has silently died would otherwise hold a call for ever.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Repeats a call, exactly as it was, until the store answers. Fails only if the store is broken.
+pub async fn persist<T>(call: impl AsyncFn() -> StoreResult<T>) -> StoreResult<T> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
+        match tokio::time::timeout(CALL_TIMEOUT, call()).await.unwrap_or_else(silence) {
+            Err(error @ StoreError::Unavailable(_)) => tracing::warn!("{error}; trying again"),
+            result => return result,
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// Recovers a partition's state, and makes the caller its owner.
+pub async fn claim(
+    store: &impl Store,
+    partition: u32,
+    empty_state: impl Fn() -> State,
+) -> StoreResult<(Claim, State)> {
+    loop {
+        let floor = persist(async || store.floor(partition).await).await?;
+        let mut state = empty_state();
+        let sequence = read_and_claim(store, partition, floor, &mut state).await?;
+        let floor_now = persist(async || store.floor(partition).await).await?;
+        match sequence {
+            // Below the floor, the place was free only because compaction had emptied it.
+            Some(sequence) if floor_now <= sequence => {
+                let claim = Claim { partition, sequence };
+                sweep_parcels(store, claim, &state).await?;
+                return Ok((claim, state));
+            }
+            _ if floor_now > floor => {}
+            _ => return Err(broken(partition, "its journal has a gap")),
+        }
+    }
+}
+
+/// Returns the claim's sequence, or nothing if entries are missing.
+async fn read_and_claim(
+    store: &impl Store,
+    partition: u32,
+    floor: u64,
+    state: &mut State,
+) -> StoreResult<Option<u64>> {
+    let (mut sequence, author) = (floor, Author::Claimant(rand::random()));
+    loop {
+        let entries =
+            persist(async || store.entries(partition, sequence, ENTRIES_PER_READ).await).await?;
+        for entry in &entries {
+            if entry.sequence != sequence {
+                return Ok(None);
+            }
+            let unreadable =
+                |error| broken(partition, &format!("journal entry {sequence}: {error}"));
+            state.replay(&entry.bytes).map_err(unreadable)?;
+            sequence += 1;
+        }
+        if sequence == floor && floor > 0 {
+            return Ok(None);
+        }
+        if entries.len() < ENTRIES_PER_READ {
+            let claim = Entry { partition, sequence, author, bytes: Bytes::new() };
+            if insert(store, &[claim]).await?[0] {
+                return Ok(Some(sequence));
+            }
+        }
+    }
+}
+
+/// Deletes the parcels that earlier owners wrote but never committed, or released but never deleted.
+async fn sweep_parcels(store: &impl Store, claim: Claim, state: &State) -> StoreResult<()> {
+    let Claim { partition, sequence } = claim;
+    let stored = BTreeSet::from_iter(persist(async || store.parcel_ids(partition).await).await?);
+    if let Some(lost) = state.base.parcels.keys().find(|id| !stored.contains(id)) {
+        let later = persist(async || store.entries(partition, sequence + 1, 1).await).await?;
+        // A later owner may have finished with it. Then the first commit will be fenced.
+        if later.is_empty() {
+            return Err(broken(partition, &format!("{lost:?} is missing")));
+        }
+    }
+    let is_orphan = |id: &&_| !state.base.parcels.contains_key(id);
+    let earlier = stored.iter().filter(|id| id.claim < sequence);
+    let orphans: Vec<_> = earlier.filter(is_orphan).map(|&id| (partition, id)).collect();
+    if orphans.is_empty() {
+        Ok(())
+    } else {
+        persist(async || store.delete_parcels(&orphans).await).await
+    }
+}
+
+/// Writes commits of different partitions together. For each, whether its claim still held.
+pub async fn commit(store: &impl Store, commits: &[Commit]) -> StoreResult<Vec<bool>> {
+    let parcels = commits.iter().flat_map(|commit| {
+        commit.parcels.iter().map(|(id, bytes)| (commit.claim.partition, *id, bytes.clone()))
+    });
+    let parcels: Vec<_> = parcels.collect();
+    if !parcels.is_empty() {
+        persist(async || store.insert_parcels(&parcels).await).await?;
+    }
+    let entry = |commit: &Commit| Entry {
+        partition: commit.claim.partition,
+        sequence: commit.sequence,
+        author: Author::Owner(commit.claim.sequence),
+        bytes: commit.entry.clone(),
+    };
+    insert(store, &commits.iter().map(entry).collect::<Vec<_>>()).await
+}
+
+/// For each entry, whether it now stands in its place.
+async fn insert(store: &impl Store, entries: &[Entry]) -> StoreResult<Vec<bool>> {
+    let mut stands = persist(async || store.insert_entries(entries).await).await?;
+    for (entry, stands) in entries.iter().zip(&mut stands).filter(|(_, stands)| !**stands) {
+        // The place may be taken by an earlier try whose answer was lost.
+        let found =
+            persist(async || store.entries(entry.partition, entry.sequence, 1).await).await?;
+        *stands = found.first() == Some(entry);
+    }
+    Ok(stands)
+}
+
+/// Frees what durable commits have made needless.
+pub async fn clean_up(store: &impl Store, commits: &[Commit]) -> StoreResult<()> {
+    let released = commits
+        .iter()
+        .flat_map(|commit| commit.released.iter().map(|&id| (commit.claim.partition, id)));
+    let released: Vec<_> = released.collect();
+    if !released.is_empty() {
+        persist(async || store.delete_parcels(&released).await).await?;
+    }
+    for commit in commits {
+        if let (partition, Some(floor)) = (commit.claim.partition, commit.floor) {
+            // The floor comes first, so that a reader who finds a gap can tell why.
+            persist(async || store.raise_floor(partition, floor).await).await?;
+            persist(async || store.delete_entries(partition, floor).await).await?;
+        }
+    }
+    Ok(())
+}
+
+pub fn broken(partition: u32, problem: &str) -> StoreError {
+    StoreError::Broken(format!("partition {partition}: {problem}"))
+}

@@ -1,0 +1,168 @@
+//! The store's thread. Shards hand it work over rings, and never wait for it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use corelane_core::dispatch::{Claim, Commit, Fetch};
+use corelane_core::journal::{Letter, decode_parcel};
+use corelane_core::policy::Policy;
+use corelane_core::state::State;
+use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, LocalSet};
+
+use super::{Genesis, Store, StoreResult, protocol};
+use crate::fatal;
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+
+/// Keeps two nodes that both think they own a partition from trading it at full speed.
+const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
+/// Each holds a stretch of its journal in memory.
+const CONCURRENT_RECOVERIES: usize = 4;
+
+pub enum Request {
+    Claim { partition: u32, was_fenced: bool },
+    Commit(Commit),
+    Fetch(Fetch),
+}
+
+pub enum Reply {
+    Claimed(Claim, Box<State>),
+    Committed(Claim),
+    Fenced(Claim),
+    /// The parcel is missing if a later owner has finished with it.
+    Fetched(Fetch, Option<Vec<Letter>>),
+}
+
+/// A shard's end of its rings to the store.
+pub struct StoreLink {
+    pub requests: Sender<Request>,
+    pub replies: Receiver<Reply>,
+}
+
+pub fn tokio_runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// Starts the thread, with a link for each shard's doorbell. It ends when all links are dropped.
+pub fn spawn<S: Store + Send + 'static>(
+    runtime: Runtime,
+    store: S,
+    genesis: Genesis,
+    policy: Arc<Policy>,
+    shard_bells: &[Doorbell],
+) -> std::io::Result<(Vec<StoreLink>, JoinHandle<()>)> {
+    // Room for a claim and a commit of each partition, and for every route's fetches.
+    let capacity = 2 * policy.partitions as usize + 16 * policy.channels.len();
+    let bell = Doorbell::default();
+    let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
+    for shard_bell in shard_bells {
+        let ((requests, inbox), (outbox, replies)) =
+            (ring(capacity, &bell), ring(capacity, shard_bell));
+        links.push(StoreLink { requests, replies });
+        inboxes.push(inbox);
+        outboxes.push(RefCell::new(outbox));
+    }
+    let thread = std::thread::Builder::new().name("store".into()).spawn(move || {
+        let recoveries = Semaphore::new(CONCURRENT_RECOVERIES);
+        let worker = Rc::new(Worker { store, genesis, policy, outboxes, recoveries });
+        LocalSet::new().block_on(&runtime, worker.run(inboxes, bell));
+    })?;
+    Ok((links, thread))
+}
+
+struct Worker<S> {
+    store: S,
+    genesis: Genesis,
+    policy: Arc<Policy>,
+    outboxes: Vec<RefCell<Sender<Reply>>>,
+    recoveries: Semaphore,
+}
+
+impl<S: Store + 'static> Worker<S> {
+    async fn run(self: Rc<Self>, mut inboxes: Vec<Receiver<Request>>, bell: Doorbell) {
+        let mut jobs = JoinSet::new();
+        while !inboxes.iter().all(Receiver::is_abandoned) {
+            bell.wait().await;
+            let (mut shards, mut commits) = (Vec::new(), Vec::new());
+            for (shard, inbox) in inboxes.iter_mut().enumerate() {
+                while let Ok(request) = inbox.pop() {
+                    match request {
+                        Request::Commit(commit) => {
+                            shards.push(shard);
+                            commits.push(commit);
+                        }
+                        Request::Claim { partition, was_fenced } => {
+                            jobs.spawn_local(or_exit(
+                                self.clone().claim(shard, partition, was_fenced),
+                            ));
+                        }
+                        Request::Fetch(fetch) => {
+                            jobs.spawn_local(or_exit(self.clone().fetch(shard, fetch)));
+                        }
+                    }
+                }
+            }
+            if !commits.is_empty() {
+                jobs.spawn_local(or_exit(self.clone().commit(shards, commits)));
+            }
+            // An embedded store blocks in here, and meanwhile the next commits gather.
+            tokio::task::yield_now().await;
+            while jobs.try_join_next().is_some() {}
+        }
+    }
+
+    fn reply(&self, shard: usize, reply: Reply) {
+        self.outboxes[shard].borrow_mut().send(reply);
+    }
+
+    async fn claim(
+        self: Rc<Self>,
+        shard: usize,
+        partition: u32,
+        was_fenced: bool,
+    ) -> StoreResult<()> {
+        if was_fenced {
+            tokio::time::sleep(RECLAIM_PAUSE).await;
+        }
+        let _turn = self.recoveries.acquire().await;
+        let (claim, mut state) =
+            protocol::claim(&self.store, partition, || State::new(&self.policy)).await?;
+        for (lane, &offset) in self.genesis.start_offsets[partition as usize].iter() {
+            state.start_at(lane, offset);
+        }
+        self.reply(shard, Reply::Claimed(claim, Box::new(state)));
+        Ok(())
+    }
+
+    async fn commit(self: Rc<Self>, shards: Vec<usize>, commits: Vec<Commit>) -> StoreResult<()> {
+        let held = protocol::commit(&self.store, &commits).await?;
+        let mut durable = Vec::new();
+        for ((shard, commit), held) in shards.into_iter().zip(commits).zip(held) {
+            if held {
+                self.reply(shard, Reply::Committed(commit.claim));
+                durable.push(commit);
+            } else {
+                self.reply(shard, Reply::Fenced(commit.claim));
+            }
+        }
+        protocol::clean_up(&self.store, &durable).await
+    }
+
+    async fn fetch(self: Rc<Self>, shard: usize, fetch: Fetch) -> StoreResult<()> {
+        let Fetch { claim: Claim { partition, .. }, parcel: id, .. } = fetch;
+        let parcel = protocol::persist(async || self.store.parcel(partition, id).await).await?;
+        let letters = parcel.map(|parcel| decode_parcel(&parcel)).transpose();
+        let letters =
+            letters.map_err(|error| protocol::broken(partition, &format!("{id:?}: {error}")))?;
+        self.reply(shard, Reply::Fetched(fetch, letters));
+        Ok(())
+    }
+}
+
+async fn or_exit(job: impl Future<Output = StoreResult<()>>) {
+    job.await.unwrap_or_else(|error| fatal::exit(error));
+}
