@@ -31,7 +31,12 @@ impl Doorbell {
 
     fn poll(&self, context: &mut Context<'_>) -> Poll<()> {
         self.0.waker.register(context.waker());
-        if self.0.is_rung.swap(false, Ordering::AcqRel) { Poll::Ready(()) } else { Poll::Pending }
+        if self.take() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Whether it has rung since it was last heard.
+    pub fn take(&self) -> bool {
+        self.0.is_rung.swap(false, Ordering::AcqRel)
     }
 
     pub async fn wait(&self) {
@@ -45,7 +50,7 @@ impl Doorbell {
         }
         if UNPARK.with(|waker| self.poll(&mut Context::from_waker(waker))).is_pending() {
             timeout.map_or_else(thread::park, thread::park_timeout);
-            self.0.is_rung.swap(false, Ordering::AcqRel);
+            self.take();
         }
     }
 }

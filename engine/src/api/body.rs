@@ -44,7 +44,9 @@ pub async fn read<'a>(
                 charge = charge_for(bytes.len() + data.len())?;
             }
             bytes.extend_from_slice(&data);
-            runtime::yield_if_due().await;
+            if !body.is_end_stream() {
+                runtime::next_round().await;
+            }
         }
         Ok(())
     };
@@ -60,7 +62,7 @@ pub async fn discard(head: &Parts, mut body: Incoming) {
     if !head.headers.contains_key(EXPECT) {
         let draining = async {
             while let Some(Ok(_)) = body.frame().await {
-                runtime::yield_if_due().await;
+                runtime::next_round().await;
             }
         };
         runtime::timeout(DISCARD_TIMEOUT, draining).await;

@@ -16,8 +16,8 @@ use super::{Api, Response, body, respond};
 use crate::log::NewRecord;
 use crate::{clock, runtime};
 
-/// Records handed to a log at a time, between chances for other work to run.
-const APPEND_RECORDS: usize = 128;
+/// Messages checked, or handed to a log, between chances for other work to run.
+const STEP: usize = 64;
 
 /// A request's messages, checked and ready for the logs.
 struct Batch<'a> {
@@ -59,7 +59,9 @@ impl Api {
             }
             let added = json.map_err(Problem::from).and_then(|json| self.add(&mut batch, json));
             added.map_err(|problem| problem.at_index(index))?;
-            runtime::yield_if_due().await;
+            if batch.count.is_multiple_of(STEP) {
+                runtime::next_round().await;
+            }
         }
         drop((body, charge));
 
@@ -128,13 +130,15 @@ impl Api {
         for (lane, records) in Lane::ALL.into_iter().zip(records.0) {
             let mut records = records.into_iter();
             while records.len() > 0 {
-                let some = records.by_ref().take(APPEND_RECORDS).collect();
+                let some = records.by_ref().take(STEP).collect();
                 receipts.push(self.writers[lane].borrow_mut().append(some));
-                runtime::yield_if_due().await;
+                if records.len() > 0 {
+                    runtime::next_round().await;
+                }
             }
         }
         for receipt in receipts {
-            receipt.durable().await.map_err(|error| {
+            runtime::remote(receipt.durable()).await.map_err(|error| {
                 let detail = format!("{error}; some of the messages may have been written");
                 Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
             })?;

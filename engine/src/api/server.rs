@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 
 use super::Api;
-use crate::runtime::{self, Listener, Queue, Stream};
+use crate::runtime::{self, Listener, Spawner, Stream};
 
 /// For one shard. Further clients wait in the kernel's backlog.
 const CONNECTIONS: usize = 4096;
@@ -22,8 +22,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub fn serve(api: Rc<Api>, listener: Listener) {
-    let queue = Queue::common("api");
-    queue.spawn(async move {
+    runtime::spawn(async move {
         // Each connection holds a clone.
         let open = Rc::new(());
         loop {
@@ -31,25 +30,25 @@ pub fn serve(api: Rc<Api>, listener: Listener) {
                 runtime::sleep(ACCEPT_PAUSE).await;
             }
             match listener.accept().await {
-                Ok(stream) => queue.spawn(converse(api.clone(), stream, queue, open.clone())),
+                Ok(stream) => runtime::spawn(converse(api.clone(), stream, open.clone())),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     runtime::sleep(ACCEPT_PAUSE).await;
                 }
             }
-            runtime::yield_if_due().await;
+            runtime::next_round().await;
         }
     });
 }
 
-async fn converse(api: Rc<Api>, stream: Stream, queue: Queue, _open: Rc<()>) {
+async fn converse(api: Rc<Api>, stream: Stream, _open: Rc<()>) {
     let has_spoken = Cell::new(false);
     let service = service_fn(|request| {
         has_spoken.set(true);
         let api = api.clone();
         async move { Ok::<_, Infallible>(api.handle(request).await) }
     });
-    let mut builder = auto::Builder::new(queue);
+    let mut builder = auto::Builder::new(Spawner);
     // A client that has sent its request and shut its side still wants the reply.
     builder.http1().max_buf_size(HEAD_BYTES).half_close(true);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));

@@ -5,12 +5,10 @@ mod webhook;
 
 use std::rc::Rc;
 
-use corelane_core::PerLane;
 use corelane_core::dispatch::{Answer, Attempt};
 use futures_util::future::LocalBoxFuture;
 
 use crate::config::{ChannelConfig, Config};
-use crate::runtime::Queue;
 
 /// One shard's way to a receiver. The dispatcher keeps the count of requests in flight.
 pub trait Channel {
@@ -19,7 +17,7 @@ pub trait Channel {
 }
 
 /// Made before the shards start, and opened on one of them.
-pub type Opener = Box<dyn FnOnce(PerLane<Queue>) -> Rc<dyn Channel> + Send>;
+pub type Opener = Box<dyn FnOnce() -> Rc<dyn Channel> + Send>;
 
 /// For each shard, an opener of each channel.
 pub fn prepare(config: &Config) -> std::io::Result<Vec<Vec<Opener>>> {

@@ -11,8 +11,8 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::{Channel, Opener};
-use crate::clock;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
+use crate::{clock, runtime};
 
 /// Lines gather up to this size, and then the higher lanes are looked at again.
 const WRITE_BYTES: usize = 16 * 1024;
@@ -26,7 +26,9 @@ impl Channel for Stdout {
         let (answer, answered) = oneshot::channel();
         self.0.borrow_mut()[attempt.lane].send((attempt, answer));
         // The printer drops, unanswered, an attempt that has expired while it waited.
-        answered.map(|answer| answer.unwrap_or(Answer::Failed { retry_after_ms: 0 })).boxed_local()
+        runtime::remote(answered)
+            .map(|answer| answer.unwrap_or(Answer::Failed { retry_after_ms: 0 }))
+            .boxed_local()
     }
 }
 
@@ -39,7 +41,7 @@ pub fn prepare(shards: usize, max_in_flight: usize) -> io::Result<Vec<Opener>> {
             inboxes[lane].push(inbox);
             sender
         });
-        Box::new(move |_| Rc::new(Stdout(RefCell::new(senders))))
+        Box::new(move || Rc::new(Stdout(RefCell::new(senders))))
     });
     let openers = openers.collect();
     std::thread::Builder::new().name("stdout".into()).spawn(move || {

@@ -23,7 +23,7 @@ use crate::fatal;
 use crate::log::{LaneLog, LogReader, LogWriter};
 use crate::node::Status;
 use crate::ring::{Doorbell, Receiver, Sender};
-use crate::runtime::{self, Listener, Queue};
+use crate::runtime::{self, Listener};
 use crate::store::StoreLink;
 
 /// Shared by a shard's tasks. No borrow outlives a call.
@@ -77,7 +77,6 @@ struct Shard {
     readers: PerLane<Box<dyn LogReader>>,
     writers: Rc<Writers>,
     channels: Vec<Rc<dyn Channel>>,
-    queues: PerLane<Queue>,
     results: Rc<Results>,
     /// Reroutes that wait for the lane's previous batch, so that they keep their order.
     reroutes: PerLane<Vec<Reroute>>,
@@ -95,7 +94,7 @@ pub async fn run(mut kit: Kit) {
     let api = Rc::new(Api::new(config, shard.status.clone(), shard.index, shard.writers.clone()));
     api::serve(api.clone(), listener);
 
-    Queue::common("loop").run(shard.drive(api)).await;
+    shard.drive(api).await;
 }
 
 async fn finish_requests(api: &Api) {
@@ -112,7 +111,7 @@ async fn finish_requests(api: &Api) {
 impl Shard {
     fn new(kit: Kit) -> Shard {
         let Kit { seat, config, status, bell, commands, events, store, logs, channels, .. } = kit;
-        let (clock, queues) = (Clock::start(), Queue::per_lane());
+        let clock = Clock::start();
         let policy = config.policy.clone();
         let [critical, normal, bulk] = logs.0;
         Shard {
@@ -129,7 +128,7 @@ impl Shard {
             writers: Rc::new(PerLane(
                 [critical.writer, normal.writer, bulk.writer].map(RefCell::new),
             )),
-            channels: channels.into_iter().map(|open| open(queues)).collect(),
+            channels: channels.into_iter().map(|open| open()).collect(),
             results: Rc::new(Results::new(bell.clone())),
             reroutes: PerLane::default(),
             is_rerouting: PerLane::default(),
@@ -140,24 +139,27 @@ impl Shard {
             commands,
             events,
             store,
-            queues,
         }
     }
 
     async fn drive(mut self, api: Rc<Api>) {
         loop {
-            let has_more = self.turn();
+            let has_more = self.turn().await;
             if self.is_stopped {
                 return finish_requests(&api).await;
             }
             let deadline_us = if has_more { Some(0) } else { self.dispatcher.next_deadline_us() };
-            match deadline_us.map(|deadline_us| deadline_us.saturating_sub(self.clock.steady_us()))
-            {
-                Some(0) => runtime::yield_now().await,
-                Some(wait_us) => {
-                    _ = runtime::timeout(Duration::from_micros(wait_us), self.bell.wait()).await
-                }
-                None => self.bell.wait().await,
+            let now_us = self.clock.steady_us();
+            let wait_us = deadline_us.map(|deadline_us| deadline_us.saturating_sub(now_us));
+            // A bell that has rung already must not keep the other tasks from their round.
+            if wait_us == Some(0) || self.bell.take() {
+                runtime::next_round().await;
+                continue;
+            }
+            let rung = runtime::remote(self.bell.wait());
+            match wait_us {
+                Some(wait_us) => _ = runtime::timeout(Duration::from_micros(wait_us), rung).await,
+                None => rung.await,
             }
         }
     }

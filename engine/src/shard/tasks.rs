@@ -47,7 +47,7 @@ impl Shard {
         let (messages, results, clock) =
             (attempt.deliveries.len(), self.results.clone(), self.clock);
         let sending = self.channels[channel].clone().send(attempt);
-        self.queues[lane].spawn(async move {
+        runtime::spawn(async move {
             let answer = sending.await;
             let took_us = clock.steady_us() - now.steady_us;
             results.push(Finished::Attempt { id, lane, messages, answer, took_us });
@@ -65,7 +65,7 @@ impl Shard {
             }
             let batch: Vec<_> = waiting.drain(..waiting.len().min(REROUTE_BATCH)).collect();
             let (writers, results) = (self.writers.clone(), self.results.clone());
-            self.queues[lane].spawn(async move {
+            runtime::spawn(async move {
                 // A forward that is written twice carries its id, so dedup drops the second.
                 while let Err(error) = reroute(&writers, lane, &batch).await {
                     tracing::warn!(%lane, "cannot forward or set aside records: {error}; trying again");
@@ -97,7 +97,7 @@ async fn reroute(writers: &Writers, lane: Lane, batch: &[Reroute]) -> Result<(),
         receipts.push(writers[lane].borrow_mut().append(forwards));
     }
     for receipt in receipts {
-        receipt.durable().await?;
+        runtime::remote(receipt.durable()).await?;
     }
     Ok(())
 }

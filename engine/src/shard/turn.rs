@@ -7,12 +7,14 @@ use serde::Deserialize;
 use super::Shard;
 use super::tasks::Finished;
 use crate::metrics::ShardMetrics;
+use crate::runtime;
 use crate::store::Request;
 
 /// Records read in a turn, for each unit of a lane's weight.
 const RECORDS_PER_WEIGHT: u32 = 16;
 /// Messages sent, and messages answered, in a turn. One batch may go past it.
 const MESSAGES_PER_TURN: usize = 128;
+const ATTEMPTS_PER_TURN: usize = 32;
 
 impl Shard {
     pub(super) fn metrics(&self) -> &ShardMetrics {
@@ -20,7 +22,7 @@ impl Shard {
     }
 
     /// Returns whether input was left for the next turn.
-    pub(super) fn turn(&mut self) -> bool {
+    pub(super) async fn turn(&mut self) -> bool {
         let now = self.clock.now();
         let mut worked_on = PerLane::<bool>::default();
         let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
@@ -30,6 +32,11 @@ impl Shard {
             let read = self.read(lane, now);
             worked_on[lane] |= read > 0;
             has_more |= read == lane.weight() * RECORDS_PER_WEIGHT;
+            if lane == Lane::Critical && read > 0 {
+                // Onto the wire first: the rest of the turn can wait for that.
+                self.start_attempts(&mut worked_on);
+                runtime::yield_now().await;
+            }
         }
         let was_full = PerLane::from_fn(|lane| !self.dispatcher.wants(lane));
         self.start_attempts(&mut worked_on);
@@ -105,7 +112,7 @@ impl Shard {
                 self.metrics().lanes[attempt.lane].dispatch.observe(waited_us)
             });
             worked_on[attempt.lane] = true;
-            sent += attempt.deliveries.len();
+            sent += attempt.deliveries.len().max(MESSAGES_PER_TURN / ATTEMPTS_PER_TURN);
             self.start_attempt(attempt, now);
         }
     }

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::NOT_SENT;
 use super::verdict::judge;
-use crate::runtime::Queue;
+use crate::runtime;
 
 /// What is assumed of a server until its SETTINGS arrive, and the most that is ever used.
 const STREAMS_PER_CONNECTION: usize = 100;
@@ -74,25 +74,23 @@ impl Http2 {
 
 pub async fn start_http1(
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    queue: Queue,
 ) -> hyper::Result<Http1> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(io)).await?;
     // A connection's error also reaches the request that it concerns.
-    queue.spawn(connection.map(drop));
+    runtime::spawn(connection.map(drop));
     sender.ready().await?;
     Ok(sender)
 }
 
 pub async fn start_http2(
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    queue: Queue,
 ) -> Result<Http2, h2::Error> {
     let mut builder = h2::client::Builder::new();
     builder.initial_max_send_streams(STREAMS_PER_CONNECTION).enable_push(false);
     let (sender, connection) = builder.handshake(io).await?;
     let is_retired = Rc::new(Cell::new(false));
     let has_ended = is_retired.clone();
-    queue.spawn(connection.map(move |_| has_ended.set(true)));
+    runtime::spawn(connection.map(move |_| has_ended.set(true)));
     Ok(Http2 { sender, streams: Cell::new(0), is_retired })
 }
 

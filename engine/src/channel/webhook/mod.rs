@@ -34,8 +34,8 @@ struct Webhook {
 
 pub fn prepare(name: &str, config: Arc<WebhookConfig>) -> Opener {
     let name = name.to_owned();
-    Box::new(move |queues| {
-        let pools = PerLane::from_fn(|lane| Pool::new(config.clone(), queues[lane]));
+    Box::new(move || {
+        let pools = PerLane::from_fn(|_| Pool::new(config.clone()));
         Rc::new(Webhook { name, config, pools, last_complaint: Cell::new(None) })
     })
 }

@@ -12,7 +12,7 @@ use tokio_rustls::TlsConnector;
 
 use super::connection::{self, Http1, Http2, Lease};
 use crate::config::{HttpVersion, WebhookConfig};
-use crate::runtime::{self, Queue};
+use crate::runtime;
 use crate::tls;
 
 /// A refused connection fails in microseconds. Holding the slot this long keeps a backlog from
@@ -22,7 +22,6 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(100);
 pub struct Pool {
     config: Arc<WebhookConfig>,
     tls: Option<TlsConnector>,
-    queue: Queue,
     idle: RefCell<Vec<Http1>>,
     shared: RefCell<Vec<Rc<Http2>>>,
     /// While a connection might turn out to be HTTP/2, requests wait for it and then share it.
@@ -31,7 +30,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(config: Arc<WebhookConfig>, queue: Queue) -> Pool {
+    pub fn new(config: Arc<WebhookConfig>) -> Pool {
         let protocols: &[&str] = match config.http {
             HttpVersion::Auto => &["h2", "http/1.1"],
             HttpVersion::One => &["http/1.1"],
@@ -43,7 +42,6 @@ impl Pool {
             expects_http2: Cell::new(may_negotiate || config.http == HttpVersion::Two),
             config,
             tls,
-            queue,
             idle: RefCell::default(),
             shared: RefCell::default(),
             connecting: Mutex::new(()),
@@ -109,9 +107,9 @@ impl Pool {
         is_http2: bool,
     ) -> anyhow::Result<Lease> {
         if !is_http2 {
-            return Ok(Lease::One(connection::start_http1(io, self.queue).await?));
+            return Ok(Lease::One(connection::start_http1(io).await?));
         }
-        let connection = Rc::new(connection::start_http2(io, self.queue).await?);
+        let connection = Rc::new(connection::start_http2(io).await?);
         let stream = connection.open_stream().context("it closed the connection at once")?;
         self.shared.borrow_mut().push(connection);
         Ok(Lease::Two(stream))
