@@ -1,0 +1,89 @@
+//! Who may call a node, with keys and without.
+
+use serde_json::json;
+
+use crate::support::{Deployment, Sink, message};
+
+const KEYS: &str = "
+    admin_keys = ['admin-key']
+    tenants.shop = { keys = ['shop-key'] }
+    tenants.ads = { keys = ['ads-key'], lanes = ['bulk'] }
+";
+
+#[test]
+fn sending_needs_the_tenants_own_key() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(KEYS);
+    let node = deployment.start();
+    // All are for one tenant, user and lane, so any that was written would arrive before the last.
+    let refused = json!({ "user": "u", "id": "refused", "tenant": "shop" });
+
+    let anonymous = node.post(&refused).send();
+    anonymous.assert_problem(401);
+    assert_eq!(anonymous.header("www-authenticate"), Some("Bearer"));
+    for key in ["", "shop-ke", "shop-key2"] {
+        node.post(&refused).key(key).send().assert_problem(401);
+    }
+    assert_eq!(node.post(&refused).key("ads-key").send().assert_problem(403)["field"], "tenant");
+    node.post(message("u", "normal", "last")).key("shop-key").send().assert_accepted();
+    assert_eq!(sink.ids_before("last"), [""; 0]);
+}
+
+#[test]
+fn a_tenant_may_use_only_its_lanes() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(KEYS);
+    let node = deployment.start();
+    let mixed = json!([message("u", "bulk", "allowed"), message("u", "critical", "forbidden")]);
+    assert_eq!(node.post(mixed).key("ads-key").send().assert_problem(403)["field"], "lane");
+    node.post(message("u", "bulk", "last")).key("ads-key").send().assert_accepted();
+    assert_eq!(sink.ids_before("last"), [""; 0]);
+}
+
+#[test]
+fn the_key_decides_the_tenant_and_tenants_do_not_share_ids() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(KEYS);
+    let node = deployment.start();
+    for (before, tenant) in ["shop", "ads"].into_iter().enumerate() {
+        let key = format!("{tenant}-key");
+        node.post(message("u", "bulk", "same")).key(&key).send().assert_accepted();
+        assert_eq!(sink.await_confirmed(before + 1)[before]["tenant"], tenant);
+    }
+    let delivered = sink.await_confirmed(2);
+    assert_ne!(delivered[0]["delivery_id"], delivered[1]["delivery_id"]);
+}
+
+#[test]
+fn metrics_need_an_admin_key_and_health_needs_none() {
+    let deployment = Deployment::embedded().with(KEYS);
+    let node = deployment.start();
+    node.get("/metrics").send().assert_problem(401);
+    node.get("/metrics").key("shop-key").send().assert_problem(403);
+    assert_eq!(node.get("/metrics").key("admin-key").send().status, 200);
+    for path in ["/healthz", "/readyz"] {
+        assert_eq!(node.get(path).send().status, 200, "{path}");
+    }
+}
+
+#[test]
+fn a_web_page_cannot_make_a_node_without_keys_send() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink);
+    let node = deployment.start();
+    let post = |id, header, value| node.post(message("u", "normal", id)).header(header, value);
+    let signs_of_a_page = [
+        ("origin", "https://page.example", 403),
+        ("origin", "null", 403),
+        ("host", "page.example:8088", 403),
+        ("host", "localhost.page.example", 403),
+        ("content-type", "text/plain;charset=UTF-8", 415),
+    ];
+    for (header, value, status) in signs_of_a_page {
+        post("from a page", header, value).send().assert_problem(status);
+    }
+    node.get("/metrics").header("host", "page.example").send().assert_problem(403);
+
+    post("local", "host", "localhost:8088").send().assert_accepted();
+    assert_eq!(sink.ids_before("local"), [""; 0]);
+}

@@ -1,0 +1,61 @@
+//! What a starting node makes of the topics that it finds.
+
+use crate::support::{Deployment, PARTITIONS, Sink, message};
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn missing_topics_are_made() {
+    let deployment = Deployment::clustered();
+    let cluster = deployment.cluster();
+    cluster.create_topic("normal", PARTITIONS);
+    assert_eq!(cluster.partitions_of("bulk"), None);
+
+    let _node = deployment.start();
+    for lane in ["critical", "normal", "bulk"] {
+        assert_eq!(cluster.partitions_of(lane), Some(PARTITIONS), "{lane}");
+    }
+    assert!(cluster.partitions_of("dead").is_some());
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_topic_with_another_partition_count_is_refused_before_any_is_made() {
+    let deployment = Deployment::clustered();
+    let cluster = deployment.cluster();
+    cluster.create_topic("bulk", 6);
+
+    deployment.fail_to_start(&[]).assert_failure(1, &[&cluster.topic("bulk"), "6 partitions"]);
+    assert_eq!(cluster.partitions_of("critical"), None);
+}
+
+/// What arrives ahead of a new record, when one was written before the first start.
+fn delivered_when_starting_at(start_at: &str) -> Vec<String> {
+    let sink = Sink::start();
+    let deployment = Deployment::clustered().sending_to(&sink);
+    // Both take the same way, so the old one can only arrive first.
+    let produce = |deployment: &Deployment, id| {
+        deployment.cluster().produce("normal", &["-p", "0"], &[message("u", "normal", id)]);
+    };
+    deployment.cluster().create_topic("normal", PARTITIONS);
+    produce(&deployment, "old");
+    deployment.fail_to_start(&[]).assert_failure(1, &["start_at", "earliest", "latest"]);
+
+    let deployment = deployment.with(&format!("kafka.start_at = '{start_at}'"));
+    deployment.start().stop();
+    // `start_at` counts only once: a later start must not skip what came while the node was down.
+    produce(&deployment, "new");
+    let _node = deployment.start();
+    sink.ids_before("new")
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_first_start_at_earliest_sends_what_the_topics_held() {
+    assert_eq!(delivered_when_starting_at("earliest"), ["old"]);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_first_start_at_latest_leaves_what_the_topics_held() {
+    assert_eq!(delivered_when_starting_at("latest"), [""; 0]);
+}

@@ -1,0 +1,59 @@
+//! A channel's slots, and what `/metrics` says of each lane.
+
+use crate::support::{
+    CAP_CONFIG, Deployment, Reply, Sink, message, on_both_stacks, one_each, wait_until,
+};
+
+on_both_stacks!(metrics_show_each_lanes_lag_and_outcomes);
+
+#[test]
+fn critical_has_slots_of_its_own_within_max_in_flight() {
+    for http in ["1.1", "2"] {
+        let sink = Sink::start();
+        sink.reply_with(
+            |_, sent| if sent["id"] == "reset" { Reply::Ok } else { Reply::OkOnRelease },
+        );
+        let channel = format!("http = '{http}'\nmax_in_flight = 10");
+        let deployment = Deployment::embedded().sending_to(&sink).with_channel(&channel);
+        let node = deployment.start();
+        node.submit(&one_each(500, "bulk"));
+        // Each of the two shards keeps one slot back.
+        wait_until("bulk to hang on every shared slot", || sink.in_flight() >= 8);
+        node.submit(&one_each(100, "normal"));
+
+        node.submit(&[message("u", "critical", "reset")]);
+        node.await_ended("critical", "delivered", 1);
+        assert_eq!(sink.in_flight(), 8);
+
+        node.submit(&one_each(100, "critical"));
+        wait_until("critical to take the other slots", || sink.in_flight() >= 10);
+        sink.release();
+        sink.await_confirmed(701);
+        assert_eq!(sink.most_in_flight(), 10);
+    }
+}
+
+fn metrics_show_each_lanes_lag_and_outcomes(deployment: Deployment) {
+    let sink = Sink::start();
+    sink.reply_with(|_, sent| if sent["lane"] == "bulk" { Reply::OkOnRelease } else { Reply::Ok });
+    let deployment = deployment.sending_to(&sink).with(CAP_CONFIG);
+    let node = deployment.start();
+    let lag = |lane| node.metrics().of_lane("lag_messages", lane);
+    node.submit(&one_each(7, "critical"));
+    node.submit(&one_each(100, "bulk"));
+    node.await_ended("critical", "delivered", 7);
+    wait_until("only bulk to lag", || (lag("critical"), lag("normal"), lag("bulk")) == (0, 0, 100));
+
+    sink.release();
+    node.submit(&["a", "a", "b", "c", "d", "e"].map(|id| message("u", "bulk", id)));
+    node.await_ended("bulk", "delivered", 103);
+    node.await_ended("bulk", "duplicate", 1);
+    node.await_ended("bulk", "capped", 2);
+    node.await_idle();
+    let metrics = node.metrics();
+    for (lane, accepted, delivered) in [("critical", 7, 7), ("normal", 0, 0), ("bulk", 106, 103)] {
+        assert_eq!(metrics.of_lane("accepted_total", lane), accepted, "{lane}");
+        assert_eq!(metrics.of_lane("latency_seconds_count", lane), delivered, "{lane}");
+    }
+    assert!(metrics.value(r#"longest_turn_seconds{lane="bulk"}"#) > 0.0);
+}

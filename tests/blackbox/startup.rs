@@ -1,0 +1,69 @@
+//! How `serve` starts, and when it refuses to.
+
+use std::net::TcpListener;
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use serde_json::Value;
+
+use crate::support::{Deployment, Node, message, on_both_stacks};
+
+on_both_stacks!(partitions_are_fixed_once_there_is_data);
+
+#[test]
+fn with_no_config_deliveries_are_printed_as_json_lines() {
+    let deployment = Deployment::embedded();
+    let node = Node::start(&mut deployment.command(&["serve", "--listen", "127.0.0.1:0"]));
+    node.post("{\"user\": \"u\", \"id\": \"a\", \"data\": {\n}}").send().assert_accepted();
+    node.submit(&[message("u", "normal", "b")]);
+    node.await_ended("normal", "delivered", 2);
+
+    let printed = node.stop();
+    let lines = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert_eq!(Vec::from_iter(lines.map(|mut line| line["id"].take())), ["a", "b"]);
+}
+
+#[test]
+fn listening_beyond_loopback_without_keys_is_refused_before_binding() {
+    // With the port taken, an attempt to bind would fail in another way, and expose nothing.
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let everywhere = format!("0.0.0.0:{}", taken.local_addr().unwrap().port());
+    let ended = Deployment::embedded().fail_to_start(&["--listen", &everywhere]);
+    ended.assert_failure(2, &["loopback", "admin_keys"]);
+}
+
+#[test]
+fn a_second_node_on_the_same_port_or_data_folder_is_refused() {
+    let deployment = Deployment::embedded();
+    let first = deployment.start();
+    let address = first.address.to_string();
+    let same_port = deployment.fail_to_start(&["--listen", &address, "--data-dir", "other"]);
+    same_port.assert_failure(1, &["cannot listen", &address]);
+    deployment.fail_to_start(&[]).assert_failure(1, &["corelane-data", "another process"]);
+
+    first.submit(&[message("u", "normal", "unharmed")]);
+    first.await_ended("normal", "delivered", 1);
+}
+
+fn partitions_are_fixed_once_there_is_data(deployment: Deployment) {
+    deployment.start().stop();
+    let ended = deployment.with("partitions = 8").fail_to_start(&[]);
+    ended.assert_failure(1, &["`partitions` is fixed"]);
+}
+
+#[test]
+fn where_io_uring_is_denied_it_says_how_to_allow_it() {
+    /// The same on every architecture.
+    const IO_URING_SETUP: i64 = 425;
+    let denied = SeccompAction::Errno(rustix::io::Errno::PERM.raw_os_error() as u32);
+    let architecture = std::env::consts::ARCH.try_into().unwrap();
+    let rules = [(IO_URING_SETUP, Vec::new())].into();
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, denied, architecture).unwrap();
+    let filter = BpfProgram::try_from(filter).unwrap();
+
+    // A filter binds its thread for good, and the processes that the thread starts.
+    let confined = std::thread::spawn(move || {
+        seccompiler::apply_filter(&filter).unwrap();
+        Deployment::embedded().fail_to_start(&[])
+    });
+    confined.join().unwrap().assert_failure(1, &["io_uring is not available", "seccomp", "sysctl"]);
+}

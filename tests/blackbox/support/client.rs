@@ -1,0 +1,100 @@
+//! HTTP/1.1 on a bare socket, so that a test decides every header and how the body is framed.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use serde_json::Value;
+
+use super::PATIENCE;
+
+#[must_use]
+pub struct Call {
+    address: SocketAddr,
+    request_line: String,
+    headers: BTreeMap<&'static str, String>,
+    body: String,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    head: String,
+    pub body: String,
+}
+
+impl Call {
+    pub(super) fn new(address: SocketAddr, method: &str, path: &str) -> Call {
+        let headers = [("host", address.to_string()), ("connection", "close".into())].into();
+        let request_line = format!("{method} {path} HTTP/1.1");
+        Call { address, request_line, headers, body: String::new() }
+    }
+
+    /// Replaces any earlier header of this name, which must be in lower case.
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Call {
+        self.headers.insert(name, value.to_string());
+        self
+    }
+
+    pub fn key(self, key: &str) -> Call {
+        self.header("authorization", format!("Bearer {key}"))
+    }
+
+    pub(super) fn json(self, body: String) -> Call {
+        let call =
+            self.header("content-type", "application/json").header("content-length", body.len());
+        Call { body, ..call }
+    }
+
+    pub fn chunked(mut self) -> Call {
+        self.headers.remove("content-length");
+        self.body = format!("{:x}\r\n{}\r\n0\r\n\r\n", self.body.len(), self.body);
+        self.header("transfer-encoding", "chunked")
+    }
+
+    pub fn send(self) -> Response {
+        let headers: String =
+            self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let request = format!("{}\r\n{headers}\r\n{}", self.request_line, self.body);
+        let mut stream = TcpStream::connect(self.address).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        // A node that refuses a body may close before all of it is written, and has still replied.
+        let written = stream.write_all(request.as_bytes());
+        let mut reply = String::new();
+        let read = stream.read_to_string(&mut reply);
+        let Some((head, body)) = reply.split_once("\r\n\r\n") else {
+            panic!("no reply to {}: wrote {written:?}, read {read:?}", self.request_line)
+        };
+        let status = head.split(' ').nth(1).unwrap().parse().unwrap();
+        Response { status, head: head.into(), body: body.into() }
+    }
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(": "));
+        headers.find(|header| header.0.eq_ignore_ascii_case(name)).map(|header| header.1)
+    }
+
+    /// Returns the ids that the reply gives.
+    #[track_caller]
+    pub fn assert_accepted(&self) -> Vec<String> {
+        assert_eq!(self.status, 202, "{}", self.body);
+        let mut reply: Value = serde_json::from_str(&self.body).unwrap();
+        let ids: Vec<String> = serde_json::from_value(reply["ids"].take()).unwrap();
+        assert_eq!(reply["accepted"], ids.len());
+        ids
+    }
+
+    /// Returns the problem's details.
+    #[track_caller]
+    pub fn assert_problem(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{:.200}", self.body);
+        assert_eq!(self.header("content-type"), Some("application/problem+json"));
+        let problem: Value = serde_json::from_str(&self.body).unwrap();
+        assert_eq!(problem["status"], status);
+        assert!(problem["detail"].is_string(), "{problem}");
+        problem
+    }
+}

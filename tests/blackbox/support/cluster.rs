@@ -1,0 +1,114 @@
+//! Topics and a database on the local stack, under a name that nothing else uses.
+
+use std::fmt::Display;
+use std::process::Command;
+use std::time::SystemTime;
+
+use mongodb::bson::{Document, doc};
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use serde_json::Value;
+
+use super::{PATIENCE, Process, runtime, wait_until};
+
+pub struct Cluster {
+    name: String,
+    brokers: String,
+    mongodb_uri: String,
+}
+
+fn required(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use tests/run"))
+}
+
+impl Cluster {
+    pub(super) fn fresh() -> Cluster {
+        let stack = std::fs::read_to_string(required("CORELANE_TEST_STACK")).unwrap();
+        let stack: toml::Table = stack.parse().unwrap();
+        let setting = |table: &str, key: &str| stack[table][key].as_str().unwrap().to_owned();
+        let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos();
+        Cluster {
+            name: format!("blackbox-{}-{now_ns}", rustix::thread::gettid().as_raw_nonzero()),
+            brokers: setting("kafka", "brokers"),
+            mongodb_uri: setting("mongodb", "uri"),
+        }
+    }
+
+    pub(super) fn config(&self) -> String {
+        let Cluster { name, brokers, mongodb_uri } = self;
+        format!(
+            "kafka = {{ brokers = '{brokers}', topic_prefix = '{name}' }}\n\
+             mongodb = {{ uri = '{mongodb_uri}', database = '{name}' }}"
+        )
+    }
+
+    pub fn topic(&self, suffix: &str) -> String {
+        format!("{}.{suffix}", self.name)
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        ClientConfig::new().set("bootstrap.servers", &self.brokers).create().unwrap()
+    }
+
+    /// How many partitions the topic has, if it exists.
+    pub fn partitions_of(&self, suffix: &str) -> Option<usize> {
+        let metadata = self.admin().inner().fetch_metadata(None, PATIENCE).unwrap();
+        let topic = metadata.topics().iter().find(|topic| topic.name() == self.topic(suffix))?;
+        Some(topic.partitions().len())
+    }
+
+    pub fn create_topic(&self, suffix: &str, partitions: usize) {
+        let (admin, name) = (self.admin(), self.topic(suffix));
+        let topic = NewTopic::new(&name, partitions as i32, TopicReplication::Fixed(1));
+        let results = runtime().block_on(admin.create_topics([&topic], &AdminOptions::new()));
+        assert_eq!(results.unwrap(), [Ok(name.clone())]);
+        wait_until("the topic to appear", || self.partitions_of(suffix) == Some(partitions));
+    }
+
+    fn kcat(&self, suffix: &str, options: &[&str]) -> Command {
+        let mut command = Command::new(required("CORELANE_TEST_KCAT"));
+        command.args(["-b", &self.brokers, "-t", &self.topic(suffix)]).args(options);
+        command
+    }
+
+    /// Has kcat write a record for each line, and returns once they are acknowledged.
+    pub fn produce(&self, suffix: &str, options: &[&str], lines: &[impl Display]) {
+        let input: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        // Otherwise a retry could repeat or reorder records.
+        let mut kcat = self.kcat(suffix, &["-P", "-X", "enable.idempotence=true"]);
+        Process::spawn(kcat.args(options), &input).wait().assert_success();
+    }
+
+    /// All of a topic's records, in kcat's JSON form.
+    pub fn consume(&self, suffix: &str) -> Vec<Value> {
+        let mut kcat = self.kcat(suffix, &["-C", "-o", "beginning", "-e", "-J"]);
+        let lines = Process::run(&mut kcat).assert_success();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The one look inside the store: from outside, a compaction leaves no sign.
+    pub fn compacted_partitions(&self) -> u64 {
+        let count = runtime().block_on(async {
+            let floors = self.database().await?.collection::<Document>("floors");
+            floors.count_documents(doc! { "floor": { "$gt": 0 } }).await
+        });
+        count.unwrap()
+    }
+
+    async fn database(&self) -> mongodb::error::Result<mongodb::Database> {
+        Ok(mongodb::Client::with_uri_str(&self.mongodb_uri).await?.database(&self.name))
+    }
+}
+
+/// The stack may outlive many runs. Failing to tidy it fails no test.
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        let topics = ["critical", "normal", "bulk", "dead", "owners"].map(|name| self.topic(name));
+        let topics = topics.each_ref().map(String::as_str);
+        _ = runtime().block_on(async {
+            _ = self.admin().delete_topics(&topics, &AdminOptions::new()).await;
+            self.database().await?.drop().await
+        });
+    }
+}

@@ -1,0 +1,92 @@
+//! A config and the data that belongs to it, from which nodes are started.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+use toml::{Table, Value};
+
+use super::{Cluster, Ended, Node, Process, Sink, corelane};
+
+pub const PARTITIONS: usize = 4;
+
+pub struct Deployment {
+    folder: TempDir,
+    config: Table,
+    pub cluster: Option<Cluster>,
+}
+
+impl Deployment {
+    pub fn embedded() -> Deployment {
+        let folder = TempDir::new().unwrap();
+        Deployment { folder, config: Table::new(), cluster: None }
+            .with(&format!("listen = '127.0.0.1:0'\nshards = 2\npartitions = {PARTITIONS}"))
+    }
+
+    pub fn clustered() -> Deployment {
+        let cluster = Cluster::fresh();
+        let deployment = Deployment::embedded().with(&cluster.config());
+        Deployment { cluster: Some(cluster), ..deployment }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.cluster.as_ref().unwrap()
+    }
+
+    /// Lays this TOML over the config.
+    pub fn with(mut self, toml: &str) -> Deployment {
+        overlay(&mut self.config, toml.parse().unwrap());
+        self
+    }
+
+    /// Lays this TOML over the webhook's table.
+    pub fn with_channel(self, toml: &str) -> Deployment {
+        self.with(&format!("[channels.hook]\n{toml}"))
+    }
+
+    /// The timeout is longer than any test waits, so that a request that is held is not repeated.
+    pub fn sending_to(self, sink: &Sink) -> Deployment {
+        let url = sink.url();
+        self.with_channel(&format!(
+            "kind = 'webhook'\nurl = '{url}'\ntimeout = '2m'\nmax_in_flight = 32"
+        ))
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+
+    /// Runs in the deployment's folder, so the default data folder is its own.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = corelane(args);
+        command.current_dir(&self.folder);
+        command
+    }
+
+    pub fn serve(&self, options: &[&str]) -> Command {
+        let config = self.write("corelane.toml", &self.config.to_string());
+        let mut command = self.command(&["serve", "--config"]);
+        command.arg(config).args(options);
+        command
+    }
+
+    pub fn start(&self) -> Node {
+        Node::start(&mut self.serve(&[]))
+    }
+
+    #[track_caller]
+    pub fn fail_to_start(&self, options: &[&str]) -> Ended {
+        Process::run(&mut self.serve(options))
+    }
+}
+
+fn overlay(base: &mut Table, top: Table) {
+    for (key, value) in top {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
+            (_, value) => _ = base.insert(key, value),
+        }
+    }
+}

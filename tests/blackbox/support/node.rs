@@ -1,0 +1,90 @@
+//! A running `corelane serve`.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::metrics::Metrics;
+use super::{Call, Process, wait_for, wait_until};
+
+const MESSAGES_PER_REQUEST: usize = 2000;
+
+pub struct Node {
+    pub address: SocketAddr,
+    pub process: Process,
+}
+
+impl Node {
+    /// Returns once the node is ready.
+    pub fn start(command: &mut Command) -> Node {
+        let mut process = Process::spawn(command, "");
+        let address = wait_for("the node to listen", || {
+            assert!(process.is_running(), "the node ended before it listened");
+            let log = process.stderr();
+            let (line, _) = log.split_once("listening on http://")?.1.split_once('\n')?;
+            Some(line.split(' ').next()?.parse().unwrap())
+        });
+        let node = Node { address, process };
+        wait_until("the node to be ready", || node.is_ready());
+        node
+    }
+
+    pub fn get(&self, path: &str) -> Call {
+        Call::new(self.address, "GET", path)
+    }
+
+    pub fn post(&self, body: impl ToString) -> Call {
+        Call::new(self.address, "POST", "/v1/messages").json(body.to_string())
+    }
+
+    #[track_caller]
+    pub fn submit(&self, messages: &[Value]) {
+        for some in messages.chunks(MESSAGES_PER_REQUEST) {
+            assert_eq!(self.post(json!(some)).send().assert_accepted().len(), some.len());
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.get("/readyz").send().status == 200
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        let response = self.get("/metrics").send();
+        assert_eq!(response.status, 200, "{}", response.body);
+        Metrics(response.body)
+    }
+
+    /// Waits until so many of the lane's messages have ended this way, and fails if more have.
+    #[track_caller]
+    pub fn await_ended(&self, lane: &str, outcome: &str, count: usize) {
+        let ended = wait_for(&format!("{count} {lane} messages to end as {outcome}"), || {
+            Some(self.metrics().ended(lane, outcome)).filter(|&ended| ended >= count)
+        });
+        assert_eq!(ended, count, "{lane} messages that ended as {outcome}");
+    }
+
+    #[track_caller]
+    pub fn await_idle(&self) {
+        wait_until("the node to be idle", || self.metrics().is_idle());
+    }
+
+    pub fn kill(self) {
+        self.process.signal(Signal::KILL);
+        assert_eq!(self.process.wait().code, None, "the node had ended by itself");
+    }
+
+    /// Sends SIGTERM to a node that has requests in flight, and waits until it is draining them.
+    pub fn begin_to_stop(&self) {
+        self.process.signal(Signal::TERM);
+        wait_until("the node to stop being ready", || !self.is_ready());
+    }
+
+    /// Returns what the node printed.
+    #[track_caller]
+    pub fn stop(self) -> String {
+        self.process.signal(Signal::TERM);
+        self.process.wait().assert_success()
+    }
+}
