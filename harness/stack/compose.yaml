@@ -14,8 +14,8 @@ services:
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:9093
       KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_LOG4J_ROOT_LOGLEVEL: WARN
-      KAFKA_HEAP_OPTS: -Xms512m -Xmx512m
-      KAFKA_JVM_PERFORMANCE_OPTS: -XX:+UseZGC -XX:-UsePerfData
+      KAFKA_HEAP_OPTS: -Xms1g -Xmx1g
+      KAFKA_JVM_PERFORMANCE_OPTS: -XX:+UseZGC -XX:-UsePerfData -XX:+UseTransparentHugePages
       # kafka.properties, beside this file, gives the reasons for the rest.
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_NODE_ID: 1

@@ -56,7 +56,8 @@ fn open_embedded(
 
     let mut threads = Vec::new();
     let logs = PerLane::try_from_fn(|lane| {
-        let (logs, thread) = embedded::open(data_dir, lane, partitions, board.clone(), bells)?;
+        let open = || embedded::open(data_dir, lane, partitions, board.clone(), bells);
+        let (logs, thread) = with_priority_of(lane, open)?;
         threads.push(thread);
         anyhow::Ok(logs)
     })?;
@@ -93,10 +94,23 @@ fn open_cluster(
     };
     genesis.check(partitions, &log.topic_prefix)?;
 
-    let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
+    let logs =
+        PerLane::try_from_fn(|lane| with_priority_of(lane, || kafka::open(log, lane, bells)))?;
     kafka::spawn_monitor(log.clone(), board)?;
     let (links, thread) = store::spawn(runtime, store, genesis, config.policy.clone(), bells)?;
     Ok(Opened { links: pair(links, logs), threads: vec![thread] })
+}
+
+/// The threads that `open` starts, librdkafka's too, inherit the scheduling of the one it runs on.
+fn with_priority_of<T: Send>(lane: Lane, open: impl FnOnce() -> T + Send) -> T {
+    let open = || {
+        if lane == Lane::Critical {
+            corelane_slice::prefer_short_slices();
+        }
+        open()
+    };
+    let opened = std::thread::scope(|scope| scope.spawn(open).join());
+    opened.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn pair(links: Vec<StoreLink>, logs: PerLane<Vec<LaneLog>>) -> Vec<(StoreLink, PerLane<LaneLog>)> {

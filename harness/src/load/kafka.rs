@@ -39,13 +39,13 @@ pub struct KafkaIntake {
 }
 
 impl KafkaIntake {
-    pub fn connect(brokers: &str, topic: String, is_paced: bool) -> Result<Self> {
+    pub fn connect(brokers: &str, topic: String, linger_ms: u32) -> Result<Self> {
         let producer: ThreadedProducer<_> = ClientConfig::new()
             .set("bootstrap.servers", brokers)
             .set("enable.idempotence", "true")
             .set("acks", "all")
             .set("partitioner", "murmur2_random")
-            .set("linger.ms", if is_paced { "0" } else { "5" })
+            .set("linger.ms", linger_ms.to_string())
             .set("socket.nagle.disable", "true")
             .set("message.timeout.ms", INTAKE_TIMEOUT.as_millis().to_string())
             .create_with_context(Reports)?;

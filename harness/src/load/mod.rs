@@ -137,8 +137,8 @@ async fn open(entrance: &Entrance, lane: Lane, scenario: &Scenario) -> Result<Bo
     Ok(match entrance {
         Entrance::Http(address) => Box::new(HttpIntake::connect(*address).await?),
         Entrance::Kafka { brokers, topic_prefix } => {
-            let is_paced = scenario.traffic(lane).any(|kind| matches!(kind, Traffic::Paced { .. }));
-            Box::new(KafkaIntake::connect(brokers, format!("{topic_prefix}.{lane}"), is_paced)?)
+            let topic = format!("{topic_prefix}.{lane}");
+            Box::new(KafkaIntake::connect(brokers, topic, scenario.linger_ms[lane])?)
         }
     })
 }

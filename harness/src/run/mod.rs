@@ -66,6 +66,9 @@ impl Run {
         let interrupt = Interrupt::install()?;
         let services = (self.stack == StackKind::Local).then(Services::acquire).transpose()?;
         let cluster = services.as_ref().map(Services::cluster);
+        if let Some(cluster) = cluster {
+            stack::warm_up(&cluster.endpoints, || interrupt.check())?;
+        }
         let recording = self.record(cluster, &interrupt)?;
         let setting = self.setting(cluster)?;
         drop(services);

@@ -29,8 +29,11 @@ fn population(scenario: &Scenario) -> Result<()> {
 fn settings(scenario: &Scenario) -> Result<()> {
     let Scenario { engine, channel, sink, .. } = scenario;
     lasts("stall_timeout", scenario.stall_timeout, limits::STALL_TIMEOUT)?;
-    within("engine.shards", engine.shards, limits::SHARDS)?;
     within("engine.partitions", engine.partitions, limits::PARTITIONS)?;
+    for (lane, &linger_ms) in scenario.linger_ms.iter() {
+        within(&format!("linger_ms.{lane}"), linger_ms, limits::LINGER_MS)?;
+    }
+    within("engine.shards", engine.shards, 1..=engine.partitions)?;
     within("channel.batch", channel.batch, limits::BATCH)?;
     within("channel.max_in_flight", channel.max_in_flight, 2 * engine.shards..=limits::IN_FLIGHT)?;
     lasts("sink.latency", sink.latency, limits::SINK_LATENCY)?;

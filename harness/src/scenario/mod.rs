@@ -37,6 +37,9 @@ pub struct Scenario {
     #[serde(default)]
     pub zipf: PerLane<f64>,
     pub intake: Option<IntakeKind>,
+    /// `linger.ms` of each lane's Kafka producer.
+    #[serde(default)]
+    pub linger_ms: PerLane<u32>,
     #[serde(default = "default_stall_timeout", with = "humantime_serde")]
     pub stall_timeout: Duration,
     pub engine: EngineSettings,

@@ -15,7 +15,8 @@ use super::{Record, log};
 pub const VERSION: &str = "4.3.1";
 pub const SETTINGS: &str = include_str!("../../stack/kafka.properties");
 /// ZGC keeps pauses out of the latency tail, as does not mapping the JVM's counters to a file.
-pub const JVM_OPTIONS: [&str; 4] = ["-Xms512m", "-Xmx512m", "-XX:+UseZGC", "-XX:-UsePerfData"];
+pub const JVM_OPTIONS: [&str; 5] =
+    ["-Xms1g", "-Xmx1g", "-XX:+UseZGC", "-XX:-UsePerfData", "-XX:+UseTransparentHugePages"];
 const CONFIG_FILE: &str = "server.properties";
 
 pub struct Broker {

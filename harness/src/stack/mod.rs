@@ -16,6 +16,7 @@ mod process;
 mod record;
 mod redis;
 mod server;
+mod warm_up;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,7 @@ use cache::Cache;
 pub use command::StackCommand;
 use record::Record;
 use server::Server;
+pub use warm_up::warm_up;
 
 /// Where a stack's servers listen, in the forms that the engine's config takes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use crate::state::{ENTRY_OVERHEAD_BYTES, SNAPSHOT_STEPS};
 use crate::{Lane, Now, PerLane};
 
 /// How long changes gather while nothing waits for them.
-const WAVE_INTERVAL_US: u64 = 50_000;
+const WAVE_INTERVAL_US: u64 = 200_000;
 /// Keeps the turn short in which a snapshot advances.
 const LARGEST_SNAPSHOT_STEP_BYTES: usize = 256 * 1024;
 

@@ -11,6 +11,7 @@ use crate::log::{Board, Confirm, NewRecord};
 use crate::ring::{Doorbell, Receiver, Sender};
 
 const TRIM_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_millis(5);
 /// A group of appends is closed once it is this large.
 const GROUP_BYTES: usize = 4 << 20;
 
@@ -68,8 +69,13 @@ impl Worker {
     pub fn run(mut self, bell: &Doorbell) -> Result<(), Error> {
         while !self.ports.iter().all(|port| port.seeks.is_abandoned()) {
             self.take_seeks()?;
+            let started = Instant::now();
             let has_appended = self.append()?;
             self.feed()?;
+            if has_appended && self.lane != Lane::Critical {
+                // Syncs from all lanes meet at the disk. Resting makes this lane's fewer and larger.
+                std::thread::sleep((2 * started.elapsed()).min(LONGEST_REST));
+            }
             let has_more_to_trim = Instant::now() >= self.next_trim && self.trim()?;
             if !has_appended && !has_more_to_trim {
                 bell.park((!self.file.is_empty()).then_some(TRIM_INTERVAL));

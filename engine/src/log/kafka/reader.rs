@@ -70,7 +70,10 @@ impl Reader {
         let mut consumer: BaseConsumer<_> = client.create_with_context(Context(bell.clone()))?;
         let bell = bell.clone();
         consumer.set_nonempty_callback(move || bell.ring());
-        Ok(Reader { lane, topic: config.topic(lane.name()), consumer, assigned: Vec::new() })
+        let topic = config.topic(lane.name());
+        // Left to the first assignment, finding the leaders can take up to a second.
+        consumer.fetch_metadata(Some(&topic), super::topics::TIMEOUT)?;
+        Ok(Reader { lane, topic, consumer, assigned: Vec::new() })
     }
 
     fn record<'a>(&self, message: &'a BorrowedMessage<'_>) -> Record<'a> {

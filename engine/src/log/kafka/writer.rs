@@ -76,7 +76,7 @@ impl Writer {
         let settings = [
             ("enable.idempotence", "true"),
             ("acks", "all"),
-            ("linger.ms", if lane == Lane::Bulk { "2" } else { "0" }),
+            ("linger.ms", if lane == Lane::Bulk { "10" } else { "0" }),
             ("message.timeout.ms", "10000"),
             // Intake keeps its own, lower bounds, and refuses before it writes.
             ("queue.buffering.max.messages", "0"),
