@@ -1,6 +1,6 @@
 //! What a starting node makes of the topics that it finds.
 
-use crate::support::{Deployment, PARTITIONS, Sink, message};
+use crate::support::{Deployment, PARTITIONS, Sink, message, wait_until};
 
 #[test]
 #[ignore = "needs the local stack: use tests/run"]
@@ -58,4 +58,21 @@ fn a_first_start_at_earliest_sends_what_the_topics_held() {
 #[ignore = "needs the local stack: use tests/run"]
 fn a_first_start_at_latest_leaves_what_the_topics_held() {
     assert_eq!(delivered_when_starting_at("latest"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn records_that_kafka_deleted_unread_are_reported_and_block_nothing() {
+    let sink = Sink::start();
+    let deployment = Deployment::clustered().sending_to(&sink);
+    deployment.start().stop();
+    let records = ["gone", "kept"].map(|id| message("u", "normal", id));
+    deployment.cluster().produce("normal", &["-p", "0"], &records);
+    deployment.cluster().delete_records("normal", 0, 1);
+
+    let node = deployment.start();
+    assert_eq!(sink.ids_before("kept"), [""; 0]);
+    let is_report =
+        |line: &str| line.contains("ERROR unread records") && line.contains("normal [0]");
+    wait_until("the loss to be logged", || node.process.stderr().lines().any(is_report));
 }

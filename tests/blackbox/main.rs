@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod bench;
 mod commands;
 mod handover;
 mod intake;

@@ -4,7 +4,11 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt};
+
+/// Keeps a firewall from forgetting an idle connection, which would cost the next message a timeout.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A TCP stream with tokio's I/O traits, which hyper, h2 and rustls speak.
 pub type Stream = Compat<glommio::net::TcpStream>;
@@ -18,7 +22,7 @@ impl Listener {
     }
 
     pub async fn accept(&self) -> io::Result<Stream> {
-        without_delay(self.0.accept().await?)
+        tune(self.0.accept().await?)
     }
 }
 
@@ -29,13 +33,15 @@ pub async fn connect(host: &str, port: u16, patience: Duration) -> io::Result<St
     let (last, others) = addresses.as_slice().split_last().ok_or(io::ErrorKind::NotFound)?;
     for address in others {
         if let Ok(stream) = glommio::net::TcpStream::connect_timeout(address, patience).await {
-            return without_delay(stream);
+            return tune(stream);
         }
     }
-    without_delay(glommio::net::TcpStream::connect(last).await?)
+    tune(glommio::net::TcpStream::connect(last).await?)
 }
 
-fn without_delay(stream: glommio::net::TcpStream) -> io::Result<Stream> {
+fn tune(stream: glommio::net::TcpStream) -> io::Result<Stream> {
     stream.set_nodelay(true)?;
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3);
+    SockRef::from(&stream).set_tcp_keepalive(&keepalive.with_retries(3))?;
     Ok(stream.compat())
 }

@@ -79,14 +79,14 @@ mod tests {
             data_dir = "/a \"b\""
             default_channel = "sink"
             shards = 2
-            partitions = 32
+            partitions = 4
             caps = [{ name = "cap-0", limit = 3, window = "604800s", per = "user", lanes = ["bulk"] }]
             [channels.sink]
             kind = "webhook"
             url = "http://127.0.0.1:9/push"
             http = "2"
             batch = 1
-            max_in_flight = 20
+            max_in_flight = 40
         };
         assert_eq!(written.parse::<Table>().unwrap(), expected);
     }

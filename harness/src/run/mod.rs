@@ -66,7 +66,8 @@ impl Run {
         let interrupt = Interrupt::install()?;
         let services = (self.stack == StackKind::Local).then(Services::acquire).transpose()?;
         let cluster = services.as_ref().map(Services::cluster);
-        if let Some(cluster) = cluster {
+        // A debug build's figures say nothing either way.
+        if let Some(cluster) = cluster.filter(|_| !cfg!(debug_assertions)) {
             stack::warm_up(&cluster.endpoints, || interrupt.check())?;
         }
         let recording = self.record(cluster, &interrupt)?;

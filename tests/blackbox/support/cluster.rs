@@ -5,9 +5,9 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use mongodb::bson::{Document, doc};
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::Value;
 
 use super::{PATIENCE, Process, runtime, wait_until};
@@ -64,6 +64,15 @@ impl Cluster {
         let results = runtime().block_on(admin.create_topics([&topic], &AdminOptions::new()));
         assert_eq!(results.unwrap(), [Ok(name.clone())]);
         wait_until("the topic to appear", || self.partitions_of(suffix) == Some(partitions));
+    }
+
+    /// Does what Kafka's retention would.
+    pub fn delete_records(&self, suffix: &str, partition: i32, below: i64) {
+        let mut offsets = TopicPartitionList::new();
+        offsets
+            .add_partition_offset(&self.topic(suffix), partition, Offset::Offset(below))
+            .unwrap();
+        runtime().block_on(self.admin().delete_records(&offsets, &AdminOptions::new())).unwrap();
     }
 
     fn kcat(&self, suffix: &str, options: &[&str]) -> Command {

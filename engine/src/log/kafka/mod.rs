@@ -103,9 +103,12 @@ pub fn open(
     shard_bells.iter().map(open).collect()
 }
 
-/// Passes on what librdkafka logs, less its remarks on properties that suit only some of our clients.
+/// Passes on what librdkafka logs.
 pub fn log(facility: &str, message: &str) {
-    if facility != "CONFWARN" {
-        tracing::warn!("Kafka: {message}");
+    match facility {
+        // The user's properties go to all our clients, and some suit only producers or consumers.
+        "CONFWARN" => {}
+        "OFFSET" => tracing::error!("unread records are gone; check the retention: {message}"),
+        _ => tracing::warn!("Kafka: {message}"),
     }
 }

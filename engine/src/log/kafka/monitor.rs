@@ -1,6 +1,5 @@
 //! Compares the journals' progress with the topics, once a second, away from the shards.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub fn spawn_monitor(config: KafkaConfig, board: &Arc<Board>) -> anyhow::Result<()> {
     let settings = [("isolation.level", "read_uncommitted")];
     let consumer = config.assigned_consumer("monitor", &settings).create()?;
-    let mut monitor = Monitor { config, consumer, reported: HashSet::new() };
+    let monitor = Monitor { config, consumer };
     let board: Weak<Board> = Arc::downgrade(board);
     std::thread::Builder::new().name("kafka-monitor".into()).spawn(move || {
         while let Some(board) = board.upgrade() {
@@ -37,18 +36,15 @@ pub fn spawn_monitor(config: KafkaConfig, board: &Arc<Board>) -> anyhow::Result<
 struct Monitor {
     config: KafkaConfig,
     consumer: BaseConsumer,
-    /// The partitions that are known to be behind the start of their topic.
-    reported: HashSet<(Lane, u32)>,
 }
 
 impl Monitor {
-    fn look(&mut self, board: &Board) -> KafkaResult<()> {
+    fn look(&self, board: &Board) -> KafkaResult<()> {
         let served: Vec<_> = board.served().collect();
         if served.is_empty() {
             return Ok(());
         }
-        // In this order, a healthy partition's progress always lies between the other two.
-        let firsts = offsets(&self.consumer, &self.config, &served, Offset::Beginning)?;
+        // In this order, a healthy partition's progress is never past its end.
         let progress = |&partition: &u32| PerLane::from_fn(|lane| board.progress(lane, partition));
         let progress: Vec<_> = served.iter().map(progress).collect();
         let ends = offsets(&self.consumer, &self.config, &served, Offset::End)?;
@@ -57,7 +53,7 @@ impl Monitor {
         for lane in Lane::ALL {
             let topic = self.config.topic(lane.name());
             for (row, &partition) in served.iter().enumerate() {
-                let (first, done, end) = (firsts[row][lane], progress[row][lane], ends[row][lane]);
+                let (done, end) = (progress[row][lane], ends[row][lane]);
                 board.set_end(lane, partition, end);
                 if done.ended > end {
                     fatal::exit(format!(
@@ -67,14 +63,6 @@ impl Monitor {
                     ));
                 }
                 let resume = done.resume_offset;
-                if resume >= first {
-                    self.reported.remove(&(lane, partition));
-                } else if self.reported.insert((lane, partition)) {
-                    tracing::error!(
-                        "Kafka has deleted offsets {resume} to {first} of {topic}, partition \
-                         {partition}, before they were done: raise the topic's retention"
-                    );
-                }
                 commits.add_partition_offset(
                     &topic,
                     partition as i32,
