@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -45,7 +46,8 @@ pub enum Change<'a> {
     },
     Seen {
         id: Digest,
-        at_s: u32,
+        accepted_s: u32,
+        ended_s: u32,
     },
     Reserved {
         user: Digest,
@@ -100,8 +102,8 @@ pub struct ParcelInfo {
     pub lane: Lane,
     pub channel: String,
     pub wait: Wait,
-    /// The highest log offset among its messages.
-    pub last_offset: u64,
+    /// The lowest and highest log offsets among its messages.
+    pub offsets: RangeInclusive<u64>,
     /// The indexes of the messages that have not ended.
     pub pending: Pending,
 }
@@ -124,6 +126,8 @@ pub struct Letter {
     pub accepted_ms: i64,
     pub expires_ms: i64,
     pub attempts: u32,
+    /// It was in a batch that was refused as a whole, perhaps for another message's fault.
+    pub goes_alone: bool,
     /// The last time at which it may have reached the receiver.
     pub maybe_sent_ms: Option<i64>,
     pub body: Bytes,

@@ -34,7 +34,7 @@ pub struct Bounds {
     pub parcel_bytes: usize,
     /// Parcels that one partition and lane may have in the store. Past it, the lane waits in the log.
     pub parcels: usize,
-    /// Sends of one partition and lane beyond its last commit: the most that a crash can repeat.
+    /// Sends of one partition, lane and channel beyond its last commit: the most that a crash can repeat.
     pub uncommitted_sends: usize,
     /// Messages of one lane whose ending is not yet committed. Past it, the lane waits in the log.
     pub uncommitted_endings: usize,

@@ -38,6 +38,7 @@ pub(super) struct Route {
     pub retries_fetch_next: bool,
     /// How many partitions are parking this route's messages.
     pub channel_shelves: usize,
+    pub user_shelves: usize,
     tallies: [Tally; 4],
     limit: Tally,
 }
@@ -53,6 +54,7 @@ impl Channel {
             fetches: 0,
             retries_fetch_next: false,
             channel_shelves: 0,
+            user_shelves: 0,
             tallies: Default::default(),
             limit: Tally { count, bytes: bounds.window_bytes },
         };
@@ -100,6 +102,19 @@ impl Route {
 
     pub fn is_full(&self, hold: Hold) -> bool {
         self.tallies[hold as usize].reaches(self.limit)
+    }
+
+    pub fn shelf_count(&mut self, key: ShelfKey) -> &mut usize {
+        match key {
+            ShelfKey::User(_) => &mut self.user_shelves,
+            ShelfKey::Channel(..) => &mut self.channel_shelves,
+        }
+    }
+
+    /// How many messages one parked user brings back at a time. Each user sends only one at once,
+    /// so it takes many users, and not a few with long lines, to use the channel's slots.
+    pub fn user_share(&self) -> usize {
+        (self.limit.count / 2 / self.user_shelves.max(1)).max(2)
     }
 
     /// Whether the ready messages would run out before an unhurried commit adds more.

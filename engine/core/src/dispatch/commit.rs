@@ -124,6 +124,9 @@ impl Dispatcher {
             floor,
         };
         partition.writing = Some(entry);
+        for exposure in partition.lanes.0.iter_mut().flat_map(|lane| &mut lane.exposures) {
+            exposure.writing = std::mem::take(&mut exposure.unwritten);
+        }
         partition.is_queued_to_commit = false;
         partition.next_sequence += 1;
         partition.state.journal_bytes += ENTRY_OVERHEAD_BYTES;
@@ -178,7 +181,10 @@ impl Dispatcher {
         let entry = self.partitions[number].writing.take()?;
         self.committer.discount(&entry);
         for lane in Lane::ALL {
-            self.settle_sends(number, lane, entry.sends[lane]);
+            for channel in 0..self.channels.len() {
+                self.partitions[number].lanes[lane].exposures[channel].writing = 0;
+                self.release_held_back(number, lane, channel);
+            }
         }
         if !self.partitions[number].is_releasing {
             entry.reserved.iter().for_each(|&handle| self.make_ready(handle));

@@ -44,8 +44,9 @@ impl Dispatcher {
     pub(super) fn vacate(&mut self, held: &Held, change: Change, now: Now) -> Option<ShelfKey> {
         let number = held.partition;
         if let Some(id) = held.unsaved_id {
-            self.partitions[number].unsaved_ids.remove(&id);
-            self.journal(number, Change::Seen { id, at_s: seconds(now.wall_ms) });
+            let accepted_s = seconds(held.letter.accepted_ms);
+            self.partitions[number].release_id(id, accepted_s);
+            self.journal(number, Change::Seen { id, accepted_s, ended_s: seconds(now.wall_ms) });
         }
         let Place::Parcel { id, .. } = held.place else {
             self.journal(number, change);

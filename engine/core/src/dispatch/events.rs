@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::identity::DeliveryId;
 use crate::journal::ParcelId;
 use crate::message::FieldError;
-use crate::{Lane, Outcome};
+use crate::{Lane, Now, Outcome};
 
 slotmap::new_key_type! {
     pub struct AttemptId;
@@ -26,9 +26,17 @@ pub struct Record<'a> {
     pub lane: Lane,
     pub partition: u32,
     pub offset: u64,
+    /// As the log has it, or 0 if it has none.
     pub time_ms: i64,
     pub provenance: Provenance,
     pub payload: &'a [u8],
+}
+
+impl Record<'_> {
+    /// A producer's clock may run ahead of ours.
+    pub(super) fn accepted_ms(&self, now: Now) -> i64 {
+        if self.time_ms > 0 { self.time_ms.min(now.wall_ms) } else { now.wall_ms }
+    }
 }
 
 /// Who wrote a record. Stored in the embedded log by position: add variants only at the end.

@@ -7,6 +7,7 @@
 //! ```
 //! Each stage is a module with its own `impl Dispatcher`.
 
+mod answer;
 mod channel;
 mod commit;
 mod end;

@@ -13,11 +13,13 @@ impl Dispatcher {
         let number = claim.partition;
         self.abandon(number);
         let parcels = state.base.parcels.clone();
-        *self.partitions.slot(number) = Some(Box::new(Partition::new(claim, state)));
+        *self.partitions.slot(number) =
+            Some(Box::new(Partition::new(claim, state, self.channels.len())));
 
         let mut last_parked = PerLane([0; 3]);
         for (&id, parcel) in &parcels {
-            let ParcelInfo { lane, wait, last_offset, .. } = *parcel;
+            let ParcelInfo { lane, wait, .. } = *parcel;
+            let last_offset = *parcel.offsets.end();
             self.partitions[number].lanes[lane].parcels += 1;
             if let Some(channel) = self.policy.channel_named(&parcel.channel)
                 && let Some(key) = ShelfKey::of(wait, lane, channel)
@@ -112,7 +114,7 @@ impl Dispatcher {
         let partition = &mut self.partitions[number];
         partition.gates.clear();
         for lane in &mut partition.lanes.0 {
-            lane.held_back.clear();
+            lane.exposures.iter_mut().for_each(|exposure| exposure.held_back.clear());
             lane.retries.clear();
         }
     }

@@ -59,16 +59,17 @@ impl Dispatcher {
         now: Now,
     ) -> (ParcelId, u64) {
         let Held { partition: number, lane, channel, .. } = self.messages[messages[0]];
-        let (mut bytes, mut count, mut last_offset) = (Vec::new(), 0, 0);
-        let mut emptied = Vec::new();
+        let (mut bytes, mut count, mut lowest, mut highest) = (Vec::new(), 0, u64::MAX, 0);
         while count < self.bounds.parcel_messages
             && bytes.len() < self.bounds.parcel_bytes
             && let Some(&handle) = messages.split_off_first()
         {
             let held = self.unhold(handle);
             journal::append(&mut bytes, &held.letter);
-            (count, last_offset) = (count + 1, last_offset.max(held.letter.offset));
-            emptied.extend(self.vacate(&held, Change::Moved { lane, place: held.place }, now));
+            count += 1;
+            (lowest, highest) = (lowest.min(held.letter.offset), highest.max(held.letter.offset));
+            // A shelf that this empties moves up at the next sweep.
+            self.vacate(&held, Change::Moved { lane, place: held.place }, now);
         }
 
         let weight = Tally { count: 0, bytes: bytes.len() };
@@ -81,10 +82,9 @@ impl Dispatcher {
         partition.open.parcels.push((id, bytes.into()));
         let channel = self.policy.channels[channel].name.clone();
         let pending = Pending::below(count as u64);
-        let parcel = ParcelInfo { lane, channel, wait, last_offset, pending };
+        let parcel = ParcelInfo { lane, channel, wait, offsets: lowest..=highest, pending };
         self.journal(number, Change::Stored { id, parcel });
-        emptied.into_iter().for_each(|shelf| self.refill(number, shelf, now));
-        (id, last_offset)
+        (id, highest)
     }
 
     /// Lines a committed parcel up to be fetched.
@@ -123,7 +123,7 @@ impl Dispatcher {
             route.due.pop_first().map(|(_, number, id)| (number, id))?
         } else {
             let (number, key) = route.hungry.pop_front()?;
-            (number, self.partitions[number].shelves.get_mut(&key)?.unfetched.pop_front()?)
+            (number, *self.partitions[number].shelves.get(&key)?.unfetched.front()?)
         };
         route.retries_fetch_next = !route.retries_fetch_next;
         route.fetches += 1;
@@ -140,23 +140,33 @@ impl Dispatcher {
         }
         let parcel = self.partitions[number].state.base.parcels[&id].clone();
         let has_channel = self.policy.channels[channel].name == parcel.channel;
-        for (index, letter) in (0..).zip(letters) {
-            if !parcel.pending.contains(index.into()) {
-                continue;
-            }
+        let key = ShelfKey::of(parcel.wait, lane, channel).filter(|_| has_channel);
+        let taken = key.map_or(0, |key| self.shelf(number, key, lane, channel).taken);
+        let share = match key {
+            Some(ShelfKey::User(_)) => self.route(channel, lane).user_share(),
+            _ => usize::MAX,
+        };
+        let is_wanted =
+            |&(index, _): &(u32, _)| index >= taken && parcel.pending.contains(index.into());
+        let mut letters = (0..).zip(letters).filter(is_wanted);
+        for (index, letter) in letters.by_ref().take(share) {
             let held = self.revive(letter, number, lane, channel, Place::Parcel { id, index }, now);
             if !has_channel {
                 self.end(held, Outcome::Failed(Failure::ChannelRemoved), now);
-            } else if held.letter.attempts == 0 {
-                let handle = self.hold(held);
-                self.enter_gate(handle, now);
-            } else {
-                let handle = self.hold(held);
-                self.approach(handle, now);
+                continue;
+            }
+            let handle = self.hold(held);
+            match parcel.wait {
+                Wait::BehindChannel => self.admit_by_user(handle, now),
+                Wait::BehindUser(_) => self.enter_gate(handle, now),
+                Wait::Until { .. } => self.approach(handle, now),
             }
         }
-        if let Some(key) = ShelfKey::of(parcel.wait, lane, channel).filter(|_| has_channel) {
-            self.shelf(number, key, lane, channel).is_fetching = false;
+        if let Some(key) = key {
+            let (shelf, left) = (self.shelf(number, key, lane, channel), letters.next());
+            shelf.taken = left.as_ref().map_or(0, |&(index, _)| index);
+            shelf.unfetched.pop_front_if(|_| left.is_none());
+            shelf.is_fetching = false;
             self.refill(number, key, now);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut};
 
 use bytes::Bytes;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 use super::held::{Handle, Tally};
 use super::{Claim, Progress};
@@ -17,8 +17,8 @@ pub(super) struct Partition {
     pub claim: Claim,
     pub state: State,
     pub lanes: PerLane<LaneState>,
-    /// Ids of the messages that are in memory and still in the log.
-    pub unsaved_ids: HashSet<Digest>,
+    /// Ids of the messages that are in memory and still in the log, with their acceptance times.
+    unsaved_ids: HashMap<Digest, u32>,
     /// A key is here while one of its messages awaits its first answer. The value is the line behind it.
     pub gates: HashMap<OrderKey, VecDeque<Handle>>,
     pub shelves: BTreeMap<ShelfKey, Shelf>,
@@ -41,13 +41,29 @@ pub(super) struct LaneState {
     pub position: u64,
     /// After a claim, the last offset that must be read again before parked messages may follow.
     pub catch_up_to: Option<u64>,
-    /// Sends that a crash would repeat.
-    pub uncommitted_sends: usize,
-    /// Ready, but over the bound on uncommitted sends.
-    pub held_back: VecDeque<Handle>,
+    /// For each channel, so that one that hangs uses up only its own.
+    pub exposures: Vec<Exposure>,
     /// Retries on their way to the store.
     pub retries: Vec<Handle>,
     pub parcels: usize,
+}
+
+/// The sends that a crash would repeat.
+#[derive(Clone, Default)]
+pub(super) struct Exposure {
+    pub in_flight: usize,
+    /// Answered, with the outcome in the open entry.
+    pub unwritten: usize,
+    /// Answered, with the outcome in the entry that the store is writing.
+    pub writing: usize,
+    /// Ready, but over the bound.
+    pub held_back: VecDeque<Handle>,
+}
+
+impl Exposure {
+    pub fn sends(&self) -> usize {
+        self.in_flight + self.unwritten + self.writing
+    }
 }
 
 /// A journal entry, and what waits for its commit.
@@ -58,8 +74,6 @@ pub(super) struct Entry {
     pub released: Vec<ParcelId>,
     /// Messages whose reservation is in this entry.
     pub reserved: Vec<Handle>,
-    /// Sends whose outcome is in this entry.
-    pub sends: PerLane<usize>,
     /// Messages that ended or moved, and the bytes of the parcels.
     pub weight: PerLane<Tally>,
     pub progress: PerLane<Progress>,
@@ -94,6 +108,8 @@ pub(super) struct Shelf {
     pub lane: Lane,
     pub channel: usize,
     pub unfetched: VecDeque<ParcelId>,
+    /// How many letters of the first of them have been taken already.
+    pub taken: u32,
     /// Parcels with a message that has not ended, fetched or not.
     pub parcels: usize,
     /// The highest offset in any of its parcels.
@@ -111,6 +127,7 @@ impl Shelf {
             lane,
             channel,
             unfetched: VecDeque::new(),
+            taken: 0,
             parcels: 0,
             last_offset: None,
             is_fetching: false,
@@ -128,13 +145,17 @@ impl Shelf {
 }
 
 impl Partition {
-    pub fn new(claim: Claim, state: State) -> Partition {
-        let lane = |lane| LaneState { position: state.resume_offset(lane), ..Default::default() };
+    pub fn new(claim: Claim, state: State, channels: usize) -> Partition {
+        let lane = |lane| LaneState {
+            position: state.resume_offset(lane),
+            exposures: vec![Exposure::default(); channels],
+            ..Default::default()
+        };
         Partition {
             claim,
             lanes: PerLane::from_fn(lane),
             state,
-            unsaved_ids: HashSet::new(),
+            unsaved_ids: HashMap::new(),
             gates: HashMap::new(),
             shelves: BTreeMap::new(),
             next_sequence: claim.sequence + 1,
@@ -148,8 +169,35 @@ impl Partition {
         }
     }
 
+    /// Returns false if the id is a repeat.
+    pub fn take_id(&mut self, id: Digest, accepted_s: u32) -> bool {
+        let dedup = &self.state.dedup;
+        let is_recent = |&first_s: &u32| dedup.is_within_window(first_s, accepted_s);
+        if dedup.contains(id, accepted_s) || self.unsaved_ids.get(&id).is_some_and(is_recent) {
+            return false;
+        }
+        self.unsaved_ids.insert(id, accepted_s);
+        true
+    }
+
+    /// Called as the id passes into the journal. A later use of it may have taken its place.
+    pub fn release_id(&mut self, id: Digest, accepted_s: u32) {
+        if self.unsaved_ids.get(&id) == Some(&accepted_s) {
+            self.unsaved_ids.remove(&id);
+        }
+    }
+
     pub fn is_committed(&self, parcel: ParcelId) -> bool {
         parcel.claim != self.claim.sequence || parcel.number < self.committed_parcels
+    }
+
+    /// Whether, since a crash, messages that were ahead of a shelf have yet to be read again.
+    pub fn awaits_earlier(&self, shelf: &Shelf, key: ShelfKey) -> bool {
+        let channel_key = ShelfKey::Channel(shelf.lane, shelf.channel);
+        let behind = self.shelves.get(&channel_key).filter(|_| key != channel_key);
+        let next = behind.and_then(|behind| self.state.base.parcels.get(behind.unfetched.front()?));
+        self.lanes[shelf.lane].catch_up_to.is_some()
+            || next.is_some_and(|parcel| Some(*parcel.offsets.start()) < shelf.last_offset)
     }
 
     pub fn progress(&self) -> PerLane<Progress> {

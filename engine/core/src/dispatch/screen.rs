@@ -25,7 +25,7 @@ impl Dispatcher {
     }
 
     /// Takes the next record of a partition's lane. Records that have ended are passed over.
-    pub fn handle_record(&mut self, mut record: Record, now: Now) {
+    pub fn handle_record(&mut self, record: Record, now: Now) {
         let Record { lane, partition: number, offset, .. } = record;
         let Some(partition) = self.partitions.get(number) else { return };
         let position = partition.lanes[lane].position;
@@ -37,13 +37,9 @@ impl Dispatcher {
         if position < offset {
             self.journal(number, Change::Skipped { lane, from: position, to: offset });
         }
-        if is_pending {
-            // A producer's clock may run ahead of ours.
-            record.time_ms = record.time_ms.min(now.wall_ms);
-            if let Err(reason) = self.screen(record, now) {
-                let kept = &record.payload[..record.payload.len().min(limits::MESSAGE_BYTES)];
-                self.reroute(record, Bytes::copy_from_slice(kept), Destination::Dead(reason));
-            }
+        if is_pending && let Err(reason) = self.screen(record, now) {
+            let kept = &record.payload[..record.payload.len().min(limits::MESSAGE_BYTES)];
+            self.reroute(record, Bytes::copy_from_slice(kept), Destination::Dead(reason), now);
         }
         self.note_caught_up(number, lane, offset, now);
     }
@@ -66,11 +62,11 @@ impl Dispatcher {
         if home != record.partition {
             message.encode(&mut self.scratch);
             let to = Destination::Partition { partition: home, user: message.user.into_owned() };
-            self.reroute(record, Bytes::copy_from_slice(&self.scratch), to);
+            self.reroute(record, Bytes::copy_from_slice(&self.scratch), to, now);
             return Ok(());
         }
 
-        let user = &*message.user;
+        let (user, accepted_ms) = (&*message.user, record.accepted_ms(now));
         let id = message.id.as_deref().unwrap_or_default();
         let tenant = message.tenant.as_deref().unwrap_or(DEFAULT_TENANT);
         let channel_name = &self.policy.channels[channel].name;
@@ -81,9 +77,10 @@ impl Dispatcher {
             user: Digest::of_user(user),
             order: OrderKey::new(tenant, user, lane, channel_name),
             delivery_id,
-            accepted_ms: time_ms,
-            expires_ms: message.expires_at_ms(time_ms),
+            accepted_ms,
+            expires_ms: message.expires_at_ms(accepted_ms),
             attempts: 0,
+            goes_alone: false,
             maybe_sent_ms: None,
             body: Bytes::copy_from_slice(&self.scratch),
         };
@@ -93,11 +90,7 @@ impl Dispatcher {
 
         let id = can_repeat.then(|| Digest::of_message(tenant, user, id));
         let partition = &mut self.partitions[record.partition];
-        let is_repeat = id.is_some_and(|id| {
-            partition.state.dedup.contains(id, seconds(time_ms))
-                || !partition.unsaved_ids.insert(id)
-        });
-        if is_repeat {
+        if id.is_some_and(|id| !partition.take_id(id, seconds(accepted_ms))) {
             self.end(held, Outcome::Duplicate, now);
         } else {
             let handle = self.hold(Held { unsaved_id: id, ..held });
@@ -147,8 +140,8 @@ impl Dispatcher {
         held
     }
 
-    fn reroute(&mut self, record: Record, payload: Bytes, to: Destination) {
-        let Record { lane, offset, time_ms, .. } = record;
+    fn reroute(&mut self, record: Record, payload: Bytes, to: Destination, now: Now) {
+        let (Record { lane, offset, .. }, time_ms) = (record, record.accepted_ms(now));
         let partition = &mut self.partitions[record.partition];
         partition.outstanding += 1;
         self.rerouting[lane] += Tally::one(payload.len());

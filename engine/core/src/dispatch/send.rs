@@ -1,4 +1,4 @@
-//! From a user's gate to the channel's answer: order, caps, attempts and retries.
+//! From a user's gate to the channel: order, caps and attempts.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -6,23 +6,21 @@ use std::collections::VecDeque;
 use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
-use super::held::{Handle, Held, Hold};
+use super::held::{Handle, Held};
 use super::partition::ShelfKey;
-use super::{Answer, Attempt, AttemptId, Delivery, Dispatcher};
+use super::{Attempt, Delivery, Dispatcher};
 use crate::identity::OrderKey;
-use crate::journal::{Change, Place};
-use crate::{Failure, Lane, Now, Outcome, backoff, limits};
+use crate::journal::Change;
+use crate::{Lane, Now, Outcome, limits};
 
 /// The most messages that one `poll_attempt` looks at for a channel without sending them.
 const SKIP_BUDGET: usize = 32;
-/// A retry that is further away waits in the store, so that it does not pin the log.
-const LONGEST_WHEEL_WAIT_MS: u64 = 15_000;
 
 /// An attempt that awaits its answer.
 pub(super) struct Flight {
-    channel: usize,
-    lane: Lane,
-    messages: SmallVec<[Handle; 1]>,
+    pub channel: usize,
+    pub lane: Lane,
+    pub messages: SmallVec<[Handle; 1]>,
 }
 
 impl Dispatcher {
@@ -100,13 +98,18 @@ impl Dispatcher {
 
     fn fill_attempt(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Attempt> {
         let mut flight = Flight { channel, lane, messages: SmallVec::new() };
-        let mut deliveries = SmallVec::new();
+        let mut deliveries = SmallVec::<[Delivery; 1]>::new();
         let (mut bytes, mut skipped, mut expires_ms) = (0, 0, i64::MAX);
         while deliveries.len() < self.channels[channel].batch
             && bytes < limits::ATTEMPT_BYTES
             && skipped < SKIP_BUDGET + deliveries.len()
             && let Some(Reverse((_, handle))) = self.route(channel, lane).ready.pop()
         {
+            let goes_alone = self.messages[handle].letter.goes_alone;
+            if goes_alone && !deliveries.is_empty() {
+                self.make_ready(handle);
+                break;
+            }
             if !self.clear_to_send(handle, now) {
                 skipped += 1;
                 continue;
@@ -121,6 +124,9 @@ impl Dispatcher {
                 waited_us,
             });
             flight.messages.push(handle);
+            if goes_alone {
+                break;
+            }
         }
         if deliveries.is_empty() {
             return None;
@@ -132,7 +138,7 @@ impl Dispatcher {
     /// The last checks before each attempt. A message that fails one ends, or waits for a commit.
     fn clear_to_send(&mut self, handle: Handle, now: Now) -> bool {
         let held = &self.messages[handle];
-        let Held { partition: number, lane, .. } = *held;
+        let Held { partition: number, lane, channel, .. } = *held;
         if held.is_expired(now.wall_ms) {
             self.finish(handle, Outcome::Expired, now);
             return false;
@@ -144,90 +150,23 @@ impl Dispatcher {
             return false;
         }
         let partition = &mut self.partitions[number];
-        let state = &mut partition.lanes[lane];
-        if state.uncommitted_sends >= self.bounds.uncommitted_sends {
-            state.held_back.push_back(handle);
+        let exposure = &mut partition.lanes[lane].exposures[channel];
+        if exposure.sends() >= self.bounds.uncommitted_sends {
+            exposure.held_back.push_back(handle);
             self.hurry(number);
             return false;
         }
-        state.uncommitted_sends += 1;
+        exposure.in_flight += 1;
         partition.outstanding += 1;
         self.messages[handle].is_in_flight = true;
         true
     }
 
-    /// Frees room under the bound on uncommitted sends.
-    pub(super) fn settle_sends(&mut self, number: u32, lane: Lane, sends: usize) {
-        let state = &mut self.partitions[number].lanes[lane];
-        state.uncommitted_sends -= sends;
-        for _ in state.uncommitted_sends..self.bounds.uncommitted_sends {
-            let Some(handle) = self.partitions[number].lanes[lane].held_back.pop_front() else {
-                break;
-            };
-            self.make_ready(handle);
-        }
-    }
-
-    pub fn handle_answer(&mut self, attempt: AttemptId, answer: Answer, now: Now) {
-        let Some(Flight { channel, lane, messages }) = self.flights.remove(attempt) else { return };
-        let channel = &mut self.channels[channel];
-        channel.in_flight[lane] -= 1;
-        if matches!(answer, Answer::Delivered | Answer::Refused { .. }) {
-            channel.fruitless_sweeps = 0;
-        }
-        for handle in messages {
-            let Some(held) = self.messages.get_mut(handle) else { continue };
-            let number = held.partition;
-            held.is_in_flight = false;
-            if matches!(answer, Answer::Delivered | Answer::Unknown { .. }) {
-                held.letter.maybe_sent_ms = Some(now.wall_ms);
-            }
-            self.partitions[number].outstanding -= 1;
-            let outcome = match answer {
-                Answer::Delivered => Outcome::Delivered,
-                Answer::Refused { status } => Outcome::Failed(Failure::Refused { status }),
-                Answer::Failed { retry_after_ms } | Answer::Unknown { retry_after_ms } => {
-                    self.settle_sends(number, lane, 1);
-                    self.retry(handle, retry_after_ms, now);
-                    continue;
-                }
-            };
-            self.finish(handle, outcome, now);
-            let sends = &mut self.partitions[number].open.sends[lane];
-            *sends += 1;
-            if *sends >= self.bounds.uncommitted_sends / 4 {
-                self.hurry(number);
-            }
-        }
-    }
-
-    fn retry(&mut self, handle: Handle, retry_after_ms: u64, now: Now) {
-        let held = &mut self.messages[handle];
-        let Held { partition: number, lane, channel, place, .. } = *held;
-        let attempts = held.letter.attempts + 1;
-        let delay_ms = backoff::delay_ms(attempts, retry_after_ms, &mut self.rng);
-        held.due_ms = now.wall_ms.saturating_add_unsigned(delay_ms).saturating_add(1);
-        if held.is_expired(held.due_ms) {
-            return self.finish(handle, Outcome::Expired, now);
-        }
-        held.letter.attempts = attempts;
-        if attempts == 1 {
-            let order = held.letter.order;
-            self.pass_gate(number, order, now);
-        }
-        // A parked message moves out of its parcel, or it would hold up those parked behind it.
-        let goes_to_store = delay_ms > LONGEST_WHEEL_WAIT_MS
-            || matches!(place, Place::Parcel { .. })
-            || self.route(channel, lane).is_full(Hold::OnWheel)
-            || self.route(channel, lane).is_full(Hold::Returned);
-        if self.partitions[number].is_releasing || goes_to_store && self.can_store(number, lane) {
-            self.stage_retry(handle, now);
-        } else {
-            // Left where it is when the store is full, it fills the window and so stops the lane.
-            if !goes_to_store {
-                self.rehold(handle, Hold::OnWheel);
-            }
-            self.wheel.insert(now.steady_us / 1000 + delay_ms + 1, handle);
-        }
+    /// Fills the room that there is under the bound on uncommitted sends.
+    pub(super) fn release_held_back(&mut self, number: u32, lane: Lane, channel: usize) {
+        let exposure = &mut self.partitions[number].lanes[lane].exposures[channel];
+        let room = (self.bounds.uncommitted_sends - exposure.sends()).min(exposure.held_back.len());
+        let released: Vec<_> = exposure.held_back.drain(..room).collect();
+        released.into_iter().for_each(|handle| self.make_ready(handle));
     }
 }

@@ -1,30 +1,34 @@
 //! Parks the messages of a busy user or a dead channel, so that the log keeps moving.
 //!
-//! One user's unsent messages are always some in memory and then a stretch of at most one shelf.
-//! That holds because a user's own shelf is tried first, and none is started while the channel
-//! has one.
+//! One user's unsent messages are always, in this order: some at the gate, some on the user's shelf,
+//! and some on the channel's shelf. Messages only move forward, and never past a shelf that exists.
+//!
+//! A crash sends what was in memory back to its place in the log or in a parcel, behind shelves that
+//! it was ahead of. Offsets tell: such a message passes the shelf, and the shelf waits until it has.
 
 use super::Dispatcher;
 use super::held::{Handle, Held, Hold};
 use super::partition::{Shelf, ShelfKey};
+use crate::journal::Place;
 use crate::{Lane, Now};
 
 impl Dispatcher {
     /// Sends a fresh message on to its gate, or parks it.
     pub(super) fn admit(&mut self, handle: Handle, now: Now) {
-        let Held { partition: number, lane, channel, ref letter, .. } = self.messages[handle];
-        let (offset, by_channel) = (letter.offset, ShelfKey::Channel(lane, channel));
-        let shelves = &self.partitions[number].shelves;
-        let existing = [ShelfKey::User(letter.order), by_channel]
-            .into_iter()
-            .find_map(|key| Some((key, shelves.get(&key)?.last_offset)));
-        match existing {
-            // Read again after a crash: it was ahead of the shelf then, and still is.
-            Some((_, last_offset)) if Some(offset) < last_offset => self.enter_gate(handle, now),
-            Some((key, _)) => self.park(handle, key, now),
-            None if self.overflows(channel, lane) => self.park(handle, by_channel, now),
-            None => self.admit_by_user(handle, now),
+        let Held { lane, channel, .. } = self.messages[handle];
+        let key = ShelfKey::Channel(lane, channel);
+        if self.is_behind(handle, key).unwrap_or_else(|| self.overflows(channel, lane)) {
+            self.park(handle, key, now);
+        } else {
+            self.admit_by_user(handle, now);
         }
+    }
+
+    /// Whether a message belongs behind a shelf, if that shelf exists.
+    fn is_behind(&self, handle: Handle, key: ShelfKey) -> Option<bool> {
+        let held = &self.messages[handle];
+        let shelf = self.partitions[held.partition].shelves.get(&key)?;
+        Some(Some(held.letter.offset) > shelf.last_offset)
     }
 
     /// Whether a route is full and parks what comes next. With a single channel it never starts
@@ -36,13 +40,12 @@ impl Dispatcher {
             && (route.channel_shelves > 0 || self.channels.len() > 1 && channel.is_dead())
     }
 
-    fn admit_by_user(&mut self, handle: Handle, now: Now) {
+    pub(super) fn admit_by_user(&mut self, handle: Handle, now: Now) {
         let Held { partition: number, ref letter, .. } = self.messages[handle];
-        let (partition, key) = (&self.partitions[number], ShelfKey::User(letter.order));
-        let line = partition.gates.get(&letter.order);
-        if line.is_some_and(|line| line.len() >= self.bounds.followers)
-            || partition.shelves.contains_key(&key)
-        {
+        let (key, line) =
+            (ShelfKey::User(letter.order), self.partitions[number].gates.get(&letter.order));
+        let is_busy = || line.is_some_and(|line| line.len() >= self.bounds.followers);
+        if self.is_behind(handle, key).unwrap_or_else(is_busy) {
             self.park(handle, key, now);
         } else {
             self.enter_gate(handle, now);
@@ -74,26 +77,24 @@ impl Dispatcher {
         channel: usize,
     ) -> &mut Shelf {
         self.partitions[number].shelves.entry(key).or_insert_with(|| {
-            if matches!(key, ShelfKey::Channel(..)) {
-                self.channels[channel].routes[lane].channel_shelves += 1;
-            }
+            *self.channels[channel].routes[lane].shelf_count(key) += 1;
             Shelf::new(lane, channel)
         })
     }
 
     pub(super) fn remove_shelf(&mut self, number: u32, key: ShelfKey) -> Option<Shelf> {
         let shelf = self.partitions[number].shelves.remove(&key)?;
-        if matches!(key, ShelfKey::Channel(..)) {
-            self.route(shelf.channel, shelf.lane).channel_shelves -= 1;
-        }
+        *self.route(shelf.channel, shelf.lane).shelf_count(key) -= 1;
         Some(shelf)
     }
 
     fn store_tail(&mut self, number: u32, key: ShelfKey, now: Now) {
-        let Some(&Shelf { lane, channel, .. }) = self.partitions[number].shelves.get(&key) else {
-            return;
-        };
-        if !self.can_store(number, lane) {
+        let Some(shelf) = self.partitions[number].shelves.get(&key) else { return };
+        let Shelf { lane, channel, .. } = *shelf;
+        // What came from the store may always go back: it has no log to wait in.
+        let is_from_store =
+            |&handle: &Handle| matches!(self.messages[handle].place, Place::Parcel { .. });
+        if !self.can_store(number, lane) && !shelf.tail.last().is_some_and(is_from_store) {
             return;
         }
         let shelf = self.shelf(number, key, lane, channel);
@@ -111,20 +112,25 @@ impl Dispatcher {
         let partition = &self.partitions[number];
         let Some(shelf) = partition.shelves.get(&key) else { return };
         let Shelf { lane, channel, .. } = *shelf;
-        let line = match key {
-            ShelfKey::User(order) => partition.gates.get(&order).map_or(0, |line| line.len()),
-            ShelfKey::Channel(..) => 0,
+        let route = &self.channels[channel].routes[lane];
+        let (line, share) = match key {
+            ShelfKey::User(order) => {
+                (partition.gates.get(&order).map_or(0, |line| line.len()), route.user_share())
+            }
+            ShelfKey::Channel(..) => (0, usize::MAX),
         };
         if shelf.is_fetching
-            || line > self.bounds.followers / 2
-            || partition.lanes[lane].catch_up_to.is_some()
+            || line > share.min(self.bounds.followers) / 2
+            || partition.awaits_earlier(shelf, key)
         {
             return;
         }
+        // A tail that is longer than the share goes through the store, and comes back in parts.
+        let tail_fits = shelf.tail.len() <= share || !self.can_store(number, lane);
         if shelf.unfetched.front().is_some_and(|&id| partition.is_committed(id)) {
             self.shelf(number, key, lane, channel).is_fetching = true;
             self.route(channel, lane).hungry.push_back((number, key));
-        } else if shelf.parcels == 0 && !self.route(channel, lane).is_full(Hold::Returned) {
+        } else if shelf.parcels == 0 && tail_fits && !route.is_full(Hold::Returned) {
             for handle in self.remove_shelf(number, key).into_iter().flat_map(|shelf| shelf.tail) {
                 self.rehold(handle, Hold::Returned);
                 match key {

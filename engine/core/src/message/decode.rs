@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::{Expiry, FieldError, Message, as_text};
+use super::{Expiry, FieldError, Message, as_text, too_large};
 use crate::{Lane, limits};
 
 const FIELDS: [&str; 12] = [
@@ -29,8 +29,7 @@ const FIELDS: [&str; 12] = [
 impl<'a> Message<'a> {
     pub fn decode(bytes: &'a [u8]) -> Result<Message<'a>, FieldError> {
         if bytes.len() > limits::MESSAGE_BYTES {
-            let problem = format!("the message is larger than {} bytes", limits::MESSAGE_BYTES);
-            return Err(FieldError::whole(problem).past_limit());
+            return Err(too_large());
         }
         let Members(members) = serde_json::from_str(as_text(bytes)?)
             .map_err(|error| FieldError::whole(format!("not a JSON message: {error}")))?;

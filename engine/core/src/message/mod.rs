@@ -10,7 +10,7 @@ use std::fmt;
 pub use split::Splitter;
 
 use crate::Lane;
-use crate::limits::DEFAULT_TTL_MS;
+use crate::limits::{DEFAULT_TTL_MS, MESSAGE_BYTES};
 
 /// A checked message that borrows from the bytes it was read from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,6 +79,10 @@ impl fmt::Display for FieldError {
 }
 
 impl std::error::Error for FieldError {}
+
+fn too_large() -> FieldError {
+    FieldError::whole(format!("the message is larger than {MESSAGE_BYTES} bytes")).past_limit()
+}
 
 /// Editors on Windows put a byte order mark before UTF-8 text.
 fn as_text(bytes: &[u8]) -> Result<&str, FieldError> {

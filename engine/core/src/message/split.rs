@@ -2,7 +2,8 @@
 
 use serde::de::IgnoredAny;
 
-use super::{FieldError, as_text};
+use super::{FieldError, as_text, too_large};
+use crate::limits::MESSAGE_BYTES;
 
 /// Yields the JSON of each message in one object, an array, or a sequence of objects (NDJSON).
 pub struct Splitter<'a> {
@@ -41,13 +42,16 @@ impl<'a> Splitter<'a> {
             }
         }
         self.rest = self.rest.trim_ascii_start();
-        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<IgnoredAny>();
+        // Looking no further than a message may reach bounds the work of one step.
+        let reach = &self.rest[..self.rest.floor_char_boundary(MESSAGE_BYTES)];
+        let mut values = serde_json::Deserializer::from_str(reach).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(IgnoredAny)) => {
                 let json;
                 (json, self.rest) = self.rest.split_at(values.byte_offset());
                 Ok(Some(json))
             }
+            Some(Err(error)) if error.is_eof() && reach.len() < self.rest.len() => Err(too_large()),
             Some(Err(error)) => Err(self.malformed(&format!("{error} of the message"))),
             None if self.in_array => Err(self.malformed("the array is not closed")),
             None => Ok(None),

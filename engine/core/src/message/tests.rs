@@ -111,3 +111,9 @@ fn a_malformed_body_is_refused_with_its_line() {
         assert!(problem.starts_with("malformed JSON from line 2"), "{body:?}: {problem}");
     }
 }
+
+#[test]
+fn an_oversized_message_in_a_body_is_refused_for_its_size() {
+    let body = json!([{"user": "u", "body": "é".repeat(limits::MESSAGE_BYTES)}]).to_string();
+    assert!(split(&body).unwrap_err().too_large);
+}

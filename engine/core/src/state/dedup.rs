@@ -1,17 +1,24 @@
 //! The ids that a partition has seen lately.
 
 use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
 
 use super::PAGES;
 use crate::identity::Digest;
 use crate::journal::{self, FormatError};
 
-/// An id, and the second in which it was seen.
-type Row = (Digest, u32);
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Row {
+    id: Digest,
+    /// Decides whether a later message is a repeat.
+    accepted_s: u32,
+    /// Decides how long the row is kept: behind a backlog, a repeat is read as late as this was.
+    ended_s: u32,
+}
 
 /// A row and its control byte.
 const SLOT_BYTES: usize = size_of::<Row>() + 1;
-const _: () = assert!(SLOT_BYTES == 17, "the docs state this size");
+const _: () = assert!(SLOT_BYTES == 21, "the docs state this size");
 
 /// One lookup answers for the whole window. Old ids go when their page is full, and a page that
 /// has reached its part of the budget also gives up its oldest eighth.
@@ -20,9 +27,9 @@ pub struct Dedup {
     window_s: u32,
     /// The most rows in one page.
     page_rows: usize,
-    /// The latest time of any id. The table's sense of time comes from the log, so an outage
+    /// When the last id added was accepted. The table's sense of time comes from the log, so an outage
     /// does not age ids whose repeats are still waiting there.
-    newest_s: u32,
+    log_time_s: u32,
     /// Some ids from before this second were given up for the budget.
     kept_from_s: u32,
     ids: usize,
@@ -33,7 +40,7 @@ impl Dedup {
         // A table has a power of two of slots, and fills seven eighths of them.
         let slots = 1 << (budget_bytes / PAGES / SLOT_BYTES).max(16).ilog2();
         let pages = (0..PAGES).map(|_| HashTable::new()).collect();
-        Dedup { pages, window_s, page_rows: slots / 8 * 7, newest_s: 0, kept_from_s: 0, ids: 0 }
+        Dedup { pages, window_s, page_rows: slots / 8 * 7, log_time_s: 0, kept_from_s: 0, ids: 0 }
     }
 
     pub fn ids(&self) -> usize {
@@ -47,33 +54,38 @@ impl Dedup {
 
     /// Whether a message accepted in this second repeats an id.
     pub fn contains(&self, id: Digest, at_s: u32) -> bool {
-        let row = self.pages[id.page()].find(id.table_hash(), |row| row.0 == id);
-        row.is_some_and(|&(_, seen_s)| at_s.saturating_sub(seen_s) <= self.window_s)
+        let row = self.pages[id.page()].find(id.table_hash(), |row| row.id == id);
+        row.is_some_and(|row| self.is_within_window(row.accepted_s, at_s))
     }
 
-    pub fn insert(&mut self, id: Digest, at_s: u32) {
-        self.newest_s = self.newest_s.max(at_s);
+    pub fn is_within_window(&self, first_s: u32, later_s: u32) -> bool {
+        later_s.saturating_sub(first_s) <= self.window_s
+    }
+
+    pub fn insert(&mut self, id: Digest, accepted_s: u32, ended_s: u32) {
+        let new = Row { id, accepted_s, ended_s };
+        self.log_time_s = accepted_s;
         let horizon_s = self.horizon_s();
         let page = &mut self.pages[id.page()];
-        if let Some(row) = page.find_mut(id.table_hash(), |row| row.0 == id) {
-            row.1 = at_s;
+        if let Some(row) = page.find_mut(id.table_hash(), |row| row.id == id) {
+            *row = Row { accepted_s: accepted_s.max(row.accepted_s), ..new };
             return;
         }
         self.ids -= page.len();
         if page.len() == page.capacity() {
             self.kept_from_s = self.kept_from_s.max(make_room(page, horizon_s, self.page_rows));
         }
-        page.insert_unique(id.table_hash(), (id, at_s), row_hash);
+        page.insert_unique(id.table_hash(), new, row_hash);
         self.ids += page.len();
     }
 
     fn horizon_s(&self) -> u32 {
-        self.newest_s.saturating_sub(self.window_s)
+        self.log_time_s.saturating_sub(self.window_s)
     }
 
     pub(super) fn save_page(&self, page: usize, image: &mut Vec<u8>) {
         journal::pack(image, &self.kept_from_s);
-        for row in self.pages[page].iter().filter(|row| row.1 >= self.horizon_s()) {
+        for row in self.pages[page].iter().filter(|row| row.ended_s >= self.horizon_s()) {
             journal::pack(image, row);
         }
     }
@@ -82,8 +94,8 @@ impl Dedup {
         let (kept_from_s, rows) = postcard::take_from_bytes(image)?;
         self.kept_from_s = self.kept_from_s.max(kept_from_s);
         self.ids -= std::mem::take(&mut self.pages[page]).len();
-        journal::unpack(rows, |(id, at_s): Row, _| {
-            self.insert(id, at_s);
+        journal::unpack(rows, |row: Row, _| {
+            self.insert(row.id, row.accepted_s, row.ended_s);
             Ok(())
         })
     }
@@ -92,11 +104,11 @@ impl Dedup {
 /// Builds a fresh table, since removals would leave tombstones that make the old one double.
 /// Returns the second from which it has kept every id.
 fn make_room(page: &mut HashTable<Row>, horizon_s: u32, most_rows: usize) -> u32 {
-    let mut live: Vec<Row> = page.drain().filter(|row| row.1 >= horizon_s).collect();
+    let mut live: Vec<Row> = page.drain().filter(|row| row.ended_s >= horizon_s).collect();
     let excess = live.len().saturating_sub(most_rows - most_rows / 8);
     let kept_from_s = excess.checked_sub(1).map_or(0, |last_lost| {
-        let (_, newest_lost, _) = live.select_nth_unstable_by_key(last_lost, |row| row.1);
-        newest_lost.1.saturating_add(1)
+        let (_, newest_lost, _) = live.select_nth_unstable_by_key(last_lost, |row| row.ended_s);
+        newest_lost.ended_s.saturating_add(1)
     });
     let kept = &live[excess..];
     *page = HashTable::with_capacity((kept.len() + kept.len() / 4 + 1).min(most_rows));
@@ -107,7 +119,7 @@ fn make_room(page: &mut HashTable<Row>, horizon_s: u32, most_rows: usize) -> u32
 }
 
 fn row_hash(row: &Row) -> u64 {
-    row.0.table_hash()
+    row.id.table_hash()
 }
 
 #[cfg(test)]
@@ -121,7 +133,7 @@ mod tests {
     #[test]
     fn an_id_is_a_repeat_for_exactly_the_window() {
         let mut dedup = Dedup::new(60, 1 << 20);
-        dedup.insert(id(1), 1000);
+        dedup.insert(id(1), 1000, 5000);
         assert!(dedup.contains(id(1), 990) && dedup.contains(id(1), 1060));
         assert!(!dedup.contains(id(1), 1061) && !dedup.contains(id(2), 1000));
     }
@@ -129,7 +141,7 @@ mod tests {
     #[test]
     fn old_ids_make_way_for_new_ones() {
         let mut dedup = Dedup::new(100, 1 << 30);
-        (0..200_000).for_each(|number| dedup.insert(id(number), number / 100));
+        (0..200_000).for_each(|number| dedup.insert(id(number), number / 100, number / 100));
         assert!(dedup.ids() < 25_000, "{} ids for a window of 10,100", dedup.ids());
         assert!((189_900..200_000).all(|number| dedup.contains(id(number), 1999)));
         assert_eq!(dedup.window_s(1999), 100);
@@ -139,7 +151,7 @@ mod tests {
     fn past_the_budget_the_reported_window_still_holds() {
         let budget_bytes = PAGES * SLOT_BYTES * 64;
         let mut dedup = Dedup::new(86_400, budget_bytes);
-        (0..100_000).for_each(|number| dedup.insert(id(number), number / 10));
+        (0..100_000).for_each(|number| dedup.insert(id(number), number / 10, number / 10));
 
         let slots: usize = dedup.pages.iter().map(|page| page.num_buckets()).sum();
         assert!(slots * SLOT_BYTES <= budget_bytes);

@@ -80,7 +80,7 @@ impl State {
                 self.vacate(lane, place);
             }
             Change::Skipped { lane, from, to } => self.base.pending[lane].remove(from..to),
-            Change::Seen { id, at_s } => self.dedup.insert(id, at_s),
+            Change::Seen { id, accepted_s, ended_s } => self.dedup.insert(id, accepted_s, ended_s),
             Change::Reserved { user, reservation } => self.fatigue.add(user, reservation),
             Change::Settled { user, reservation, sent } => {
                 self.fatigue.settle(user, reservation, sent);
@@ -107,7 +107,7 @@ impl State {
 
     /// About how large a snapshot would be.
     pub(crate) fn snapshot_bytes(&self) -> usize {
-        32 * self.fatigue.users() + 17 * self.dedup.ids() + 48 * self.base.parcels.len()
+        32 * self.fatigue.users() + 22 * self.dedup.ids() + 48 * self.base.parcels.len()
     }
 
     pub(crate) fn save_base(&mut self, entry: &mut Vec<u8>) {

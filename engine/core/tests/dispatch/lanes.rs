@@ -105,3 +105,38 @@ fn without_the_store_capped_sends_wait_and_others_stop_at_the_bound() {
     world.run_to_rest();
     assert_eq!((world.seen.len(), BTreeSet::from_iter(world.delivered()).len()), (200, 200));
 }
+
+#[test]
+fn many_parked_users_are_served_side_by_side() {
+    let mut world = World::new(policy(&["hook"], 256, 1), Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 50));
+    for (user, id) in (0..100).flat_map(|user| (0..400).map(move |id| (user, id))) {
+        world.send(Lane::Normal, json!({"id": id, "user": user.to_string()}));
+    }
+    world.run_for(8000);
+    let last_second = world.seen.iter().filter(|seen| seen.at_ms >= 7000);
+    assert!(last_second.count() > 100 * 20 * 9 / 10);
+}
+
+#[test]
+fn a_busy_user_parked_with_a_dead_channel_holds_up_nobody_when_it_is_back() {
+    let mut world = World::new(policy(&["dead", "live"], 4, 1), tight_bounds(), 0);
+    world.receiver =
+        Box::new(|_, time_ms, _| (Answer::Delivered, if time_ms == 0 { 5000 } else { 100 }));
+    flood(&mut world, Lane::Normal, "dead", 30);
+    world.run_for(1000);
+    (0..500).for_each(|id| world.send(Lane::Normal, json!({"id": id, "user": "busy"})));
+    world.send(Lane::Normal, json!({"id": "last", "user": "busy", "tenant": "other"}));
+    world.run_for(9000);
+    assert!(first_seen_ms(&world, "last").is_some());
+}
+
+#[test]
+fn a_hung_channel_does_not_use_up_anothers_uncommitted_sends() {
+    let mut world = World::new(policy(&["hung", "live"], 4, 10), tight_bounds(), 0);
+    world.receiver = Box::new(|attempt, _, _| (Answer::Delivered, [60_000, 1][attempt.channel]));
+    flood(&mut world, Lane::Normal, "hung", 40);
+    flood(&mut world, Lane::Normal, "live", 40);
+    world.run_for(2000);
+    assert_eq!(world.seen.iter().filter(|seen| seen.channel == 1).count(), 40);
+}

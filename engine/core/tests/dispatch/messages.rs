@@ -3,7 +3,7 @@
 use corelane_core::dispatch::Answer;
 use corelane_core::identity::partition_of;
 use corelane_core::limits::Bounds;
-use corelane_core::policy::TenantPolicy;
+use corelane_core::policy::{Policy, TenantPolicy};
 use corelane_core::{Failure, Lane, Outcome, PerLane};
 use serde_json::json;
 
@@ -106,6 +106,8 @@ fn misplaced_records_are_forwarded_and_capped_with_the_rest() {
 #[test]
 fn a_forward_repeated_by_a_crash_is_delivered_once() {
     let mut world = world_with_cap(3);
+    // The id that the record gets must not depend on when it is read.
+    world.producer_skew_ms = 60_000;
     world.store_is_down = true;
     world.produce(Lane::Bulk, 1 - partition_of("u", PARTITIONS), r#"{"user": "u"}"#);
     world.run_for(100);
@@ -142,4 +144,32 @@ fn stored_messages_of_a_removed_channel_end_with_that_reason() {
     world.restart_cleanly();
     world.run_to_rest();
     assert_eq!(world.ended_as(Outcome::Failed(Failure::ChannelRemoved)), ["a"]);
+}
+
+#[test]
+fn repeats_are_judged_by_when_they_were_accepted_however_late_they_are_read() {
+    let policy = Policy { dedup_window_s: 60, ..policy(&["hook"], 1, 1) };
+    let mut world = World::new(policy, Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 500_000));
+    for pause_ms in [50_000, 50_000, 0] {
+        world.send(Lane::Bulk, json!({"id": "daily", "user": "u"}));
+        world.run_for(pause_ms);
+    }
+    world.run_to_rest();
+    assert_eq!((world.delivered().len(), world.ended_as(Outcome::Duplicate).len()), (2, 1));
+}
+
+#[test]
+fn one_bad_message_does_not_take_its_batch_with_it() {
+    let mut world = World::new(policy(&["hook"], 1, 10), Bounds::default(), 0);
+    world.receiver = Box::new(|attempt, _, _| {
+        let is_bad = |body: &[u8]| String::from_utf8_lossy(body).contains(r#""id":"1""#);
+        let has_bad = attempt.deliveries.iter().any(|delivery| is_bad(&delivery.body));
+        (if has_bad { Answer::Refused { status: 422 } } else { Answer::Delivered }, 1)
+    });
+    (0..10).for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": id.to_string()})));
+    world.run_to_rest();
+    assert!(world.seen.len() > 10, "the bad message was in no batch");
+    assert_eq!(world.ended_as(Outcome::Failed(Failure::Refused { status: 422 })), ["1"]);
+    assert_eq!(world.delivered().len(), 9);
 }

@@ -91,6 +91,7 @@ pub struct World {
     pub receiver: Receiver,
     pub store_is_down: bool,
     pub time_ms: i64,
+    pub producer_skew_ms: i64,
     pub stores: Vec<Stored>,
     pub seen: Vec<Seen>,
     pub endings: Vec<(String, Outcome)>,
@@ -113,6 +114,7 @@ impl World {
             receiver: Box::new(|_, _, _| (Answer::Delivered, 1)),
             store_is_down: false,
             time_ms: 0,
+            producer_skew_ms: 0,
             stores: (0..PARTITIONS).map(|_| Stored::default()).collect(),
             seen: Vec::new(),
             endings: Vec::new(),
@@ -139,7 +141,11 @@ impl World {
     }
 
     pub fn produce(&mut self, lane: Lane, partition: u32, payload: &str) {
-        let record = (self.now().wall_ms, Provenance::Producer, payload.to_owned().into());
+        let record = (
+            self.now().wall_ms + self.producer_skew_ms,
+            Provenance::Producer,
+            payload.to_owned().into(),
+        );
         self.logs.entry((lane, partition)).or_default().push(record);
     }
 
