@@ -1,11 +1,13 @@
 //! Records that a producer other than a node writes: here, kcat.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    CAP, CAP_CONFIG, Deployment, PARTITIONS, Sink, Traffic, message, text, wait_until,
+    CAP, CAP_CONFIG, Deployment, PARTITIONS, Process, Sink, Traffic, message, text, wait_until,
 };
 
 const USERS: usize = 40;
@@ -122,4 +124,28 @@ fn unreadable_records_go_to_the_dead_topic_and_block_nothing() {
         let origin = format!("{}/1/{offset}", cluster.topic("normal"));
         assert_eq!(header(record, "corelane-origin"), origin);
     }
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_header_name_that_is_not_utf8_does_no_harm() {
+    let deployment = Deployment::clustered();
+    let node = deployment.start();
+    let mut kcat = deployment.cluster().kcat("bulk", &["-P", "-H"]);
+    Process::spawn(kcat.arg(OsStr::from_bytes(b"caf\xe9=1")), r#"{"user": "u"}"#)
+        .wait()
+        .assert_success();
+    node.await_ended("bulk", "delivered", 1);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_dead_topic_that_takes_no_writes_stops_no_forward() {
+    let deployment = Deployment::clustered().with("shards = 1");
+    let node = deployment.start();
+    deployment.cluster().delete_topic("dead");
+    let records = (0..USERS).map(|user| format!(r#"{{"user":{user}}}"#));
+    let lines: Vec<_> = ["unreadable".to_owned()].into_iter().chain(records).collect();
+    deployment.cluster().produce("normal", &["-p", "0"], &lines);
+    node.await_ended("normal", "delivered", USERS);
 }

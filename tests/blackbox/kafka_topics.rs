@@ -76,3 +76,14 @@ fn records_that_kafka_deleted_unread_are_reported_and_block_nothing() {
         |line: &str| line.contains("ERROR unread records") && line.contains("normal [0]");
     wait_until("the loss to be logged", || node.process.stderr().lines().any(is_report));
 }
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_lane_topic_that_has_gone_is_not_made_anew() {
+    let deployment = Deployment::clustered();
+    deployment.start().stop();
+    deployment.cluster().delete_topic("bulk");
+    deployment
+        .fail_to_start(&[])
+        .assert_failure(1, &[&deployment.cluster().topic("bulk"), "is gone"]);
+}

@@ -1,6 +1,8 @@
 //! How `serve` starts, and when it refuses to.
 
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
 
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::Value;
@@ -42,6 +44,35 @@ fn a_second_node_on_the_same_port_or_data_folder_is_refused() {
 
     first.submit(&[message("u", "normal", "unharmed")]);
     first.await_ended("normal", "delivered", 1);
+}
+
+#[test]
+fn a_node_gets_its_port_back_at_once_after_it_has_closed_connections() {
+    // An address of its own, where no other test can take the port in between.
+    let deployment = Deployment::embedded();
+    let mut address = "127.0.14.1:0".to_owned();
+    for stop in [Node::kill, |node: Node| drop(node.stop()), drop] {
+        let node = Node::start(&mut deployment.serve(&["--listen", &address]));
+        address = node.address.to_string();
+        let mut client = TcpStream::connect(node.address).unwrap();
+        client.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        assert!(client.read_to_end(&mut Vec::new()).unwrap() > 0);
+        stop(node);
+    }
+}
+
+#[test]
+fn the_data_is_private_and_is_refused_if_a_file_is_missing() {
+    let (deployment, folder) = (Deployment::embedded(), tempfile::tempdir().unwrap());
+    let options = ["--data-dir", folder.path().to_str().unwrap()];
+    Node::start(&mut deployment.serve(&options)).stop();
+    for name in ["state.redb", "bulk.redb"] {
+        let (path, aside) = (folder.path().join(name), folder.path().join("aside"));
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+        std::fs::rename(&path, &aside).unwrap();
+        deployment.fail_to_start(&options).assert_failure(1, &[name, "is missing"]);
+        std::fs::rename(&aside, &path).unwrap();
+    }
 }
 
 fn partitions_are_fixed_once_there_is_data(deployment: Deployment) {

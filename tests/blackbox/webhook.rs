@@ -131,3 +131,13 @@ fn batches_are_arrays_no_longer_than_configured_even_of_one_message() {
         assert_eq!(requests.iter().map(|request| request.messages.len()).max(), Some(longest));
     }
 }
+
+#[test]
+fn a_receiver_is_found_by_its_name() {
+    let sink = Sink::start();
+    let url = sink.url().replace("127.0.0.1", "localhost");
+    let node =
+        Deployment::embedded().sending_to(&sink).with_channel(&format!("url = '{url}'")).start();
+    node.submit(&one_each(20, "normal"));
+    assert_eq!(sink.await_confirmed(20).len(), 20);
+}

@@ -16,8 +16,10 @@ use super::{Api, Response, body, respond};
 use crate::log::NewRecord;
 use crate::{clock, runtime};
 
-/// Messages checked, or handed to a log, between chances for other work to run.
-const STEP: usize = 64;
+/// How much is checked, or handed to a log, between chances for other work to run.
+const STEP_BYTES: usize = 64 * 1024;
+/// What a message weighs in a step beyond its bytes.
+const MESSAGE_WEIGHT_BYTES: usize = 768;
 
 /// A request's messages, checked and ready for the logs.
 struct Batch<'a> {
@@ -52,14 +54,17 @@ impl Api {
             ids: Vec::new(),
             scratch: Vec::new(),
         };
+        let mut step_bytes = 0;
         for (index, json) in Splitter::new(&body)?.enumerate() {
             if index == REQUEST_MESSAGES {
                 let detail = format!("the request has more than {REQUEST_MESSAGES} messages");
                 return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
             }
-            let added = json.map_err(Problem::from).and_then(|json| self.add(&mut batch, json));
-            added.map_err(|problem| problem.at_index(index))?;
-            if batch.count.is_multiple_of(STEP) {
+            let json = json.map_err(|error| Problem::from(error).at_index(index))?;
+            self.add(&mut batch, json).map_err(|problem| problem.at_index(index))?;
+            step_bytes += json.len() + MESSAGE_WEIGHT_BYTES;
+            if step_bytes >= STEP_BYTES {
+                step_bytes = 0;
                 runtime::next_round().await;
             }
         }
@@ -130,7 +135,13 @@ impl Api {
         for (lane, records) in Lane::ALL.into_iter().zip(records.0) {
             let mut records = records.into_iter();
             while records.len() > 0 {
-                let some = records.by_ref().take(STEP).collect();
+                let (mut some, mut step_bytes) = (Vec::new(), 0);
+                while step_bytes < STEP_BYTES
+                    && let Some(record) = records.next()
+                {
+                    step_bytes += record.payload.len() + MESSAGE_WEIGHT_BYTES;
+                    some.push(record);
+                }
                 receipts.push(self.writers[lane].borrow_mut().append(some));
                 if records.len() > 0 {
                     runtime::next_round().await;

@@ -38,7 +38,10 @@ fn read(
         let has_read = log.reader.read(&mut |record| {
             assert_eq!((record.partition, record.time_ms), (partition, time_ms));
             assert_eq!(record.provenance, Provenance::NodeWithRandomId);
-            assert_eq!(record.payload, format!("{:01000}", record.offset).as_bytes());
+            assert_eq!(
+                record.payload.trim_ascii_end(),
+                format!("{:01000}", record.offset).as_bytes()
+            );
             // A log may begin a little before the offset asked for.
             if record.offset >= offsets.start {
                 assert_eq!(record.offset, next);
@@ -96,7 +99,7 @@ fn the_embedded_log_conforms() {
 #[ignore = "needs the local stack: use tests/run"]
 fn kafka_conforms() {
     let (config, bells) = (testing::fresh_cluster().0, [(); 2].map(|()| Doorbell::default()));
-    kafka::create_topics(&config, PARTITIONS).unwrap();
+    kafka::create_topics(&config, PARTITIONS, true).unwrap();
     assert_eq!(kafka::start_offsets(&config, PARTITIONS).unwrap(), [PerLane([0; 3]); 2]);
     suite(kafka::open(&config, Lane::Bulk, &bells).unwrap(), &bells);
 }

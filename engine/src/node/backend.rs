@@ -1,13 +1,13 @@
 //! Opens the store and the logs, embedded or on Kafka and MongoDB.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow, bail};
 use corelane_core::{Lane, PerLane};
+use rustix::fs::Mode;
 
 use crate::config::{Backend, Config, KafkaConfig, MongoConfig};
 use crate::log::{Board, LaneLog, embedded, kafka};
@@ -36,9 +36,16 @@ fn open_embedded(
     bells: &[Doorbell],
 ) -> anyhow::Result<Opened> {
     let partitions = config.policy.partitions;
-    // It holds users' messages, so it is the owner's alone.
-    DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
-    let store = EmbeddedStore::open(&data_dir.join("state.redb")).map_err(|error| match error {
+    let state_path = data_dir.join("state.redb");
+    let log_paths = Lane::ALL.map(|lane| embedded::path(data_dir, lane));
+    // Without its journal, a log would be sent again from its start, and past every cap.
+    if log_paths.iter().any(|path| path.exists()) && !state_path.exists() {
+        bail!("{} is missing", state_path.display());
+    }
+    // What the node makes holds users' messages, so it is the owner's alone.
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+    std::fs::create_dir_all(data_dir)?;
+    let store = EmbeddedStore::open(&state_path).map_err(|error| match error {
         redb::DatabaseError::DatabaseAlreadyOpen => anyhow!("another process is using it"),
         error => error.into(),
     })?;
@@ -47,9 +54,7 @@ fn open_embedded(
     if let Some(genesis) = &stored {
         genesis.check(partitions, "")?;
         // An empty log in its place would hand out offsets that the journal holds to be done.
-        if let Some(lost) =
-            Lane::ALL.map(|lane| embedded::path(data_dir, lane)).iter().find(|path| !path.exists())
-        {
+        if let Some(lost) = log_paths.iter().find(|path| !path.exists()) {
             bail!("{} is missing", lost.display());
         }
     }
@@ -62,8 +67,9 @@ fn open_embedded(
         anyhow::Ok(logs)
     })?;
     // The files' names must be as durable as what goes into them.
-    for folder in data_dir.canonicalize()?.ancestors().take(2) {
-        File::open(folder).and_then(|folder| folder.sync_all())?;
+    File::open(data_dir)?.sync_all()?;
+    if let Ok(parent) = File::open(data_dir.join("..")) {
+        parent.sync_all()?;
     }
     let fresh = || Genesis::new("", vec![PerLane::default(); partitions as usize]);
     let genesis = runtime.block_on(store.insert_genesis(&stored.unwrap_or_else(fresh)))?;
@@ -84,7 +90,7 @@ fn open_cluster(
     let store = runtime.block_on(MongoStore::connect(mongodb)).context("cannot use MongoDB")?;
     let stored = runtime.block_on(store.genesis()).context("cannot use MongoDB")?;
     stored.iter().try_for_each(|genesis| genesis.check(partitions, &log.topic_prefix))?;
-    kafka::create_topics(log, partitions)?;
+    kafka::create_topics(log, partitions, stored.is_none())?;
     let genesis = match stored {
         Some(genesis) => genesis,
         None => {

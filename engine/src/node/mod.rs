@@ -5,9 +5,10 @@ mod coordinator;
 mod group;
 mod status;
 
+use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use corelane_core::dispatch::Seat;
@@ -23,6 +24,8 @@ use crate::ring::Doorbell;
 use crate::shard::{self, Kit};
 use crate::{channel, fatal, runtime};
 
+/// The kernel frees an ended node's io_uring, and with it the port, a little after the process.
+const PORT_PATIENCE: Duration = Duration::from_secs(2);
 /// What a stop may take beyond the slowest channel's timeout.
 const STOP_GRACE: Duration = Duration::from_secs(15);
 
@@ -70,9 +73,18 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
 /// Shards share their port by `SO_REUSEPORT`, which would let a second node share it too without a
 /// word. A plain bind fails if anyone has it, and turns port 0 into a number.
 fn free_address(address: SocketAddr) -> anyhow::Result<SocketAddr> {
-    let listener =
-        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-    Ok(listener.local_addr()?)
+    let deadline = Instant::now() + PORT_PATIENCE;
+    loop {
+        match TcpListener::bind(address) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            bound => {
+                let bound = bound.and_then(|listener| listener.local_addr());
+                return bound.with_context(|| format!("cannot listen on {address}"));
+            }
+        }
+    }
 }
 
 fn watch_signals(status: Arc<Status>, bell: Doorbell, patience: Duration) -> std::io::Result<()> {

@@ -45,7 +45,6 @@ pub fn spawn_pinned<F: Future<Output = ()>>(
     let run = move || -> anyhow::Result<()> {
         let builder = LocalExecutorBuilder::default().io_memory(65_536);
         let executor = builder.make().map_err(|error| anyhow!("{error}"))?;
-        // Pinned only now, so that the executor's thread for blocking calls is not.
         let mut only = CpuSet::new();
         only.set(cpu);
         sched_setaffinity(None, &only).with_context(|| format!("pinning to CPU {cpu}"))?;

@@ -1,7 +1,7 @@
 //! TCP on the shard's executor.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
@@ -22,15 +22,16 @@ impl Listener {
     }
 
     pub async fn accept(&self) -> io::Result<Stream> {
-        tune(self.0.accept().await?)
+        let stream = self.0.accept().await?;
+        // glommio leaves this off, and then a connection in TIME_WAIT keeps a restart from binding.
+        SockRef::from(&stream).set_reuse_address(true)?;
+        tune(stream)
     }
 }
 
-/// Tries each of the host's addresses in turn, and gives each but the last only `patience`.
-pub async fn connect(host: &str, port: u16, patience: Duration) -> io::Result<Stream> {
-    let name = (host.to_owned(), port);
-    let addresses = glommio::executor().spawn_blocking(move || name.to_socket_addrs()).await?;
-    let (last, others) = addresses.as_slice().split_last().ok_or(io::ErrorKind::NotFound)?;
+/// Tries each address in turn, and gives each but the last only `patience`.
+pub async fn connect(addresses: &[SocketAddr], patience: Duration) -> io::Result<Stream> {
+    let (last, others) = addresses.split_last().ok_or(io::ErrorKind::NotFound)?;
     for address in others {
         if let Ok(stream) = glommio::net::TcpStream::connect_timeout(address, patience).await {
             return tune(stream);

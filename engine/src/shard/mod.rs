@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelane_core::PerLane;
-use corelane_core::dispatch::{Claim, Dispatcher, Reroute, Seat};
+use corelane_core::dispatch::{Claim, Dispatcher, Seat};
 use corelane_core::limits::Bounds;
 
-use self::tasks::Results;
+use self::tasks::{RerouteLines, Results};
 use crate::api::{self, Api};
 use crate::channel::{Channel, Opener};
 use crate::clock::Clock;
@@ -78,9 +78,7 @@ struct Shard {
     writers: Rc<Writers>,
     channels: Vec<Rc<dyn Channel>>,
     results: Rc<Results>,
-    /// Reroutes that wait for the lane's previous batch, so that they keep their order.
-    reroutes: PerLane<Vec<Reroute>>,
-    is_rerouting: PerLane<bool>,
+    reroutes: RerouteLines,
     tenures: Vec<Tenure>,
     is_stopped: bool,
 }
@@ -130,8 +128,7 @@ impl Shard {
             )),
             channels: channels.into_iter().map(|open| open()).collect(),
             results: Rc::new(Results::new(bell.clone())),
-            reroutes: PerLane::default(),
-            is_rerouting: PerLane::default(),
+            reroutes: RerouteLines::default(),
             is_stopped: false,
             clock,
             status,

@@ -17,10 +17,21 @@ const REROUTE_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) enum Finished {
     Attempt { id: AttemptId, lane: Lane, messages: usize, answer: Answer, took_us: u64 },
-    Reroutes(Lane, Vec<Reroute>),
+    Reroutes(usize, Vec<Reroute>),
 }
 
-/// Holds at most one result for each slot of each channel, and one for each lane's reroutes.
+/// Reroutes wait for the batch before them, so that they keep their order.
+#[derive(Default)]
+pub(super) struct RerouteLine {
+    waiting: Vec<Reroute>,
+    pub is_writing: bool,
+}
+
+/// Each lane has one for forwards and one for dead records, so that trouble with the dead topic
+/// stops no forward.
+pub(super) type RerouteLines = [RerouteLine; 2 * Lane::ALL.len()];
+
+/// Holds at most one result for each slot of each channel, and one for each line of reroutes.
 pub(super) struct Results {
     finished: RefCell<VecDeque<Finished>>,
     bell: Doorbell,
@@ -56,14 +67,15 @@ impl Shard {
 
     pub(super) fn start_reroutes(&mut self) {
         while let Some(reroute) = self.dispatcher.poll_reroute() {
-            self.reroutes[reroute.lane].push(reroute);
+            let is_dead = matches!(reroute.to, Destination::Dead(_));
+            self.reroutes[2 * reroute.lane as usize + usize::from(is_dead)].waiting.push(reroute);
         }
-        for lane in Lane::ALL {
-            let waiting = &mut self.reroutes[lane];
-            if waiting.is_empty() || std::mem::replace(&mut self.is_rerouting[lane], true) {
+        for (line, RerouteLine { waiting, is_writing }) in self.reroutes.iter_mut().enumerate() {
+            if waiting.is_empty() || std::mem::replace(is_writing, true) {
                 continue;
             }
             let batch: Vec<_> = waiting.drain(..waiting.len().min(REROUTE_BATCH)).collect();
+            let lane = batch[0].lane;
             let (writers, results) = (self.writers.clone(), self.results.clone());
             runtime::spawn(async move {
                 // A forward that is written twice carries its id, so dedup drops the second.
@@ -71,7 +83,7 @@ impl Shard {
                     tracing::warn!(%lane, "cannot forward or set aside records: {error}; trying again");
                     runtime::sleep(REROUTE_PAUSE).await;
                 }
-                results.push(Finished::Reroutes(lane, batch));
+                results.push(Finished::Reroutes(line, batch));
             });
         }
     }

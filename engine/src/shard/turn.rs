@@ -11,10 +11,17 @@ use crate::runtime;
 use crate::store::Request;
 
 /// Records read in a turn, for each unit of a lane's weight.
-const RECORDS_PER_WEIGHT: u32 = 16;
+const RECORDS_PER_WEIGHT: usize = 16;
+/// A large record counts once more for each of these.
+const RECORD_BYTES: usize = 1024;
 /// Messages sent, and messages answered, in a turn. One batch may go past it.
 const MESSAGES_PER_TURN: usize = 128;
 const ATTEMPTS_PER_TURN: usize = 32;
+
+struct Reading {
+    has_read: bool,
+    is_at_end: bool,
+}
 
 impl Shard {
     pub(super) fn metrics(&self) -> &ShardMetrics {
@@ -28,17 +35,17 @@ impl Shard {
         let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
         let mut has_more = self.take_results(&mut worked_on);
         self.dispatcher.handle_timeout(now);
+        let mut is_unread = PerLane::<bool>::default();
         for lane in Lane::ALL {
-            let read = self.read(lane, now);
-            worked_on[lane] |= read > 0;
-            has_more |= read == lane.weight() * RECORDS_PER_WEIGHT;
-            if lane == Lane::Critical && read > 0 {
+            let Reading { has_read, is_at_end } = self.read(lane, now);
+            worked_on[lane] |= has_read;
+            is_unread[lane] = !is_at_end;
+            if lane == Lane::Critical && has_read {
                 // Onto the wire first: the rest of the turn can wait for that.
                 self.start_attempts(&mut worked_on);
                 runtime::yield_now().await;
             }
         }
-        let was_full = PerLane::from_fn(|lane| !self.dispatcher.wants(lane));
         self.start_attempts(&mut worked_on);
         self.start_reroutes();
         while let Some(fetch) = self.dispatcher.poll_fetch(now) {
@@ -49,8 +56,9 @@ impl Shard {
         }
         self.finish_releases();
         self.count_endings(now);
-        // Endings may have made room for a lane that had to stop reading.
-        has_more |= Lane::ALL.into_iter().any(|lane| was_full[lane] && self.dispatcher.wants(lane));
+        // A log rings the bell only if it was read to its end.
+        has_more |=
+            Lane::ALL.into_iter().any(|lane| is_unread[lane] && self.dispatcher.wants(lane));
 
         if has_changed_state {
             self.metrics().set_census(self.dispatcher.census(now));
@@ -78,9 +86,9 @@ impl Shard {
                     worked_on[lane] = true;
                     taken += messages;
                 }
-                Some(Finished::Reroutes(lane, reroutes)) => {
+                Some(Finished::Reroutes(line, reroutes)) => {
                     reroutes.iter().for_each(|reroute| self.dispatcher.handle_rerouted(reroute));
-                    self.is_rerouting[lane] = false;
+                    self.reroutes[line].is_writing = false;
                     taken += reroutes.len();
                 }
             }
@@ -88,17 +96,17 @@ impl Shard {
         true
     }
 
-    /// Returns how many records it read.
-    fn read(&mut self, lane: Lane, now: Now) -> u32 {
+    fn read(&mut self, lane: Lane, now: Now) -> Reading {
         let Shard { dispatcher, readers, .. } = self;
-        let mut read = 0;
-        while read < lane.weight() * RECORDS_PER_WEIGHT
-            && dispatcher.wants(lane)
-            && readers[lane].read(&mut |record| dispatcher.handle_record(record, now))
-        {
-            read += 1;
+        let (budget, mut read, mut is_at_end) =
+            (lane.weight() as usize * RECORDS_PER_WEIGHT, 0, false);
+        while read < budget && !is_at_end && dispatcher.wants(lane) {
+            is_at_end = !readers[lane].read(&mut |record| {
+                read += 1 + record.payload.len() / RECORD_BYTES;
+                dispatcher.handle_record(record, now);
+            });
         }
-        read
+        Reading { has_read: read > 0, is_at_end }
     }
 
     fn start_attempts(&mut self, worked_on: &mut PerLane<bool>) {

@@ -66,6 +66,12 @@ impl Cluster {
         wait_until("the topic to appear", || self.partitions_of(suffix) == Some(partitions));
     }
 
+    pub fn delete_topic(&self, suffix: &str) {
+        let (admin, topic) = (self.admin(), self.topic(suffix));
+        runtime().block_on(admin.delete_topics(&[&topic], &AdminOptions::new())).unwrap();
+        wait_until("the topic to go", || self.partitions_of(suffix).is_none());
+    }
+
     /// Does what Kafka's retention would.
     pub fn delete_records(&self, suffix: &str, partition: i32, below: i64) {
         let mut offsets = TopicPartitionList::new();
@@ -75,7 +81,7 @@ impl Cluster {
         runtime().block_on(self.admin().delete_records(&offsets, &AdminOptions::new())).unwrap();
     }
 
-    fn kcat(&self, suffix: &str, options: &[&str]) -> Command {
+    pub fn kcat(&self, suffix: &str, options: &[&str]) -> Command {
         let mut command = Command::new(required("CORELANE_TEST_KCAT"));
         command.args(["-b", &self.brokers, "-t", &self.topic(suffix)]).args(options);
         command

@@ -3,6 +3,7 @@
 mod connection;
 mod pool;
 mod request;
+mod resolver;
 mod verdict;
 
 use std::cell::Cell;

@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 
 use super::connection::{self, Http1, Http2, Lease};
+use super::resolver::Resolver;
 use crate::config::{HttpVersion, WebhookConfig};
 use crate::runtime;
 use crate::tls;
@@ -27,6 +28,7 @@ pub struct Pool {
     /// While a connection might turn out to be HTTP/2, requests wait for it and then share it.
     expects_http2: Cell<bool>,
     connecting: Mutex<()>,
+    resolver: Resolver,
 }
 
 impl Pool {
@@ -45,6 +47,7 @@ impl Pool {
             idle: RefCell::default(),
             shared: RefCell::default(),
             connecting: Mutex::new(()),
+            resolver: Resolver::default(),
         }
     }
 
@@ -89,8 +92,8 @@ impl Pool {
         }
         let _turn = self.expects_http2.get().then_some(turn);
         let endpoint = &self.config.endpoint;
-        let stream =
-            runtime::connect(&endpoint.host, endpoint.port, self.config.timeout / 4).await?;
+        let addresses = self.resolver.resolve(endpoint).await?;
+        let stream = runtime::connect(&addresses, self.config.timeout / 4).await?;
         let Some(tls) = &self.tls else {
             return self.start(stream, self.config.http == HttpVersion::Two).await;
         };

@@ -15,7 +15,10 @@ pub fn judge(status: StatusCode, headers: &HeaderMap) -> Answer {
         200..300 => Answer::Delivered,
         // A gateway cannot say whether the server behind it acted.
         502 | 504 => Answer::Unknown { retry_after_ms: retry_after_ms() },
-        408 | 425 | 429 | 500.. => Answer::Failed { retry_after_ms: retry_after_ms() },
+        // These are about the receiver or its config, not the message: a deploy, a lapsed token.
+        300..=399 | 401 | 403..=405 | 407 | 408 | 425 | 429 | 500.. => {
+            Answer::Failed { retry_after_ms: retry_after_ms() }
+        }
         status => Answer::Refused { status },
     }
 }
@@ -37,9 +40,12 @@ mod tests {
     }
 
     #[test]
-    fn only_passing_troubles_are_retried() {
+    fn only_a_refusal_of_the_message_itself_is_final() {
         assert_eq!(verdict(204, "9"), Answer::Delivered);
-        assert_eq!(verdict(301, "9"), Answer::Refused { status: 301 });
+        assert_eq!(verdict(400, "9"), Answer::Refused { status: 400 });
+        for status in [301, 401, 403, 404] {
+            assert_eq!(verdict(status, "0"), Answer::Failed { retry_after_ms: 0 });
+        }
         assert_eq!(verdict(410, "9"), Answer::Refused { status: 410 });
         assert_eq!(verdict(429, "9"), Answer::Failed { retry_after_ms: 9000 });
         assert_eq!(verdict(504, "1.5"), Answer::Unknown { retry_after_ms: 1500 });

@@ -19,10 +19,10 @@ use super::LaneLog;
 use crate::config::KafkaConfig;
 use crate::ring::Doorbell;
 
-/// The header by which a node marks the records that it writes.
-const PROVENANCE_HEADER: &str = "corelane-provenance";
-const PROVENANCES: [(Provenance, &str); 2] =
-    [(Provenance::Node, "node"), (Provenance::NodeWithRandomId, "node-random-id")];
+/// A node marks the records that it writes with white space after the JSON, which other readers
+/// ignore. A header will not do: rdkafka panics on looking at any whose name is not UTF-8.
+const MARKS: [(Provenance, &[u8]); 2] =
+    [(Provenance::Node, b"\t \r\t"), (Provenance::NodeWithRandomId, b"\t \r ")];
 
 /// Properties on which the promises rest, or that have a key of their own in the config.
 const OWN_PROPERTIES: [&str; 14] = [

@@ -8,14 +8,14 @@ use corelane_core::dispatch::{Provenance, Record};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use super::{PROVENANCE_HEADER, PROVENANCES};
+use super::MARKS;
 use crate::config::KafkaConfig;
+use crate::fatal;
 use crate::log::LogReader;
 use crate::ring::Doorbell;
-use crate::{clock, fatal};
 
 /// What a node fetches ahead for one lane, over all its shards.
 const PREFETCH_KIB: usize = 8 * 1024;
@@ -77,17 +77,15 @@ impl Reader {
     }
 
     fn record<'a>(&self, message: &'a BorrowedMessage<'_>) -> Record<'a> {
-        let mark = message.headers().and_then(|headers| {
-            let header = headers.iter().find(|header| header.key == PROVENANCE_HEADER)?;
-            PROVENANCES.iter().find(|(_, name)| header.value == Some(name.as_bytes()))
-        });
+        let payload = message.payload().unwrap_or_default();
+        let mark = MARKS.iter().find(|(_, mark)| payload.ends_with(mark));
         Record {
             lane: self.lane,
             partition: message.partition() as u32,
             offset: message.offset() as u64,
-            time_ms: message.timestamp().to_millis().unwrap_or_else(clock::wall_ms),
+            time_ms: message.timestamp().to_millis().unwrap_or(0),
             provenance: mark.map_or(Provenance::Producer, |&(provenance, _)| provenance),
-            payload: message.payload().unwrap_or_default(),
+            payload,
         }
     }
 

@@ -16,7 +16,11 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_REPLICAS: usize = 3;
 
 /// Makes the topics that are missing, and checks that all have the right number of partitions.
-pub fn create_topics(config: &KafkaConfig, partitions: u32) -> anyhow::Result<()> {
+pub fn create_topics(
+    config: &KafkaConfig,
+    partitions: u32,
+    is_first_start: bool,
+) -> anyhow::Result<()> {
     let admin: AdminClient<DefaultClientContext> = config.client("admin", &[]).create()?;
     let metadata = || {
         let metadata = admin.inner().fetch_metadata(None, TIMEOUT);
@@ -41,6 +45,14 @@ pub fn create_topics(config: &KafkaConfig, partitions: u32) -> anyhow::Result<()
                 "topic {name} has {found} partitions, and the config's `partitions` is {wanted}"
             );
         }
+    }
+
+    for name in Lane::ALL.map(|lane| config.topic(lane.name())) {
+        // A new one would hand out offsets that the journal holds to be done.
+        ensure!(
+            is_first_start || count(&known, &name).is_some(),
+            "topic {name} is gone, but the database has its offsets; to start afresh, use a new database"
+        );
     }
 
     let replicas = known.brokers().len().min(MOST_REPLICAS) as i32;

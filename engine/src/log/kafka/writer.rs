@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 
-use super::{PROVENANCE_HEADER, PROVENANCES};
+use super::MARKS;
 use crate::config::KafkaConfig;
 use crate::fatal;
 use crate::log::{Confirm, LogError, LogWriter, NewRecord, Receipt};
@@ -99,16 +99,18 @@ fn with_header(headers: OwnedHeaders, key: &str, value: &str) -> OwnedHeaders {
 impl LogWriter for Writer {
     fn append(&mut self, records: Vec<NewRecord>) -> Receipt {
         let (write, receipt) = Write::start();
+        let mut payload = Vec::new();
         for record in &records {
-            let mut outgoing = BaseRecord::with_opaque_to(&self.topic, write.clone())
+            payload.clear();
+            payload.extend_from_slice(&record.payload);
+            if let Some((_, mark)) = MARKS.iter().find(|(marked, _)| *marked == record.provenance) {
+                payload.extend_from_slice(mark);
+            }
+            let outgoing = BaseRecord::with_opaque_to(&self.topic, write.clone())
                 .partition(record.partition as i32)
                 .timestamp(record.time_ms)
                 .key(&*record.key)
-                .payload(&*record.payload);
-            if let Some((_, mark)) = PROVENANCES.iter().find(|known| known.0 == record.provenance) {
-                outgoing =
-                    outgoing.headers(with_header(OwnedHeaders::new(), PROVENANCE_HEADER, mark));
-            }
+                .payload(&*payload);
             // Later records must not overtake one that was refused.
             if !self.send(outgoing) {
                 break;
