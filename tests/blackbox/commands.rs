@@ -73,3 +73,13 @@ fn send_exits_with_1_when_nothing_answers() {
     let mut send = corelane(&["send", "--url", &sink.url(), "--user", "u"]);
     Process::run(&mut send).assert_failure(1, &["no answer"]);
 }
+
+#[test]
+fn send_names_the_line_of_a_bad_message_in_a_file() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    deployment.write("bad.jsonl", "{\"user\": \"u\"}\r\n\r\n{\"usr\": \"u\"}\r\n");
+    let url = format!("http://{}", node.address);
+    Process::run(&mut deployment.command(&["send", "--url", &url, "--file", "bad.jsonl"]))
+        .assert_failure(2, &["message 1", "`usr`", "(line 3)"]);
+}

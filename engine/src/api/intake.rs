@@ -55,13 +55,16 @@ impl Api {
             scratch: Vec::new(),
         };
         let mut step_bytes = 0;
-        for (index, json) in Splitter::new(&body)?.enumerate() {
+        let mut messages = Splitter::new(&body)?;
+        while let Some(json) = messages.next() {
+            let index = batch.count;
             if index == REQUEST_MESSAGES {
                 let detail = format!("the request has more than {REQUEST_MESSAGES} messages");
                 return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
             }
             let json = json.map_err(|error| Problem::from(error).at_index(index))?;
-            self.add(&mut batch, json).map_err(|problem| problem.at_index(index))?;
+            self.add(&mut batch, json)
+                .map_err(|problem| problem.on_line(messages.line_of(json)).at_index(index))?;
             step_bytes += json.len() + MESSAGE_WEIGHT_BYTES;
             if step_bytes >= STEP_BYTES {
                 step_bytes = 0;

@@ -55,6 +55,11 @@ impl Problem {
         self
     }
 
+    pub fn on_line(mut self, line: usize) -> Problem {
+        self.0.detail += &format!(" (line {line})");
+        self
+    }
+
     pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Problem {
         self.0.header = Some((name, value));
         self

@@ -67,6 +67,9 @@ impl From<serde_path_to_error::Error<toml::de::Error>> for Fault {
         {
             fault.problem = format!("is a string, expected {expected}");
         }
+        for name in ["expected usize", "expected u32"] {
+            fault.problem = fault.problem.replace(name, "expected a whole number");
+        }
         fault
     }
 }

@@ -86,7 +86,7 @@ mod tests {
             url = "http://127.0.0.1:9/push"
             http = "2"
             batch = 1
-            max_in_flight = 40
+            max_in_flight = 32
         };
         assert_eq!(written.parse::<Table>().unwrap(), expected);
     }

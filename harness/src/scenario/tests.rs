@@ -31,7 +31,7 @@ fn a_mistake_is_refused_by_its_key() {
         ("users = 1_000_000", "users = -1", "users = -1"),
         ("bytes = 300", "bytes = 30", "`message_bytes`"),
         ("bulk = 0.615", "bulk = nan", "`zipf.bulk`"),
-        ("flight = 40", "flight = 3", "`channel.max_in_flight` must be from 4"),
+        ("flight = 32", "flight = 3", "`channel.max_in_flight` must be from 4"),
         ("capacity = 10_000", "capacity = 0", "`sink.capacity`"),
         ("\"1ms\"", "\"1\"", "latency = \"1\""),
         ("\"7d\"", "\"30s\"", "caps[0]: the audit is exact only for a window that outlasts"),

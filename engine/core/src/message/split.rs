@@ -52,17 +52,30 @@ impl<'a> Splitter<'a> {
                 Ok(Some(json))
             }
             Some(Err(error)) if error.is_eof() && reach.len() < self.rest.len() => Err(too_large()),
-            Some(Err(error)) => Err(self.malformed(&format!("{error} of the message"))),
+            Some(Err(error)) => {
+                // The parser counts lines from the message's start.
+                let text = error.to_string();
+                let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+                Err(malformed(self.line_of(self.rest) + error.line() - 1, cause))
+            }
             None if self.in_array => Err(self.malformed("the array is not closed")),
             None => Ok(None),
         }
     }
 
     fn malformed(&self, cause: &str) -> FieldError {
-        let read = &self.text[..self.text.len() - self.rest.len()];
-        let line = read.bytes().filter(|&byte| byte == b'\n').count() + 1;
-        FieldError::whole(format!("malformed JSON from line {line}: {cause}"))
+        malformed(self.line_of(self.rest), cause)
     }
+
+    /// The line, from 1, on which a part of the body begins.
+    pub fn line_of(&self, part: &str) -> usize {
+        let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
+        self.text[..offset].bytes().filter(|&byte| byte == b'\n').count() + 1
+    }
+}
+
+fn malformed(line: usize, cause: &str) -> FieldError {
+    FieldError::whole(format!("malformed JSON on line {line}: {cause}"))
 }
 
 impl<'a> Iterator for Splitter<'a> {

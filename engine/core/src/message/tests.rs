@@ -106,9 +106,18 @@ fn a_body_splits_the_same_in_every_shape() {
 
 #[test]
 fn a_malformed_body_is_refused_with_its_line() {
-    for body in ["[{}\n{}]", "[{},\n]", "[{}\n", "[{}]\n{}", "{}\n{\"a\"", "{}\n,{}", "[\n,{}]"] {
+    for body in [
+        "[{}\n{}]",
+        "[{},\n]",
+        "[{}\n",
+        "[{}]\n{}",
+        "{}\n{\"a\"",
+        "{}\n,{}",
+        "[\n,{}]",
+        "{\n\"a\" 1}",
+    ] {
         let problem = split(body).unwrap_err().problem;
-        assert!(problem.starts_with("malformed JSON from line 2"), "{body:?}: {problem}");
+        assert!(problem.starts_with("malformed JSON on line 2"), "{body:?}: {problem}");
     }
 }
 
