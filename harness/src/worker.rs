@@ -23,8 +23,6 @@ impl<T: Send + 'static> Worker<T> {
     ) -> Result<Self> {
         let (cancel, cancelled) = oneshot::channel();
         let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
-            // An instrument that wakes late adds its own delay to what it measures.
-            corelane_slice::prefer_short_slices();
             runtime()?.block_on(async {
                 tokio::select! {
                     outcome = job() => outcome,

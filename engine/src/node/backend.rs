@@ -61,8 +61,7 @@ fn open_embedded(
 
     let mut threads = Vec::new();
     let logs = PerLane::try_from_fn(|lane| {
-        let open = || embedded::open(data_dir, lane, partitions, board.clone(), bells);
-        let (logs, thread) = with_priority_of(lane, open)?;
+        let (logs, thread) = embedded::open(data_dir, lane, partitions, board.clone(), bells)?;
         threads.push(thread);
         anyhow::Ok(logs)
     })?;
@@ -100,23 +99,10 @@ fn open_cluster(
     };
     genesis.check(partitions, &log.topic_prefix)?;
 
-    let logs =
-        PerLane::try_from_fn(|lane| with_priority_of(lane, || kafka::open(log, lane, bells)))?;
+    let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
     kafka::spawn_monitor(log.clone(), board)?;
     let (links, thread) = store::spawn(runtime, store, genesis, config.policy.clone(), bells)?;
     Ok(Opened { links: pair(links, logs), threads: vec![thread] })
-}
-
-/// The threads that `open` starts, librdkafka's too, inherit the scheduling of the one it runs on.
-fn with_priority_of<T: Send>(lane: Lane, open: impl FnOnce() -> T + Send) -> T {
-    let open = || {
-        if lane == Lane::Critical {
-            corelane_slice::prefer_short_slices();
-        }
-        open()
-    };
-    let opened = std::thread::scope(|scope| scope.spawn(open).join());
-    opened.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn pair(links: Vec<StoreLink>, logs: PerLane<Vec<LaneLog>>) -> Vec<(StoreLink, PerLane<LaneLog>)> {

@@ -48,7 +48,6 @@ pub fn spawn_pinned<F: Future<Output = ()>>(
         let mut only = CpuSet::new();
         only.set(cpu);
         sched_setaffinity(None, &only).with_context(|| format!("pinning to CPU {cpu}"))?;
-        corelane_slice::prefer_short_slices();
         executor.run(async {
             relay::start()?;
             spawn(async {
