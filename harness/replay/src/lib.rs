@@ -1,10 +1,35 @@
-//! Reads recorded push traffic.
+//! Reads the shape of recorded push traffic from JSON Lines or CSV: when, which user, which lane,
+//! how large.
+//!
+//! [`Traffic::survey`] checks the whole file once, so that a bad line is found before a run starts.
+//! Each call of [`Traffic::rows`] then streams it again. No text of the file leaves this crate,
+//! except in errors.
 
-use std::{marker::PhantomData, path::Path, time::Duration};
+mod calendar;
+mod cells;
+mod clock;
+mod columns;
+mod delimited;
+mod fields;
+mod json;
+mod limits;
+mod lines;
+mod number;
+mod ordered;
+mod table;
+mod traffic;
+mod users;
 
+use std::time::Duration;
+
+pub use traffic::{Rows, Traffic};
+
+/// How to read a date such as 01/02/2026.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
+    /// Day, month, year
     Dmy,
+    /// Month, day, year
     Mdy,
 }
 
@@ -15,51 +40,14 @@ pub enum Lane {
     Bulk,
 }
 
+/// One recorded message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Row {
     /// Since the earliest row.
     pub at: Duration,
-    /// Dense, from 0.
+    /// Dense, from 0, in order of each user's first message.
     pub user: u32,
     pub lane: Lane,
+    /// The size as recorded, if the row tells it.
     pub bytes: Option<u32>,
-}
-
-#[derive(Debug)]
-pub struct Traffic {
-    span: Duration,
-    users: u32,
-    counts: [u64; 3],
-}
-
-impl Traffic {
-    pub fn survey(path: &Path, _dates: Option<DateOrder>) -> anyhow::Result<Traffic> {
-        anyhow::bail!("{}: replay is not supported yet", path.display())
-    }
-
-    pub fn span(&self) -> Duration {
-        self.span
-    }
-
-    pub fn users(&self) -> u32 {
-        self.users
-    }
-
-    pub fn count(&self, lane: Lane) -> u64 {
-        self.counts[lane as usize]
-    }
-
-    pub fn rows(&self) -> anyhow::Result<Rows<'_>> {
-        Ok(Rows(PhantomData))
-    }
-}
-
-pub struct Rows<'a>(PhantomData<&'a Traffic>);
-
-impl Iterator for Rows<'_> {
-    type Item = anyhow::Result<Row>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        None
-    }
 }

@@ -1,0 +1,85 @@
+//! The user, lane and size of a row.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::{
+    Lane,
+    cells::{is_digits, is_one_of, quoted},
+    number::Number,
+    table::Table,
+};
+
+pub fn user(table: &Table) -> Result<&str> {
+    let user = table.cells.get(table.columns.user);
+    ensure!(!user.is_empty(), "the user is empty; fill it in, or remove the row");
+    ensure!(
+        !is_rounded(user),
+        "user {} was rounded by a spreadsheet, which merges users; export again with the column as text",
+        quoted(user)
+    );
+    let is_placeholder = is_one_of(user, &["#N/A", "#REF!", "#VALUE!", "#NAME?", "true", "false"]);
+    let is_nested = user.starts_with('[') || user.starts_with("{\"") || user.starts_with("{ ");
+    ensure!(
+        !is_placeholder && !is_nested,
+        "user {} is not an id; give one string or integer",
+        quoted(user)
+    );
+    Ok(user)
+}
+
+/// `1.23E+11` and `1E+11`, but not the hexadecimal id `12e45`.
+fn is_rounded(value: &str) -> bool {
+    let Some((mantissa, exponent)) = value.split_once(['e', 'E']) else { return false };
+    match mantissa.split_once(['.', ',']) {
+        Some((whole, fraction)) => {
+            is_digits(whole) && is_digits(fraction) && is_digits(exponent.trim_matches('+'))
+        }
+        None => is_digits(mantissa) && exponent.strip_prefix('+').is_some_and(is_digits),
+    }
+}
+
+/// A row without a lane is normal, as in the API, unless the lane is evidently in another column.
+pub fn lane(table: &Table) -> Result<Lane> {
+    if table.columns.lane.is_none()
+        && let Some(&index) = table
+            .columns
+            .unknown
+            .iter()
+            .find(|&&index| is_one_of(table.cells.get(index), &["critical", "bulk"]))
+    {
+        let (name, value) = (quoted(table.names.get(index)), quoted(table.cells.get(index)));
+        bail!("there is no `lane`, but {name} holds {value}; rename it to `lane`, or add a `lane`");
+    }
+    match table.cell(table.columns.lane) {
+        lane if is_one_of(lane, &["normal", ""]) => Ok(Lane::Normal),
+        lane if is_one_of(lane, &["critical"]) => Ok(Lane::Critical),
+        lane if is_one_of(lane, &["bulk"]) => Ok(Lane::Bulk),
+        lane => bail!("lane {} is not known; write critical, normal or bulk", quoted(lane)),
+    }
+}
+
+pub fn bytes(table: &Table) -> Result<Option<u32>> {
+    let stated = table.cell(table.columns.bytes);
+    if stated.is_empty() {
+        let content: usize =
+            table.columns.content.iter().map(|&index| table.cells.get(index).len()).sum();
+        return Ok(u32::try_from(content).ok().filter(|&bytes| bytes > 0));
+    }
+    let size = whole_number(stated).with_context(|| {
+        format!("size {} is not plainly a number of bytes; write digits only", quoted(stated))
+    })?;
+    Ok(Some(size))
+}
+
+/// Takes `1024`, `1024.0` and `1,024`, but not `1.000`, which is 1 or 1000.
+fn whole_number(text: &str) -> Option<u32> {
+    let whole = match Number::parse(text)? {
+        // A byte has no thousandths.
+        Number { may_group: true, whole, billionths: billionths @ 1.., .. } => {
+            whole * 1000 + u64::from(billionths) / 1_000_000
+        }
+        Number { may_group: false, whole, billionths: 0, .. } => whole,
+        _ => return None,
+    };
+    whole.try_into().ok()
+}
