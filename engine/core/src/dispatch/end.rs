@@ -53,9 +53,7 @@ impl Dispatcher {
             return None;
         };
         let parcel = &self.partitions[number].state.base.parcels[&id];
-        // The parcel of a removed channel is on no shelf.
-        let shelf = ShelfKey::of(parcel.wait, held.lane, held.channel)
-            .filter(|_| parcel.channel == self.policy.channels[held.channel].name);
+        let shelf = ShelfKey::of(parcel, &self.policy).map(|(key, _)| key);
         self.journal(number, change);
         let partition = &mut self.partitions[number];
         if partition.state.base.parcels.contains_key(&id) {

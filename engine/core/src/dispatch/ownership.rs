@@ -3,7 +3,6 @@
 use super::held::{Handle, Held};
 use super::partition::{Partition, ShelfKey};
 use super::{Claim, Dispatcher, Progress};
-use crate::journal::ParcelInfo;
 use crate::state::State;
 use crate::{Lane, Now, PerLane};
 
@@ -18,12 +17,9 @@ impl Dispatcher {
 
         let mut last_parked = PerLane([0; 3]);
         for (&id, parcel) in &parcels {
-            let ParcelInfo { lane, wait, .. } = *parcel;
-            let last_offset = *parcel.offsets.end();
+            let (lane, last_offset) = (parcel.lane, *parcel.offsets.end());
             self.partitions[number].lanes[lane].parcels += 1;
-            if let Some(channel) = self.policy.channel_named(&parcel.channel)
-                && let Some(key) = ShelfKey::of(wait, lane, channel)
-            {
+            if let Some((key, channel)) = ShelfKey::of(parcel, &self.policy) {
                 self.shelf(number, key, lane, channel).add_parcel(id, last_offset);
                 last_parked[lane] = last_offset.max(last_parked[lane]);
             }

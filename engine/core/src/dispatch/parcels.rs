@@ -90,15 +90,14 @@ impl Dispatcher {
     /// Lines a committed parcel up to be fetched.
     pub(super) fn schedule_parcel(&mut self, number: u32, id: ParcelId, now: Now) {
         let parcel = &self.partitions[number].state.base.parcels[&id];
+        if let Some((key, _)) = ShelfKey::of(parcel, &self.policy) {
+            return self.refill(number, key, now);
+        }
         let ParcelInfo { lane, wait, .. } = *parcel;
         let (channel, due_ms) = match (self.policy.channel_named(&parcel.channel), wait) {
-            // Any route will do to fetch it and end its messages.
-            (None, _) => (0, now.wall_ms),
             (Some(channel), Wait::Until { due_ms }) => (channel, due_ms),
-            (Some(channel), _) => {
-                let shelf = ShelfKey::of(wait, lane, channel);
-                return shelf.into_iter().for_each(|shelf| self.refill(number, shelf, now));
-            }
+            // Its channel is gone. Any route will do to fetch it and end its messages.
+            _ => (0, now.wall_ms),
         };
         self.route(channel, lane).due.insert((due_ms, number, id));
     }
@@ -140,7 +139,7 @@ impl Dispatcher {
         }
         let parcel = self.partitions[number].state.base.parcels[&id].clone();
         let has_channel = self.policy.channels[channel].name == parcel.channel;
-        let key = ShelfKey::of(parcel.wait, lane, channel).filter(|_| has_channel);
+        let key = ShelfKey::of(&parcel, &self.policy).map(|(key, _)| key);
         let taken = key.map_or(0, |key| self.shelf(number, key, lane, channel).taken);
         let share = match key {
             Some(ShelfKey::User(_)) => self.route(channel, lane).user_share(),

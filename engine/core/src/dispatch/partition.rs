@@ -9,7 +9,8 @@ use hashbrown::HashMap;
 use super::held::{Handle, Tally};
 use super::{Claim, Progress};
 use crate::identity::{Digest, OrderKey};
-use crate::journal::{ParcelId, Wait};
+use crate::journal::{ParcelId, ParcelInfo, Wait};
+use crate::policy::Policy;
 use crate::state::State;
 use crate::{Lane, PerLane};
 
@@ -87,10 +88,13 @@ pub(super) enum ShelfKey {
 }
 
 impl ShelfKey {
-    pub fn of(wait: Wait, lane: Lane, channel: usize) -> Option<ShelfKey> {
-        match wait {
-            Wait::BehindUser(order) => Some(ShelfKey::User(order)),
-            Wait::BehindChannel => Some(ShelfKey::Channel(lane, channel)),
+    /// The shelf that a parcel is on, and its channel. Retries are on none, and neither is the
+    /// parcel of a removed channel.
+    pub fn of(parcel: &ParcelInfo, policy: &Policy) -> Option<(ShelfKey, usize)> {
+        let channel = policy.channel_named(&parcel.channel)?;
+        match parcel.wait {
+            Wait::BehindUser(order) => Some((ShelfKey::User(order), channel)),
+            Wait::BehindChannel => Some((ShelfKey::Channel(parcel.lane, channel), channel)),
             Wait::Until { .. } => None,
         }
     }
