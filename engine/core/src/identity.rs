@@ -5,7 +5,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// The partition that Java's Kafka producer picks for this key.
@@ -32,12 +31,19 @@ fn murmur2(key: &[u8]) -> u32 {
 
 /// Hashes a list of texts. Each carries its length, so ("ab", "c") differs from ("a", "bc").
 pub fn hash_parts(parts: &[&str]) -> u128 {
-    let mut joined = SmallVec::<[u8; 256]>::new();
+    let bytes = parts.iter().map(|part| 4 + part.len()).sum();
+    let mut on_stack = [0; 256];
+    let joined = match on_stack.get_mut(..bytes) {
+        Some(joined) => joined,
+        None => &mut vec![0; bytes],
+    };
+    let mut at = 0;
     for part in parts {
-        joined.extend_from_slice(&(part.len() as u32).to_le_bytes());
-        joined.extend_from_slice(part.as_bytes());
+        joined[at..][..4].copy_from_slice(&(part.len() as u32).to_le_bytes());
+        joined[at + 4..][..part.len()].copy_from_slice(part.as_bytes());
+        at += 4 + part.len();
     }
-    xxh3_128(&joined)
+    xxh3_128(joined)
 }
 
 /// 96 bits that stand for a user or a message id in the tables.
@@ -95,11 +101,21 @@ impl DeliveryId {
         let joined: Vec<u8> = ids.flat_map(|id| id.0).collect();
         DeliveryId(xxh3_128(&joined).to_be_bytes())
     }
+
+    /// The id as it is displayed, without the cost of a formatter.
+    pub(crate) fn hex(self) -> [u8; 32] {
+        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+        let mut hex = [0; 32];
+        for (pair, byte) in hex.as_chunks_mut().0.iter_mut().zip(self.0) {
+            *pair = [digit(byte >> 4), digit(byte & 15)];
+        }
+        hex
+    }
 }
 
 impl fmt::Display for DeliveryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+        f.write_str(std::str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::caps::Stamp;
 use crate::identity::{DeliveryId, Digest, OrderKey};
@@ -67,12 +67,19 @@ pub enum Change<'a> {
     Base(Cow<'a, Base>),
     FatiguePage {
         page: u8,
+        #[serde(serialize_with = "in_one_piece")]
         image: &'a [u8],
     },
     DedupPage {
         page: u8,
+        #[serde(serialize_with = "in_one_piece")]
         image: &'a [u8],
     },
+}
+
+/// Serde would write a slice byte by byte. Postcard stores the same either way.
+fn in_one_piece<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
 }
 
 /// Where a message is kept until it ends.

@@ -97,8 +97,9 @@ impl Dispatcher {
     }
 
     fn fill_attempt(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Attempt> {
-        let mut flight = Flight { channel, lane, messages: SmallVec::new() };
-        let mut deliveries = SmallVec::<[Delivery; 1]>::new();
+        let most = self.route(channel, lane).ready.len().min(self.channels[channel].batch);
+        let mut flight = Flight { channel, lane, messages: SmallVec::with_capacity(most) };
+        let mut deliveries = SmallVec::<[Delivery; 1]>::with_capacity(most);
         let (mut bytes, mut skipped, mut expires_ms) = (0, 0, i64::MAX);
         while deliveries.len() < self.channels[channel].batch
             && bytes < limits::ATTEMPT_BYTES

@@ -1,17 +1,12 @@
 //! Reads and checks one message.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use smallvec::SmallVec;
-
+use super::members::{self, Member, Members};
 use super::{Expiry, FieldError, Message, as_text, too_large};
 use crate::{Lane, limits};
 
-const FIELDS: [&str; 12] = [
+pub(super) const FIELDS: [&str; 12] = [
     "user",
     "id",
     "lane",
@@ -31,19 +26,19 @@ impl<'a> Message<'a> {
         if bytes.len() > limits::MESSAGE_BYTES {
             return Err(too_large());
         }
-        let Members(members) = serde_json::from_str(as_text(bytes)?)
+        let mut members = Members::new();
+        members::read(as_text(bytes)?, &mut members)
             .map_err(|error| FieldError::whole(format!("not a JSON message: {error}")))?;
 
         let mut message = Message::default();
         let mut seen = [false; FIELDS.len()];
-        for (Key(key), value) in members {
-            let index =
-                FIELDS.iter().position(|field| *field == key).ok_or_else(|| unknown(&key))?;
+        for &Member { ref key, json, plain } in &members {
+            let index = FIELDS.iter().position(|field| field == key).ok_or_else(|| unknown(key))?;
             if std::mem::replace(&mut seen[index], true) {
-                return Err(FieldError::new(&key, "is given twice"));
+                return Err(FieldError::new(key, "is given twice"));
             }
-            if value.get() != "null" {
-                message.set(Field { name: FIELDS[index], json: value.get() })?;
+            if json != "null" {
+                message.set(Field { name: FIELDS[index], json, plain })?;
             }
         }
         if message.user.is_empty() {
@@ -84,6 +79,7 @@ fn unknown(key: &str) -> FieldError {
 struct Field<'a> {
     name: &'static str,
     json: &'a str,
+    plain: Option<&'a str>,
 }
 
 impl<'a> Field<'a> {
@@ -101,11 +97,10 @@ impl<'a> Field<'a> {
     }
 
     fn text(self, limit: usize) -> Result<Cow<'a, str>, FieldError> {
-        let inner = self.json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        let text = match inner {
-            None => return Err(self.error("must be a string")),
-            Some(plain) if !plain.contains('\\') => Cow::Borrowed(plain),
-            Some(_) => Cow::Owned(
+        let text = match self.plain {
+            Some(plain) => Cow::Borrowed(plain),
+            None if !self.json.starts_with('"') => return Err(self.error("must be a string")),
+            None => Cow::Owned(
                 serde_json::from_str(self.json)
                     .map_err(|_| self.error("has a \\u escape that is half a character"))?,
             ),
@@ -188,31 +183,4 @@ fn depth(json: &str) -> usize {
         }
     }
     deepest
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's members as written, so that each error can name its field.
-struct Members<'a>(SmallVec<[(Key<'a>, &'a RawValue); FIELDS.len()]>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(SmallVec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }

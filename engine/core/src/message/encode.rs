@@ -1,7 +1,6 @@
 //! Writes a message as one line of JSON.
 
-use std::io::Write;
-
+use super::plain::plain_len;
 use super::{Expiry, Message};
 use crate::identity::DeliveryId;
 
@@ -15,8 +14,9 @@ impl Message<'_> {
     /// The message as a channel sends it.
     pub fn encode_delivery(&self, delivery_id: DeliveryId, out: &mut Vec<u8>) {
         self.write_members(out);
-        // Writing to a Vec cannot fail.
-        _ = write!(out, r#","type":"message","delivery_id":"{delivery_id}"}}"#);
+        out.extend_from_slice(br#","type":"message","delivery_id":""#);
+        out.extend_from_slice(&delivery_id.hex());
+        out.extend_from_slice(br#""}"#);
     }
 
     fn write_members(&self, out: &mut Vec<u8>) {
@@ -32,7 +32,7 @@ impl Message<'_> {
         for (key, name) in names {
             if let Some(name) = name {
                 out.extend_from_slice(key.as_bytes());
-                _ = serde_json::to_writer(&mut *out, name);
+                write_string(name, out);
             }
         }
         let expiry = match self.expiry {
@@ -53,5 +53,16 @@ impl Message<'_> {
                 data.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
             );
         }
+    }
+}
+
+fn write_string(text: &str, out: &mut Vec<u8>) {
+    if plain_len(text) == text.len() {
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        out.push(b'"');
+    } else {
+        // Writing to a Vec cannot fail.
+        _ = serde_json::to_writer(out, text);
     }
 }

@@ -2,6 +2,8 @@
 
 mod decode;
 mod encode;
+mod members;
+mod plain;
 mod split;
 
 use std::borrow::Cow;

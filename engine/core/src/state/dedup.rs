@@ -104,7 +104,8 @@ impl Dedup {
 /// Builds a fresh table, since removals would leave tombstones that make the old one double.
 /// Returns the second from which it has kept every id.
 fn make_room(page: &mut HashTable<Row>, horizon_s: u32, most_rows: usize) -> u32 {
-    let mut live: Vec<Row> = page.drain().filter(|row| row.ended_s >= horizon_s).collect();
+    let mut live = Vec::with_capacity(page.len());
+    live.extend(page.drain().filter(|row| row.ended_s >= horizon_s));
     let excess = live.len().saturating_sub(most_rows - most_rows / 8);
     let kept_from_s = excess.checked_sub(1).map_or(0, |last_lost| {
         let (_, newest_lost, _) = live.select_nth_unstable_by_key(last_lost, |row| row.ended_s);

@@ -127,7 +127,7 @@ impl State {
             }
             stamp.counts_since(horizon_ms)
         };
-        let mut image = Vec::new();
+        let mut image = Vec::with_capacity(self.snapshot_bytes() / PAGES);
         self.fatigue.save_page(step, keep, &mut image);
         journal::append(entry, &Change::FatiguePage { page, image: &image });
         image.clear();
