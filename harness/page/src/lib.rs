@@ -1,19 +1,60 @@
-//! Draws saved results.
+//! Draws saved results as one HTML page and as SVG files, with no script and no external resource.
+//!
+//! `load` reads files into the types of `saved`, `section` groups them, `chart` draws the figures, and `page` puts
+//! them among the tables. All markup goes through `maud`, which escapes every text that a result holds.
 
+mod chart;
+mod load;
+mod page;
+mod palette;
+mod saved;
+mod section;
+mod units;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 
-pub struct Results;
+use anyhow::Context;
+
+use crate::chart::Figures;
+use crate::section::Section;
+
+/// Saved runs and comparisons, grouped by scenario and stack.
+pub struct Results {
+    sections: Vec<Section>,
+}
 
 impl Results {
     /// Each path is a result file, or a folder searched (a few levels deep) for `result.json` files and a
     /// `compare.json`. An error here means bad input and names the file.
-    pub fn load(_paths: &[PathBuf]) -> anyhow::Result<Results> {
-        Ok(Results)
+    pub fn load(paths: &[PathBuf]) -> anyhow::Result<Results> {
+        let (runs, comparisons) = load::all(paths)?;
+        Ok(Results { sections: section::group(runs, comparisons) })
     }
 
     /// Writes report.html, percentiles.svg, latency.svg and backlog.svg into `out` (made if need be); returns the
-    /// path of the page.
+    /// path of the page. With several sections, each has its own SVG files, such as `latency-flood-local.svg`.
     pub fn draw(&self, out: &Path) -> anyhow::Result<PathBuf> {
-        Ok(out.join("report.html"))
+        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+        let drawn: Vec<_> =
+            self.sections.iter().map(|section| (section, Figures::of(section))).collect();
+        for (section, figures) in &drawn {
+            let suffix = if drawn.len() > 1 { format!("-{}", section.slug) } else { String::new() };
+            for (name, figure) in figures.by_file_name() {
+                write(&out.join(format!("{name}{suffix}.svg")), &figure.standalone(section))?;
+            }
+        }
+        let page = out.join("report.html");
+        write(&page, &page::report(&drawn).into_string())?;
+        Ok(page)
     }
+}
+
+fn write(path: &Path, markup: &str) -> anyhow::Result<()> {
+    // XML cannot carry these even when escaped, and one of them would blank the whole image.
+    let forbidden = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\r' | '\t')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+    };
+    fs::write(path, markup.replace(forbidden, "\u{fffd}"))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

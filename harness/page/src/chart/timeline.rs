@@ -1,0 +1,217 @@
+//! Latency and backlog over time. All targets share one true time axis; since their phases differ in length, each
+//! has its own strip of phases above the plots.
+
+use maud::{Markup, html};
+
+use super::axis::Axis;
+use super::panel::{Panel, Plot, Shape, Trace, labels_below, percent, points, traces};
+use super::{Figure, Layout, shortened};
+use crate::saved::{CRITICAL, LANES, LaneSeries, Phase, Run, Series};
+use crate::section::{Section, Target};
+use crate::units;
+
+const TALL: f64 = 170.0;
+const SHORT: f64 = 110.0;
+const STRIP_PITCH: f64 = 21.0;
+/// About how many characters span a plot in a README.
+const CHARS_ACROSS: f64 = 105.0;
+const NO_SERIES: &str = "These results hold no time series.";
+
+/// Where in its step a value is drawn.
+const MIDDLE: f64 = 0.5;
+const END: f64 = 1.0;
+
+type Column = fn(&LaneSeries) -> &[Option<f64>];
+
+pub fn latency(section: &Section) -> Figure {
+    let mut timeline = Timeline::new(section);
+    for lane in LANES {
+        let quantiles: [(&str, Column); 2] =
+            [("p99", |lane| &lane.p99_us), ("p50", |lane| &lane.p50_us)];
+        for (quantile, column) in quantiles {
+            let traces =
+                timeline.traces(MIDDLE, |series| Some(column(series.lanes.get(lane)?).to_vec()));
+            let y = Axis::latency(points(&traces).map(|(_, us)| us));
+            match (lane, quantile) {
+                (CRITICAL, "p99") => timeline.add("critical p99", TALL, &y, &traces),
+                (CRITICAL, _) | (_, "p99") => {
+                    timeline.add(&format!("{lane} {quantile}"), SHORT, &y, &traces)
+                }
+                _ => {}
+            }
+        }
+    }
+    timeline.figure(
+        "Latency over time",
+        "Each message counts at its intended send time, so a stall shows where it began.",
+    )
+}
+
+pub fn backlog(section: &Section) -> Figure {
+    let mut timeline = Timeline::new(section);
+    let all = timeline.traces(END, |series| Some(sum_of_lanes(series, |lane| &lane.backlog, 1.0)));
+    let critical = timeline.traces(END, |series| Some(series.lanes.get(CRITICAL)?.backlog.clone()));
+    let delivered = timeline.traces(MIDDLE, |series| {
+        Some(sum_of_lanes(series, |lane| &lane.delivered, 1.0 / series.step_seconds))
+    });
+    for (title, height, traces) in [
+        ("backlog, all lanes", TALL, all),
+        ("backlog, critical", SHORT, critical),
+        ("delivered a second, all lanes", SHORT, delivered),
+    ] {
+        timeline.add(
+            title,
+            height,
+            &Axis::counts(points(&traces).map(|(_, count)| count)),
+            &traces,
+        );
+    }
+    timeline.figure(
+        "Backlog over time",
+        "The backlog is the messages that are owed and not yet delivered.",
+    )
+}
+
+fn sum_of_lanes(series: &Series, column: Column, factor: f64) -> Vec<Option<f64>> {
+    let columns = || series.lanes.values().map(column);
+    let sum_at =
+        |step: usize| columns().filter_map(|values| *values.get(step)?).reduce(|a, b| a + b);
+    let steps = columns().map(<[_]>::len).max().unwrap_or(0);
+    (0..steps).map(|step| sum_at(step).map(|sum| sum * factor)).collect()
+}
+
+struct Timeline<'a> {
+    section: &'a Section,
+    targets: Vec<&'a Target>,
+    x: Axis,
+    panels: Vec<Panel>,
+}
+
+impl<'a> Timeline<'a> {
+    fn new(section: &'a Section) -> Self {
+        let end_seconds = section.runs().filter_map(end_seconds).fold(0.0, f64::max);
+        let targets =
+            section.targets.iter().filter(|target| target.median().series.is_some()).collect();
+        Self { section, targets, x: Axis::seconds(end_seconds), panels: Vec::new() }
+    }
+
+    fn traces(
+        &self,
+        offset: f64,
+        values_of: impl Fn(&Series) -> Option<Vec<Option<f64>>>,
+    ) -> Vec<Trace> {
+        traces(self.section, |run| {
+            let series = run.series.as_ref()?;
+            let seconds = |step: usize| (step as f64 + offset) * series.step_seconds;
+            let steps: Vec<_> = (values_of(series)?.into_iter().enumerate())
+                .map(|(step, value)| Some((seconds(step), value?)))
+                .collect();
+            // A step without a sample is a gap, not a zero.
+            let stretches = steps.split(Option::is_none).filter(|stretch| !stretch.is_empty());
+            let stretches =
+                stretches.map(|stretch| stretch.iter().flatten().copied().collect()).collect();
+            Some(Shape { stretches, dots: Vec::new() })
+        })
+    }
+
+    fn add(&mut self, title: &str, height: f64, y: &Axis, traces: &[Trace]) {
+        if !traces.is_empty() {
+            let plot = Plot { x: &self.x, y, height };
+            self.panels.push(plot.panel(title.to_owned(), &self.marks(height), traces));
+        }
+    }
+
+    fn figure(mut self, title: &'static str, caption: &'static str) -> Figure {
+        if !self.panels.is_empty() && !self.targets.is_empty() {
+            self.panels.insert(0, self.strips());
+        }
+        Figure { title, caption, if_empty: NO_SERIES, layout: Layout::Column, panels: self.panels }
+    }
+
+    /// The ends of phases and the faults, behind the lines.
+    fn marks(&self, height: f64) -> Markup {
+        html! {
+            @for target in &self.targets {
+                g class=(target.pen.class()) {
+                    @for phase in &target.median().phases {
+                        @let x = percent(self.x.share(start(phase) + phase.seconds));
+                        line.boundary x1=(x) x2=(x) y2=(height) {}
+                    }
+                    @for fault in &target.median().faults {
+                        @let (left, width) = self.span(fault.at_seconds, fault.seconds);
+                        rect.fault x=(percent(left)) width=(percent(width)) height=(height) {}
+                    }
+                }
+            }
+            @if self.panels.is_empty() { (self.fault_labels()) }
+        }
+    }
+
+    /// Only the first target's: a comparison gives every target the same faults, and the labels would pile up.
+    fn fault_labels(&self) -> Markup {
+        let faults = self
+            .targets
+            .iter()
+            .map(|target| &target.median().faults)
+            .find(|faults| !faults.is_empty());
+        html! {
+            @for fault in faults.into_iter().flatten() {
+                @let (left, width) = self.span(fault.at_seconds, fault.seconds);
+                @let (x, dx, anchor) = if left < 0.7 { (left + width, 4, "start") } else { (left, -4, "end") };
+                text.note x=(percent(x)) dx=(dx) y="12" text-anchor=(anchor) {
+                    (shortened(&fault.kind, 20)) " for " (units::seconds(fault.seconds))
+                }
+            }
+        }
+    }
+
+    fn strips(&self) -> Panel {
+        let height = self.targets.len() as f64 * STRIP_PITCH;
+        let body = html! {
+            @for (row, target) in self.targets.iter().enumerate() {
+                g class=(target.pen.class()) transform={ "translate(0 " (row as f64 * STRIP_PITCH) ")" } {
+                    line.trace x1="-30" x2="-8" y1="9" y2="9" { title { (target.name) } }
+                    @for (index, phase) in target.median().phases.iter().enumerate() {
+                        @let (left, width) = self.span(start(phase), phase.seconds);
+                        // Its own viewport clips the name on a narrow screen.
+                        svg x=(percent(left)) width=(percent(width)) height="18" {
+                            title { (target.name) ": " (phase.name) ", " (units::seconds(phase.seconds)) }
+                            rect.phase.odd[index % 2 == 1] width="100%" height="18" {}
+                            text.note x="4" y="13" { (phase_label(phase, width)) }
+                        }
+                    }
+                }
+            }
+            (labels_below(&self.x, height - 5.0))
+        };
+        Panel { title: "phases".to_owned(), height, body }
+    }
+
+    /// The left edge and the width, as shares of the axis.
+    fn span(&self, start_seconds: f64, seconds: f64) -> (f64, f64) {
+        let left = self.x.share(start_seconds);
+        (left, (self.x.share(start_seconds + seconds) - left).max(0.002))
+    }
+}
+
+/// As much as fits.
+fn phase_label(phase: &Phase, width: f64) -> String {
+    let room = (width * CHARS_ACROSS) as usize;
+    let full = format!("{} {}", phase.name, units::seconds(phase.seconds));
+    match room {
+        _ if full.chars().count() < room => full,
+        ..3 => String::new(),
+        _ => shortened(&phase.name, room),
+    }
+}
+
+fn start(phase: &Phase) -> f64 {
+    phase.start_seconds.unwrap_or_default()
+}
+
+fn end_seconds(run: &Run) -> Option<f64> {
+    let series = run.series.as_ref()?;
+    let steps =
+        series.lanes.values().map(|lane| lane.backlog.len().max(lane.p99_us.len())).max()?;
+    Some(steps as f64 * series.step_seconds)
+}

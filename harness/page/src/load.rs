@@ -1,0 +1,121 @@
+//! Finds and reads result files, within limits that no real result comes near.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::saved::{Comparison, Run};
+
+const RESULT_NAME: &str = "result.json";
+const COMPARISON_NAME: &str = "compare.json";
+
+const MAX_DEPTH: usize = 5;
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+const MAX_FILES: usize = 500;
+const MAX_FILE_MIB: u64 = 16;
+const MAX_LIST_ITEMS: usize = 10_000;
+/// Just over the largest seed. Sums and products of such numbers stay finite.
+const MAX_NUMBER: f64 = 2e19;
+/// Each of these multiplies the panels, rows or columns of the page.
+const MAX_PHASES: usize = 128;
+const MAX_COMPARED_TARGETS: usize = 32;
+
+pub fn all(paths: &[PathBuf]) -> Result<(Vec<Run>, Vec<Comparison>)> {
+    ensure!(!paths.is_empty(), "no result file or folder was given");
+    let (mut runs, mut comparisons) = (Vec::new(), Vec::new());
+    let mut seen = HashSet::new();
+    for given in paths {
+        for file in files_at(given).with_context(|| given.display().to_string())? {
+            let name = || file.display().to_string();
+            // A file given twice must not count as two runs.
+            let path = fs::canonicalize(&file).with_context(name)?;
+            if !seen.insert(path.clone()) {
+                continue;
+            }
+            ensure!(seen.len() <= MAX_FILES, "{}: over {MAX_FILES} files in one report", name());
+            if file.file_name() == Some(OsStr::new(COMPARISON_NAME)) {
+                comparisons.push(comparison(path).with_context(name)?);
+            } else {
+                runs.push(run(path).with_context(name)?);
+            }
+        }
+    }
+    Ok((runs, comparisons))
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !fs::metadata(path)?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for (index, entry) in WalkDir::new(path).max_depth(MAX_DEPTH).into_iter().enumerate() {
+        ensure!(index < MAX_FOLDER_ENTRIES, "over {MAX_FOLDER_ENTRIES} entries to search");
+        let entry = entry?;
+        if entry.file_name() == RESULT_NAME || entry.file_name() == COMPARISON_NAME {
+            files.push(entry.into_path());
+        }
+    }
+    ensure!(
+        !files.is_empty(),
+        "no {RESULT_NAME} within {MAX_DEPTH} levels; give results that have other names as files"
+    );
+    // Shorter first, so that round 2 comes before round 10.
+    files.sort_by_key(|file| (file.as_os_str().len(), file.clone()));
+    Ok(files)
+}
+
+fn run(path: PathBuf) -> Result<Run> {
+    let run: Run = parse(&path, "not a benchmark result")?;
+    ensure!(run.phases.len() <= MAX_PHASES, "over {MAX_PHASES} phases");
+    let step_seconds = run.series.as_ref().map(|series| series.step_seconds);
+    ensure!(step_seconds.is_none_or(|step| step >= 1e-6), "series.step_seconds is under 1 µs");
+    Ok(Run { path, ..run })
+}
+
+fn comparison(path: PathBuf) -> Result<Comparison> {
+    let comparison: Comparison = parse(&path, "not a comparison")?;
+    let cells = comparison.rows.iter().flat_map(|row| &row.cells);
+    let targets: HashSet<_> = cells.map(|cell| &cell.target).collect();
+    ensure!(targets.len() <= MAX_COMPARED_TARGETS, "over {MAX_COMPARED_TARGETS} targets");
+    Ok(Comparison { path, ..comparison })
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, complaint: &'static str) -> Result<T> {
+    // Opening a pipe would wait for ever.
+    ensure!(fs::metadata(path)?.is_file(), "not a regular file");
+    let max_bytes = MAX_FILE_MIB << 20;
+    let mut bytes = Vec::new();
+    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= max_bytes, "larger than {MAX_FILE_MIB} MiB");
+    check_sizes(&serde_json::from_slice(&bytes).context(complaint)?)?;
+    // From the bytes again, since a `Value` forgets the order of keys and the lines for errors.
+    serde_json::from_slice(&bytes).context(complaint)
+}
+
+fn check_sizes(value: &Value) -> Result<()> {
+    match value {
+        Value::Number(number) => {
+            let plausible = number.as_f64().is_some_and(|number| number.abs() <= MAX_NUMBER);
+            ensure!(plausible, "the number {number} is out of range");
+        }
+        Value::Array(items) => {
+            ensure!(items.len() <= MAX_LIST_ITEMS, "a list of over {MAX_LIST_ITEMS} items");
+            items.iter().try_for_each(check_sizes)?;
+        }
+        Value::Object(entries) => {
+            ensure!(entries.len() <= MAX_LIST_ITEMS, "a table of over {MAX_LIST_ITEMS} keys");
+            for (key, entry) in entries {
+                check_sizes(entry).with_context(|| format!("in {key:?}"))?;
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! The audit, thresholds and notes. These cover every run, so that a median never hides a failure.
+
+use maud::{Markup, html};
+
+use super::{named, table};
+use crate::saved::{Audit, Run, Threshold};
+use crate::section::{Section, Target, distinct};
+use crate::units::{self, or_missing};
+
+type Count = fn(&Audit) -> Option<f64>;
+
+const TOTALS: [(&str, Count); 3] = [
+    ("Sent", |audit| audit.sent),
+    ("Owed", |audit| audit.owed),
+    ("Delivered", |audit| audit.delivered),
+];
+const FINDINGS: [(&str, Count); 5] = [
+    ("Lost", |audit| audit.lost),
+    ("Repeats", |audit| audit.duplicates),
+    ("Over cap", |audit| audit.cap_violations),
+    ("Out of order", |audit| audit.order_violations),
+    ("Unknown", |audit| audit.unknown),
+];
+
+pub fn verdict(section: &Section) -> Markup {
+    let names =
+        |test: fn(&Run) -> bool| distinct(section.runs().filter(|run| test(run)).map(Run::name));
+    let failed = names(Run::audit_failed);
+    let missed = names(|run| run.thresholds.iter().any(|threshold| !threshold.met));
+    html! {
+        p {
+            @if failed.is_empty() {
+                span.good { "✓ Audit passed." }
+            } @else {
+                span.bad { "✗ Audit failed: " (failed.join(", ")) "." }
+            }
+            " "
+            @if !missed.is_empty() {
+                span.bad { "✗ Threshold missed: " (missed.join(", ")) "." }
+            } @else if section.runs().any(|run| !run.thresholds.is_empty()) {
+                span.good { "✓ Thresholds met." }
+            }
+        }
+    }
+}
+
+pub fn audit(section: &Section) -> Markup {
+    let headings = html! {
+        th {} th.words { "Verdict" } th.words { "Promises" }
+        @for (name, _) in TOTALS.iter().chain(&FINDINGS) { th { (name) } }
+    };
+    let rows = html! {
+        @for target in &section.targets {
+            @let total = |count: Count| target.runs.iter().filter_map(|run| count(&run.audit)).reduce(|a, b| a + b);
+            @let failures = target.runs.iter().filter(|run| run.audit_failed()).count();
+            tbody { tr {
+                th { (named(target)) }
+                (outcome(failures, target.runs.len(), "passed", "failed"))
+                td.words.wraps { (promises(target)) }
+                @for (_, count) in TOTALS { td { (or_missing(total(count), units::count)) } }
+                @for (_, count) in FINDINGS {
+                    @match total(count) {
+                        Some(found) if found > 0.0 => td { b { (units::count(found)) } },
+                        none => td { (or_missing(none, units::count)) },
+                    }
+                }
+            } }
+        }
+    };
+    html! {
+        h3 { "Audit" }
+        p.aside {
+            "What arrived at the sink against what intake acknowledged, summed over all runs with their warm-ups. "
+            "Findings outside a target's promises are counted but do not fail it."
+        }
+        (table(headings, rows))
+    }
+}
+
+fn promises(target: &Target) -> String {
+    let recorded: Vec<_> = target.runs.iter().filter_map(|run| run.promises.as_ref()).collect();
+    let promises = distinct(recorded.iter().copied().flatten().map(String::as_str));
+    match (recorded.is_empty(), promises.is_empty()) {
+        (true, _) => "not recorded".to_owned(),
+        (false, true) => "none".to_owned(),
+        (false, false) => promises.join(", "),
+    }
+}
+
+fn outcome(failures: usize, runs: usize, good: &str, bad: &str) -> Markup {
+    html! {
+        td.words.good[failures == 0].bad[failures > 0] {
+            @if failures == 0 { "✓ " (good) } @else { "✗ " (bad) }
+            @if runs > 1 { " in " (if failures == 0 { runs } else { failures }) " of " (runs) }
+        }
+    }
+}
+
+pub fn thresholds(section: &Section) -> Markup {
+    let rules =
+        distinct(section.runs().flat_map(|run| &run.thresholds).map(|threshold| &threshold.rule));
+    if rules.is_empty() {
+        return html! {};
+    }
+    let headings = html! { th.words { "Rule" } th {} th.words { "Outcome" } th.words { "Measured in each run" } };
+    let rows = html! {
+        @for rule in rules {
+            @let judged = section.targets.iter().map(|target| (target, judgements(target, rule)));
+            tbody {
+                @for (index, (target, all)) in judged.filter(|(_, all)| !all.is_empty()).enumerate() {
+                    tr {
+                        th.wraps { @if index == 0 { (rule) } }
+                        th { (named(target)) }
+                        (outcome(all.iter().filter(|one| !one.met).count(), all.len(), "met", "missed"))
+                        td.words { @for one in all { div { (measured(one)) } } }
+                    }
+                }
+            }
+        }
+    };
+    html! { h3 { "Thresholds" } (table(headings, rows)) }
+}
+
+fn judgements<'a>(target: &'a Target, rule: &str) -> Vec<&'a Threshold> {
+    target
+        .runs
+        .iter()
+        .filter_map(|run| run.thresholds.iter().find(|one| one.rule == rule))
+        .collect()
+}
+
+fn measured(threshold: &Threshold) -> String {
+    let show = units::named(&threshold.metric);
+    match (threshold.value, threshold.baseline.zip(threshold.ratio)) {
+        (None, _) => "no sample".to_owned(),
+        (Some(value), None) => show(value),
+        (Some(value), Some((baseline, ratio))) => {
+            format!("{} ({} over {})", units::ratio(ratio), show(value), show(baseline))
+        }
+    }
+}
+
+pub fn notes(section: &Section) -> Markup {
+    let has_notes = |target: &&Target| target.runs.iter().any(|run| !run.notes.is_empty());
+    let noted: Vec<_> = section.targets.iter().filter(has_notes).collect();
+    html! {
+        @if !noted.is_empty() {
+            h3 { "Notes" }
+            p.aside { "Where something other than the target was a limit." }
+        }
+        @for target in noted {
+            div { (named(target)) }
+            ul {
+                @for note in distinct(target.runs.iter().flat_map(|run| &run.notes)) {
+                    li { (note) @if target.runs.len() > 1 { " " span.aside { (runs_noting(target, note)) } } }
+                }
+            }
+        }
+    }
+}
+
+fn runs_noting(target: &Target, note: &String) -> String {
+    let noting = (1..).zip(&target.runs).filter(|(_, run)| run.notes.contains(note));
+    let numbers: Vec<_> = noting.map(|(number, _): (u32, _)| number.to_string()).collect();
+    match numbers.len() {
+        1 => format!("(run {})", numbers[0]),
+        count if count == target.runs.len() => "(every run)".to_owned(),
+        _ => format!("(runs {})", numbers.join(", ")),
+    }
+}

@@ -1,0 +1,114 @@
+//! The main figures, with a column for each target.
+
+use maud::{Markup, html};
+
+use super::{named, table};
+use crate::saved::{Cell, Comparison, LANES, Run};
+use crate::section::{Section, Target, distinct};
+use crate::units::{self, MISSING, Show, or_missing};
+
+pub fn compared(section: &Section, comparison: &Comparison) -> Markup {
+    let names =
+        distinct(comparison.rows.iter().flat_map(|row| &row.cells).map(|cell| &cell.target));
+    let headings = html! {
+        th {}
+        @for &name in &names {
+            th {
+                @match section.targets.iter().find(|target| target.name == *name) {
+                    Some(target) => (named(target)),
+                    None => (name),
+                }
+            }
+        }
+    };
+    let rows = html! {
+        @for row in &comparison.rows {
+            tbody { tr {
+                th.wraps { (row.figure) }
+                @for &name in &names {
+                    td {
+                        @match row.cells.iter().find(|cell| cell.target == *name) {
+                            Some(cell) => {
+                                (or_missing(cell.median, units::named(&row.unit)))
+                                @if *name != comparison.reference { (paired_ratio(cell)) }
+                            }
+                            None => (MISSING),
+                        }
+                    }
+                }
+            } }
+        }
+    };
+    html! {
+        h3 { "Compared with " (comparison.reference) }
+        p.aside {
+            "The median of " (comparison.rounds) @if comparison.rounds == 1 { " round" } @else { " interleaved rounds" }
+            ". Beneath it: the target over " (comparison.reference)
+            ", as the median of the paired rounds, with its 95% bootstrap interval."
+        }
+        (table(headings, rows))
+    }
+}
+
+fn paired_ratio(cell: &Cell) -> Markup {
+    html! {
+        @if let Some(ratio) = cell.ratio {
+            small {
+                b { (units::ratio(ratio)) }
+                @if let Some((low, high)) = cell.low.zip(cell.high) {
+                    " [" (units::significant(low)) ", " (units::significant(high)) "]"
+                }
+            }
+        }
+    }
+}
+
+pub fn by_target(section: &Section) -> Markup {
+    let headings = html! { th {} @for target in &section.targets { th { (named(target)) } } };
+    let rows = html! {
+        (row(section, "critical p50", units::time, |run| run.critical()?.p50_us))
+        (row(section, "critical p99", units::time, |run| run.critical()?.p99_us))
+        (row(section, "critical p99.9", units::time, |run| run.critical()?.p999_us))
+        (row(section, "critical maximum", units::time, |run| run.critical()?.max_us))
+        @for &lane in &LANES[1..] {
+            (row(section, &format!("{lane} p99"), units::time, |run| run.lanes.get(lane)?.p99_us))
+        }
+        (row(section, "delivered", units::rate, |run| run.delivered_per_second))
+        (row(section, "CPU a message", units::time, |run| run.cpu_us_per_message))
+        (row(section, "CPU a message, with servers", units::time, |run| run.total_cpu_us_per_message))
+        (row(section, "peak memory", units::bytes, |run| run.peak_rss_bytes))
+    };
+    html! {
+        h3 { "Whole run" }
+        p.aside {
+            "Without the warm-up."
+            @if section.has_repeats() {
+                " Each figure is from the target's median run, ranked by critical p99 (or by throughput, without that lane),"
+                " over the range of all its runs. Nothing is averaged."
+            }
+        }
+        // Few columns at full width would put the figures far from their names.
+        div style={ "max-width:" (260 + 215 * section.targets.len()) "px" } { (table(headings, rows)) }
+    }
+}
+
+/// Nothing, if no run has the figure.
+fn row(section: &Section, name: &str, show: Show, figure: impl Fn(&Run) -> Option<f64>) -> Markup {
+    let range = |target: &Target| {
+        let all = || target.runs.iter().filter_map(&figure);
+        all().reduce(f64::min).zip(all().reduce(f64::max)).filter(|_| target.runs.len() > 1)
+    };
+    html! {
+        @if section.runs().any(|run| figure(run).is_some()) {
+            tbody { tr {
+                th.wraps { (name) }
+                @for target in &section.targets {
+                    td {
+                        (or_missing(figure(target.median()), show))
+                        @if let Some((least, most)) = range(target) { small { (show(least)) " to " (show(most)) } }
+                    }
+                }
+            } }
+        }
+    }
+}

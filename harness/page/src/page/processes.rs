@@ -1,0 +1,59 @@
+//! CPU and peak memory of each process.
+
+use maud::{Markup, html};
+
+use super::{named, of_median_run, table};
+use crate::saved::Process;
+use crate::section::{Section, Target};
+use crate::units::{self, or_missing};
+
+pub fn costs(section: &Section) -> Markup {
+    let all = || section.targets.iter().flat_map(|target| target.median().processes.values());
+    if all().next().is_none() {
+        return html! {};
+    }
+    let most_cpu_us = all().filter_map(|process| process.cpu_us_per_message).fold(0.0, f64::max);
+    let most_bytes = all().filter_map(|process| process.peak_rss_bytes).fold(0.0, f64::max);
+    let headings = html! {
+        th {} th.words { "Process" } th { "CPU time" } th { "CPU a message" } th {} th { "Peak memory" } th {}
+    };
+    let rows = html! {
+        @for target in &section.targets {
+            tbody {
+                @for (index, (name, process)) in in_order(target).into_iter().enumerate() {
+                    tr {
+                        th { @if index == 0 { (named(target)) } }
+                        th { (name) }
+                        td { (or_missing(process.cpu_seconds, units::seconds)) }
+                        td { (or_missing(process.cpu_us_per_message, units::time)) }
+                        (bar(target, process.cpu_us_per_message, most_cpu_us))
+                        td { (or_missing(process.peak_rss_bytes, units::bytes)) }
+                        (bar(target, process.peak_rss_bytes, most_bytes))
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        h3 { "CPU and memory" }
+        p.aside { "The harness is the load generator and the sink: no part of a target's cost." (of_median_run(section)) }
+        (table(headings, rows))
+    }
+}
+
+/// The target, its servers, and last the harness.
+fn in_order(target: &Target) -> Vec<(&String, &Process)> {
+    let mut processes: Vec<_> = target.median().processes.iter().collect();
+    processes.sort_by_key(|(name, _)| (*name != "target", *name == "harness"));
+    processes
+}
+
+fn bar(target: &Target, value: Option<f64>, most: f64) -> Markup {
+    html! {
+        td.wide {
+            @if let Some(value) = value.filter(|value| *value > 0.0) {
+                div.bar { i class=(target.pen.class()) style={ "width:" (units::percent(value / most)) } {} }
+            }
+        }
+    }
+}

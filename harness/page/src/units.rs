@@ -1,0 +1,120 @@
+//! Figures in human units, to the three significant digits that the histograms have.
+
+pub const MISSING: &str = "–";
+
+pub type Show = fn(f64) -> String;
+
+pub fn or_missing(value: Option<f64>, show: Show) -> String {
+    value.map_or_else(|| MISSING.to_owned(), show)
+}
+
+/// For a `unit` of a comparison, or a threshold's `metric`, whose name ends in its unit.
+pub fn named(unit: &str) -> Show {
+    match unit {
+        "per_second" => rate,
+        "share" | "sink_use" => percent,
+        _ if unit == "us" || unit.ends_with("_us") => time,
+        _ if unit.ends_with("bytes") => bytes,
+        _ => significant,
+    }
+}
+
+pub fn time(microseconds: f64) -> String {
+    scaled(microseconds, 1e3, &[" µs", " ms", " s"], significant)
+}
+
+pub fn seconds(seconds: f64) -> String {
+    time(seconds * 1e6)
+}
+
+pub fn bytes(bytes: f64) -> String {
+    scaled(bytes, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"], significant)
+}
+
+pub fn rate(per_second: f64) -> String {
+    let number = if per_second < 10.0 { trimmed(per_second) } else { count(per_second) };
+    format!("{number}/s")
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+pub fn ratio(ratio: f64) -> String {
+    format!("{}×", significant(ratio))
+}
+
+pub fn count(count: f64) -> String {
+    let digits = format!("{:.0}", count.abs());
+    let mut text = String::from(if count <= -0.5 { "-" } else { "" });
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+pub fn time_tick(microseconds: f64) -> String {
+    scaled(microseconds, 1e3, &[" µs", " ms", " s"], trimmed)
+}
+
+pub fn seconds_tick(seconds: f64) -> String {
+    format!("{} s", trimmed(seconds))
+}
+
+pub fn count_tick(count: f64) -> String {
+    scaled(count, 1e3, &["", "k", "M", "G"], trimmed)
+}
+
+pub fn significant(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        ..0.000_1 => format!("{value:.2e}"),
+        size @ ..99.95 => {
+            // The factor counts 9.996 as the 10.0 that it rounds to.
+            let decimals = 2.0 - (size * 1.000_5).log10().floor();
+            format!("{value:.*}", decimals as usize)
+        }
+        _ => count(value),
+    }
+}
+
+fn trimmed(value: f64) -> String {
+    let text = significant(value);
+    if text.contains('.') && !text.contains('e') {
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    } else {
+        text
+    }
+}
+
+fn scaled(mut value: f64, base: f64, units: &[&str], number: Show) -> String {
+    let mut unit = 0;
+    while value.abs() >= base - 0.5 && unit + 1 < units.len() {
+        value /= base;
+        unit += 1;
+    }
+    format!("{}{}", number(value), units[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits_across_units() {
+        let shown = [0.0, 25.96, 999.7, 9_996.0, 35_389_439.0, 3.3e9].map(time);
+        assert_eq!(shown, ["0 µs", "26.0 µs", "1.00 ms", "10.0 ms", "35.4 s", "3,300 s"]);
+        assert_eq!(bytes(145_793_024.0), "139 MiB");
+        assert_eq!(ratio(0.000_412_3), "0.000412×");
+        assert_eq!(rate(1_234_567.4), "1,234,567/s");
+    }
+
+    #[test]
+    fn ticks_drop_only_the_zeros_after_the_point() {
+        assert_eq!([100.0, 2e3, 1e7].map(time_tick), ["100 µs", "2 ms", "10 s"]);
+        assert_eq!([0.0, 2_500.0, 3e5].map(count_tick), ["0", "2.5k", "300k"]);
+    }
+}
