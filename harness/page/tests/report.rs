@@ -112,7 +112,7 @@ fn the_median_run_stands_for_its_target_but_hides_no_failure() {
     failed["verdict"] = json!("audit_failed");
     let page = Drawn::of(&[failed, result("relay", 1000), result("relay", 2000)]).page();
     assert!(page.contains("<td>2.00 ms<small>1.00 ms to 90.0 ms</small>"));
-    assert!(page.contains("Audit failed: relay") && page.contains("failed in 1 of 3"));
+    assert!(page.contains("Audit failed: relay") && page.contains("failed<small>in 1 of 3"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ const LOG_FLOOR_US: f64 = 1.0;
 const MAX_LOG_LABELS: usize = 7;
 /// As many as fit side by side on a phone.
 const MAX_LINEAR_STEPS: f64 = 6.0;
-const MAX_NINES_LABELS: usize = 6;
+const MAX_NINES_LABELS: usize = 5;
 
 #[derive(Clone)]
 pub struct Axis {

@@ -35,7 +35,7 @@ impl Figures {
 
 pub struct Figure {
     title: &'static str,
-    caption: &'static str,
+    caption: String,
     if_empty: &'static str,
     layout: Layout,
     panels: Vec<Panel>,

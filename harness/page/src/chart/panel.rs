@@ -10,6 +10,8 @@ use crate::section::Section;
 
 /// The width of the stretched space that lines are drawn in.
 const LINE_SPACE: f64 = 1000.0;
+/// A line of more points is drawn thinner, or its jitter would merge into a band.
+const DENSE_POINTS: usize = 200;
 
 pub struct Panel {
     pub title: String,
@@ -30,6 +32,12 @@ pub struct Shape {
     /// Unbroken stretches. A stretch of one point is a dot.
     pub stretches: Vec<Vec<(f64, f64)>>,
     pub dots: Vec<(f64, f64)>,
+}
+
+impl Shape {
+    fn is_dense(&self) -> bool {
+        self.stretches.iter().map(Vec::len).sum::<usize>() > DENSE_POINTS
+    }
 }
 
 /// A trace for each run that has points, in painting order: median runs last, the first target on top.
@@ -75,7 +83,7 @@ impl Plot<'_> {
             svg width="100%" height=(self.height) viewBox={ "0 0 " (LINE_SPACE) " " (self.height) }
                 preserveAspectRatio="none" overflow="visible" {
                 @for trace in traces {
-                    path.trace.(trace.pen.class()).faint[!trace.bold] d=(self.path(&trace.shape)) {
+                    path.trace.(trace.pen.class()).faint[!trace.bold].dense[trace.shape.is_dense()] d=(self.path(&trace.shape)) {
                         title { (trace.name) }
                     }
                 }

@@ -29,7 +29,7 @@ pub fn figure(section: &Section) -> Figure {
     }
     Figure {
         title: "Latency by percentile",
-        caption: "From the intended send time to the sink. A curve ends at its maximum.",
+        caption: "From the intended send time to the sink. A curve ends at its maximum.".to_owned(),
         if_empty: "No message was measured.",
         layout: Layout::Grid,
         panels,

@@ -31,6 +31,12 @@ pub fn latency(section: &Section) -> Figure {
         for (quantile, column) in quantiles {
             let traces =
                 timeline.traces(MIDDLE, |series| Some(column(series.lanes.get(lane)?).to_vec()));
+            // A burst is all due at one instant, so its lane has no course over time.
+            let instant =
+                traces.iter().all(|trace| trace.shape.stretches.iter().flatten().count() == 1);
+            if instant && lane != CRITICAL && !timeline.panels.is_empty() {
+                continue;
+            }
             let y = Axis::latency(points(&traces).map(|(_, us)| us));
             match (lane, quantile) {
                 (CRITICAL, "p99") => timeline.add("critical p99", TALL, &y, &traces),
@@ -41,10 +47,7 @@ pub fn latency(section: &Section) -> Figure {
             }
         }
     }
-    timeline.figure(
-        "Latency over time",
-        "Each message counts at its intended send time, so a stall shows where it began.",
-    )
+    timeline.figure("Latency over time", "By intended send time")
 }
 
 pub fn backlog(section: &Section) -> Figure {
@@ -66,10 +69,7 @@ pub fn backlog(section: &Section) -> Figure {
             &traces,
         );
     }
-    timeline.figure(
-        "Backlog over time",
-        "The backlog is the messages that are owed and not yet delivered.",
-    )
+    timeline.figure("Backlog over time", "Messages owed and not yet delivered")
 }
 
 fn sum_of_lanes(series: &Series, column: Column, factor: f64) -> Vec<Option<f64>> {
@@ -121,11 +121,21 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn figure(mut self, title: &'static str, caption: &'static str) -> Figure {
+    fn figure(mut self, title: &'static str, subject: &str) -> Figure {
+        let caption = format!("{subject}, in steps of {}.", self.step_lengths());
         if !self.panels.is_empty() && !self.targets.is_empty() {
             self.panels.insert(0, self.strips());
         }
         Figure { title, caption, if_empty: NO_SERIES, layout: Layout::Column, panels: self.panels }
+    }
+
+    /// A longer run has longer steps, and the p99 of a step depends on its length.
+    fn step_lengths(&self) -> String {
+        let steps =
+            || self.section.runs().filter_map(|run| Some(run.series.as_ref()?.step_seconds));
+        let shortest = units::or_missing(steps().reduce(f64::min), units::seconds);
+        let longest = units::or_missing(steps().reduce(f64::max), units::seconds);
+        if shortest == longest { shortest } else { format!("{shortest} to {longest}") }
     }
 
     /// The ends of phases and the faults, behind the lines.
@@ -194,14 +204,13 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// As much as fits.
-fn phase_label(phase: &Phase, width: f64) -> String {
+/// As much as fits. The page hides the length on a narrow screen, where a clipped number would mislead.
+fn phase_label(phase: &Phase, width: f64) -> Markup {
     let room = (width * CHARS_ACROSS) as usize;
-    let full = format!("{} {}", phase.name, units::seconds(phase.seconds));
-    match room {
-        _ if full.chars().count() < room => full,
-        ..3 => String::new(),
-        _ => shortened(&phase.name, room),
+    let length = units::seconds(phase.seconds);
+    html! {
+        @if room >= 3 { (shortened(&phase.name, room)) }
+        @if phase.name.len() + length.len() + 1 < room { tspan.length { " " (length) } }
     }
 }
 

@@ -47,7 +47,7 @@ pub fn verdict(section: &Section) -> Markup {
 pub fn audit(section: &Section) -> Markup {
     let headings = html! {
         th {} th.words { "Verdict" } th.words { "Promises" }
-        @for (name, _) in TOTALS.iter().chain(&FINDINGS) { th { (name) } }
+        @for (name, _) in TOTALS.iter().chain(&FINDINGS) { th.folds { (name) } }
     };
     let rows = html! {
         @for target in &section.targets {
@@ -56,7 +56,7 @@ pub fn audit(section: &Section) -> Markup {
             tbody { tr {
                 th { (named(target)) }
                 (outcome(failures, target.runs.len(), "passed", "failed"))
-                td.words.wraps { (promises(target)) }
+                td.words.wraps.promises { (promises(target)) }
                 @for (_, count) in TOTALS { td { (or_missing(total(count), units::count)) } }
                 @for (_, count) in FINDINGS {
                     @match total(count) {
@@ -91,7 +91,7 @@ fn outcome(failures: usize, runs: usize, good: &str, bad: &str) -> Markup {
     html! {
         td.words.good[failures == 0].bad[failures > 0] {
             @if failures == 0 { "✓ " (good) } @else { "✗ " (bad) }
-            @if runs > 1 { " in " (if failures == 0 { runs } else { failures }) " of " (runs) }
+            @if runs > 1 { small { "in " (if failures == 0 { runs } else { failures }) " of " (runs) " runs" } }
         }
     }
 }

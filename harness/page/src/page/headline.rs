@@ -84,7 +84,7 @@ pub fn by_target(section: &Section) -> Markup {
             "Without the warm-up."
             @if section.has_repeats() {
                 " Each figure is from the target's median run, ranked by critical p99 (or by throughput, without that lane),"
-                " over the range of all its runs. Nothing is averaged."
+                " with the range of all its runs beneath. Nothing is averaged."
             }
         }
         // Few columns at full width would put the figures far from their names.
