@@ -1,0 +1,107 @@
+//! One thread of the relay. It reads a record only when a slot is free, so it has no queue.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use corelane_core::PerLane;
+use corelane_engine::for_baselines::{self as runtime, Doorbell};
+
+use crate::Settings;
+use crate::sink::{JsonArray, Slot};
+use crate::stop::Stop;
+use crate::topic::Topic;
+
+pub struct Pump {
+    free: RefCell<Vec<Slot>>,
+    slots: usize,
+    batch: usize,
+    /// Rings for a record, a freed slot, and the stop.
+    bell: Doorbell,
+    stop: Stop,
+}
+
+impl Pump {
+    pub async fn connect(
+        settings: &Settings,
+        slots: usize,
+        bell: Doorbell,
+        stop: Stop,
+    ) -> Result<Rc<Pump>> {
+        let mut free: Vec<Slot> = Vec::with_capacity(slots);
+        while free.len() < slots {
+            if let Some(sibling) = free.last().and_then(Slot::sibling) {
+                free.push(sibling);
+                continue;
+            }
+            let stream = runtime::connect(&[settings.sink], Duration::ZERO).await;
+            let (slot, connection) =
+                Slot::open(settings, stream.context("connect to the sink")?).await?;
+            runtime::spawn(connection);
+            free.push(slot);
+        }
+        let batch = settings.batch as usize;
+        Ok(Rc::new(Pump { free: RefCell::new(free), slots, batch, bell, stop }))
+    }
+
+    pub async fn run(self: Rc<Self>, topics: &PerLane<Topic>) {
+        runtime::remote(async {
+            self.stop.on_error(self.forward(topics).await);
+            while self.free.borrow().len() < self.slots {
+                self.bell.wait().await;
+            }
+        })
+        .await;
+    }
+
+    async fn forward(self: &Rc<Self>, topics: &PerLane<Topic>) -> Result<()> {
+        let mut turns = topics.0.iter().cycle();
+        while !self.stop.is_requested() {
+            // Each lane in turn fills all the free slots it can. The next round starts behind the
+            // lane that took the last one, so a backlog starves no other lane.
+            for _ in &topics.0 {
+                if !self.free.borrow().is_empty()
+                    && let Some(topic) = turns.next()
+                {
+                    self.fill_slots(topic)?;
+                }
+            }
+            self.bell.wait().await;
+        }
+        Ok(())
+    }
+
+    fn fill_slots(self: &Rc<Self>, topic: &Topic) -> Result<()> {
+        while !self.free.borrow().is_empty()
+            && let Some(body) = self.read_body(topic)?
+        {
+            let mut slot = self.free.borrow_mut().pop().expect("a slot is free");
+            let pump = self.clone();
+            runtime::spawn(async move {
+                pump.stop.on_error(slot.deliver(body, runtime::sleep, &pump.stop).await);
+                pump.free.borrow_mut().push(slot);
+                pump.bell.ring();
+            });
+            // A request on a broken connection frees its slot at once, and so would never end this.
+            if self.stop.is_requested() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_body(&self, topic: &Topic) -> Result<Option<Bytes>> {
+        let Some(first) = topic.poll()? else { return Ok(None) };
+        if self.batch == 1 {
+            return Ok(Some(first.copy_payload()));
+        }
+        let mut array = JsonArray::new(first.payload(), self.batch);
+        for _ in 1..self.batch {
+            let Some(record) = topic.poll()? else { break };
+            array.push(record.payload());
+        }
+        Ok(Some(array.finish()))
+    }
+}

@@ -1,0 +1,91 @@
+//! Dewu's published message centre, built and tuned as its owner would.
+//!
+//! ```text
+//! topics ─► poller ─► one priority queue ─► workers ─► outbox ─► sink
+//!           4:2:1                              │ count, insert
+//!                                           MongoDB
+//! ```
+//!
+//! It loses and repeats nothing while it runs. It keeps no order, and two messages of one user that
+//! are counted at about the same time can both pass a cap.
+
+mod history;
+mod outbox;
+mod poller;
+mod queue;
+mod tuning;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use corelane_engine::for_baselines::Doorbell;
+use serde::Deserialize;
+use tokio::sync::{mpsc, oneshot};
+
+use self::history::History;
+use self::outbox::Outbox;
+use self::queue::Queue;
+use crate::Settings;
+use crate::stop::{Stop, Watch};
+use crate::topic::{Share, Topic};
+
+pub fn serve(settings: &Settings) -> Result<()> {
+    let mut watch = Watch::new()?;
+    let stop = watch.stop();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(settings.threads as usize)
+        .enable_all()
+        .build()
+        .context("start the runtime")?;
+    let (history, writer) = runtime.block_on(History::open(settings)).context("set up MongoDB")?;
+    let (outbox, outgoing) = runtime.block_on(Outbox::connect(settings))?;
+    let bell = Doorbell::default();
+    let topics = Topic::open_all(settings, Share::WHOLE, &bell)?;
+
+    let (queue, history) = (Arc::new(Queue::new(tuning::QUEUE_MESSAGES)), Arc::new(history));
+    let (close, closed) = oneshot::channel();
+    let sending = runtime.spawn(outbox.run(closed, stop.clone()));
+    runtime.spawn(supervise(writer.run(), stop.clone()));
+    for _ in 0..tuning::workers(settings.threads) {
+        let worker = work(queue.clone(), history.clone(), outgoing.clone());
+        runtime.spawn(supervise(worker, stop.clone()));
+    }
+    runtime.spawn(supervise(poller::run(topics, bell, queue), stop.clone()));
+    crate::announce_ready()?;
+
+    watch.wait();
+    drop(close);
+    runtime.block_on(sending)?;
+    watch.verdict()
+}
+
+async fn supervise(task: impl Future<Output = Result<()>>, stop: Stop) {
+    stop.on_error(task.await);
+}
+
+async fn work(
+    queue: Arc<Queue<Bytes>>,
+    history: Arc<History>,
+    outgoing: mpsc::Sender<Bytes>,
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Addressed<'a> {
+        #[serde(borrow)]
+        user: Cow<'a, str>,
+    }
+    loop {
+        let (lane, payload) = queue.pop().await;
+        if history.has_cap(lane) {
+            let Addressed { user } =
+                serde_json::from_slice(&payload).context("read the user of a message")?;
+            if !history.admit(&user, lane).await? {
+                continue;
+            }
+        }
+        if outgoing.send(payload).await.is_err() {
+            return Ok(());
+        }
+    }
+}
