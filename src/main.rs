@@ -11,7 +11,7 @@ use corelane_harness::BenchCommand;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version = env!("CORELANE_VERSION"), about)]
 enum Command {
     #[command(flatten)]
     Engine(EngineCommand),

@@ -1,12 +1,13 @@
-//! Corelane's benchmark harness. It shares no code with the engine that it judges.
+//! Corelane's benchmark harness. Its load, sink and audit share no code with the engine.
 //!
 //! A run has four parts: `load` sends and keeps a ledger, `sink` receives and keeps a log, `audit`
-//! compares the two, and `report` turns them into figures. `run` conducts them around the `engine`.
+//! compares the two, and `report` turns them into figures. `run` conducts them around a `target`,
+//! and a `study` draws a conclusion from several runs.
 
 mod audit;
 mod clock;
 mod command;
-mod engine;
+mod files;
 mod h2c;
 mod lane;
 mod load;
@@ -16,8 +17,11 @@ mod report;
 mod run;
 mod scenario;
 mod sink;
-pub mod stack;
+mod stack;
+mod study;
 mod tally;
+mod target;
+mod units;
 mod worker;
 
-pub use command::{BenchCommand, RunArgs};
+pub use command::BenchCommand;

@@ -1,9 +1,10 @@
-//! What `/proc` says about the machine and its processes.
+//! The machine, and what `/proc` says about its processes.
 
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -46,6 +47,23 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
 /// Time that the hypervisor kept from this machine, over all cores.
 pub fn stolen_time() -> Result<Duration> {
     ticks(&read("/proc/stat")?, 8).context("unexpected /proc/stat")
+}
+
+/// Threads and processes that this thread starts inherit it. An empty list changes nothing.
+pub fn pin_thread(cpus: &[usize]) -> Result<()> {
+    if cpus.is_empty() {
+        return Ok(());
+    }
+    Ok(sched_setaffinity(None, &usable_cpus(cpus)?)?)
+}
+
+pub fn usable_cpus(cpus: &[usize]) -> Result<CpuSet> {
+    let (allowed, mut set) = (sched_getaffinity(None)?, CpuSet::new());
+    for &cpu in cpus {
+        ensure!(cpu < CpuSet::MAX_CPU && allowed.is_set(cpu), "this process cannot use CPU {cpu}");
+        set.set(cpu);
+    }
+    Ok(set)
 }
 
 fn parse_cpu_time(stat: &str) -> Option<Duration> {

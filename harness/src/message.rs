@@ -8,9 +8,12 @@ use rand::{Rng, RngExt};
 use serde::Deserialize;
 
 use crate::lane::Lane;
+use crate::scenario::limits::MESSAGE_BYTES;
 
 /// Larger than a compressor's window, so that a store gains nothing from the filler.
 const FILLER_BYTES: usize = 1 << 20;
+/// Leaves room for the rest of a payload of 4,096 bytes.
+const APNS_TEXT_BYTES: usize = 3968;
 const ENDING: &[u8] = b"\"}";
 
 /// A message is the `sequence`th of its lane.
@@ -25,36 +28,53 @@ pub fn user_name(user: u32) -> String {
     format!("u{user}")
 }
 
-/// Writes messages of one exact size.
+/// The device token that stands for a user: 64 hex digits, as APNs has them.
+pub fn device_token(user: u32) -> String {
+    format!("{user:064x}")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Corelane,
+    /// A notification of `POST /api/push`, with the text that the message would have had.
+    Gorush,
+}
+
 pub struct Composer {
-    message_bytes: usize,
+    dialect: Dialect,
     filler: Vec<u8>,
 }
 
 impl Composer {
-    pub fn new(message_bytes: usize, random: impl Rng) -> Self {
-        let filler = random.sample_iter(Alphanumeric).take(FILLER_BYTES + message_bytes).collect();
-        Self { message_bytes, filler }
+    pub fn new(dialect: Dialect, random: impl Rng) -> Self {
+        let length = FILLER_BYTES + *MESSAGE_BYTES.end() as usize;
+        Self { dialect, filler: random.sample_iter(Alphanumeric).take(length).collect() }
     }
 
-    pub fn line_bytes(&self) -> usize {
-        self.message_bytes + 1
-    }
-
-    pub fn append_line(&self, message: Identity, out: &mut Vec<u8>) -> io::Result<()> {
-        let Identity { lane, sequence, user } = message;
-        let end = out.len() + self.message_bytes - ENDING.len();
+    /// In Corelane's dialect, the line has exactly `bytes` before its end.
+    pub fn append_line(&self, message: Identity, bytes: u32, out: &mut Vec<u8>) -> io::Result<()> {
+        let (Identity { lane, sequence, user }, start) = (message, out.len());
         write!(out, r#"{{"id":"{lane}-{sequence}","user":"u{user}","lane":"{lane}","#)?;
         out.extend_from_slice(br#""title":"Bench","body":""#);
-        let filler = &self.filler[sequence as usize * self.message_bytes % FILLER_BYTES..];
-        out.extend_from_slice(&filler[..end.saturating_sub(out.len())]);
+        let mut text_bytes = (start + bytes as usize).saturating_sub(out.len() + ENDING.len());
+        if self.dialect == Dialect::Gorush {
+            out.truncate(start);
+            let token = device_token(user);
+            let priority = if lane == Lane::Critical { "high" } else { "normal" };
+            write!(out, r#"{{"platform":1,"tokens":["{token}"],"priority":"{priority}","#)?;
+            write!(out, r#""data":{{"id":"{lane}-{sequence}","user":"u{user}"}},"#)?;
+            out.extend_from_slice(br#""topic":"test.corelane.bench","title":"Bench","message":""#);
+            text_bytes = text_bytes.min(APNS_TEXT_BYTES);
+        }
+        let filler = &self.filler[sequence as usize * bytes as usize % FILLER_BYTES..];
+        out.extend_from_slice(&filler[..text_bytes]);
         out.extend_from_slice(ENDING);
         out.push(b'\n');
         Ok(())
     }
 }
 
-/// The fields of a webhook's message that identify it; the rest is skipped unparsed.
+/// The fields of a webhook's message, or of an APNs payload, that identify it; the rest is skipped unparsed.
 #[derive(Deserialize)]
 struct Delivery<'a> {
     #[serde(borrow)]
@@ -86,18 +106,34 @@ pub fn identify(body: &[u8]) -> serde_json::Result<Vec<Option<Identity>>> {
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+
     use super::*;
-    use crate::scenario::limits::MESSAGE_BYTES;
 
     #[test]
     fn the_longest_identity_fits_every_size_exactly_and_reads_back() {
         let message = Identity { lane: Lane::Critical, sequence: u32::MAX, user: u32::MAX };
         for size in [*MESSAGE_BYTES.start(), 300, *MESSAGE_BYTES.end()] {
             let mut line = Vec::new();
-            Composer::new(size as usize, rand::rng()).append_line(message, &mut line).unwrap();
+            Composer::new(Dialect::Corelane, rand::rng())
+                .append_line(message, size, &mut line)
+                .unwrap();
             assert_eq!(line.len(), size as usize + 1);
             assert_eq!(identify(&line).unwrap(), [Some(message)]);
         }
+    }
+
+    #[test]
+    fn gorush_gets_the_same_text_for_the_users_token() {
+        let [ours, theirs] = [Dialect::Corelane, Dialect::Gorush].map(|dialect| {
+            let (message, mut line) =
+                (Identity { lane: Lane::Bulk, sequence: 7, user: 255 }, vec![]);
+            let composer = Composer::new(dialect, rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1));
+            composer.append_line(message, 300, &mut line).unwrap();
+            serde_json::from_slice::<serde_json::Value>(&line).unwrap()
+        });
+        assert_eq!((&theirs["message"], &theirs["data"]["id"]), (&ours["body"], &ours["id"]));
+        assert_eq!(theirs["tokens"][0], "0".repeat(62) + "ff");
     }
 
     #[test]

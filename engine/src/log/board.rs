@@ -54,6 +54,11 @@ impl Board {
         }
     }
 
+    /// Records of the served partitions that the store knows to be done.
+    pub fn done(&self, lane: Lane) -> u64 {
+        self.served().map(|partition| self.progress(lane, partition).ended).sum()
+    }
+
     /// Records of the served partitions that the log still has to keep.
     pub fn lag(&self, lane: Lane) -> u64 {
         let lag = |partition: u32| {

@@ -79,6 +79,9 @@ impl Scrape {
         by_lane(out, "lag_messages", "Records in the log that are not done yet", |lane| {
             ConstGauge::new(self.0.board.lag(lane))
         })?;
+        by_lane(out, "done_messages", "Records in the log that are done, and committed", |lane| {
+            ConstGauge::new(self.0.board.done(lane))
+        })?;
         by_lane(
             out,
             "longest_turn_seconds",

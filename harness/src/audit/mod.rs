@@ -6,8 +6,8 @@ mod tests;
 
 use serde::Serialize;
 
-use crate::lane::PerLane;
-use crate::load::Ledger;
+use crate::lane::{Lane, PerLane};
+use crate::load::{Ledger, Request};
 use crate::sink::{Arrival, SinkLog};
 
 const NEVER: u32 = u32::MAX;
@@ -25,19 +25,40 @@ pub struct Findings {
     pub unknown: u64,
 }
 
+/// What a target is held to, besides losing, repeating and inventing nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Promises {
+    pub exact_caps: bool,
+    pub order: bool,
+}
+
+impl Promises {
+    pub fn phrases(self) -> Vec<&'static str> {
+        let all = [
+            (true, "nothing lost"),
+            (true, "no repeats"),
+            (self.exact_caps, "exact caps"),
+            (self.order, "order"),
+        ];
+        all.into_iter().filter_map(|(is_made, phrase)| is_made.then_some(phrase)).collect()
+    }
+}
+
 impl Findings {
-    pub fn faults(&self) -> [(&'static str, u64); 5] {
+    /// Each count with its name, and whether any of it breaks a promise.
+    pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); 5] {
         [
-            ("lost", self.lost),
-            ("duplicates", self.duplicates),
-            ("order violations", self.order_violations),
-            ("cap violations", self.cap_violations),
-            ("unknown", self.unknown),
+            ("lost", self.lost, true),
+            ("duplicates", self.duplicates, true),
+            ("order violations", self.order_violations, promises.order),
+            ("cap violations", self.cap_violations, promises.exact_caps),
+            ("unknown", self.unknown, true),
         ]
     }
 
-    pub fn passed(&self) -> bool {
-        self.delivered > 0 && self.faults().iter().all(|&(_, count)| count == 0)
+    pub fn passed(&self, promises: Promises) -> bool {
+        let is_kept = |&(_, count, is_promised): &(&str, u64, bool)| count == 0 || !is_promised;
+        self.delivered > 0 && self.faults(promises).iter().all(is_kept)
     }
 }
 
@@ -78,6 +99,10 @@ impl Audit {
             fates
         });
         Self { findings, fates }
+    }
+
+    pub fn fates_of(&self, lane: Lane, request: &Request) -> &[Fate] {
+        &self.fates[lane][request.sequences.start as usize..request.sequences.end as usize]
     }
 }
 

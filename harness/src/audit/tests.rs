@@ -2,6 +2,7 @@ use super::*;
 use crate::load::{Order, Request};
 
 const CLEAN: [u64; 5] = [0; 5];
+const ALL: Promises = Promises { exact_caps: true, order: true };
 
 /// One lane's run, built a step at a time.
 struct Run {
@@ -51,8 +52,8 @@ impl Run {
     /// Lost, duplicates, order violations, cap violations, unknown.
     fn faults(self) -> [u64; 5] {
         let findings = self.audit().findings;
-        let faults = findings.faults().map(|(_, count)| count);
-        assert_eq!(findings.passed(), faults == CLEAN);
+        let faults = findings.faults(ALL).map(|(_, count, _)| count);
+        assert_eq!(findings.passed(ALL), faults == CLEAN);
         faults
     }
 }
@@ -61,12 +62,12 @@ impl Run {
 fn a_clean_run_passes_with_users_interleaved_and_the_excess_capped() {
     let findings = Run::produced(&[1, 1, 2, 1, 2], Some(2)).deliver(&[2, 0, 4, 1]).audit().findings;
     assert_eq!(findings, Findings { sent: 5, owed: 4, delivered: 4, ..Findings::default() });
-    assert!(findings.passed());
+    assert!(findings.passed(ALL));
 }
 
 #[test]
 fn an_empty_run_fails() {
-    assert!(!Run::produced(&[], None).audit().findings.passed());
+    assert!(!Run::produced(&[], None).audit().findings.passed(ALL));
 }
 
 #[test]
@@ -129,4 +130,16 @@ fn over_http_only_overlapping_requests_may_swap() {
     assert_eq!(requests().deliver(&[0, 1, 3, 2]).faults(), CLEAN);
     assert_eq!(requests().deliver(&[1, 2, 0, 3]).faults(), [0, 0, 1, 0, 0], "within a request");
     assert_eq!(requests().deliver(&[0, 3, 1, 2]).faults(), [0, 0, 1, 0, 0], "after the reply");
+}
+
+#[test]
+fn a_target_is_excused_only_from_what_it_does_not_promise() {
+    let lax = Promises { exact_caps: false, order: false };
+    let findings = Run::produced(&[1, 1, 1], Some(2)).deliver(&[2, 1, 0]).audit().findings;
+    assert!(findings.passed(lax));
+    assert!(!findings.passed(Promises { order: true, ..lax }));
+    assert!(!findings.passed(Promises { exact_caps: true, ..lax }));
+    for delivered in [&[0][..], &[0, 1, 1]] {
+        assert!(!Run::produced(&[1, 2], None).deliver(delivered).audit().findings.passed(lax));
+    }
 }

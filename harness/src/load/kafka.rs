@@ -6,13 +6,15 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use rdkafka::ClientContext;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::mpsc;
 
 use super::{INTAKE_TIMEOUT, Intake, Order};
+use crate::lane::Lane;
 use crate::message::user_name;
+use crate::stack::Namespace;
 
 /// Each record of a request holds one. The channel closes with the last delivery report, so a
 /// batch wakes its lane once.
@@ -39,9 +41,12 @@ pub struct KafkaIntake {
 }
 
 impl KafkaIntake {
-    pub fn connect(brokers: &str, topic: String, linger_ms: u32) -> Result<Self> {
-        let producer: ThreadedProducer<_> = ClientConfig::new()
-            .set("bootstrap.servers", brokers)
+    pub fn connect(namespace: &Namespace, lane: Lane, linger_ms: u32) -> Result<Self> {
+        let topic = namespace.topic(lane);
+        let producer: ThreadedProducer<_> = namespace
+            .endpoints
+            .kafka_client()
+            .set("allow.auto.create.topics", "false")
             .set("enable.idempotence", "true")
             .set("acks", "all")
             .set("partitioner", "murmur2_random")
@@ -57,9 +62,7 @@ impl KafkaIntake {
     fn produce(&self, line: &[u8], user: u32, failures: Failures) -> Result<(), KafkaError> {
         let key = user_name(user);
         let record = BaseRecord::with_opaque_to(&self.topic, failures);
-        self.producer
-            .send(record.key(&key).payload(line.trim_ascii_end()))
-            .map_err(|(error, _)| error)
+        self.producer.send(record.key(&key).payload(line)).map_err(|(error, _)| error)
     }
 }
 
@@ -76,7 +79,7 @@ impl Intake for KafkaIntake {
     fn submit(&mut self, ndjson: Bytes, users: &[u32]) -> LocalBoxFuture<'static, Result<u32>> {
         let (failures, mut reported) = mpsc::channel(1);
         let failures = Arc::new(failures);
-        let mut records = ndjson.chunks(ndjson.len() / users.len()).zip(users);
+        let mut records = ndjson.split(|&byte| byte == b'\n').zip(users);
         // Produced now, not when first polled, so that the log's order is the ledger's.
         let queued =
             records.try_for_each(|(line, &user)| self.produce(line, user, failures.clone()));

@@ -24,6 +24,12 @@ pub struct Request {
     pub acknowledged_us: Micros,
 }
 
+impl Request {
+    pub fn latency_us(&self, admitted_us: Micros) -> Micros {
+        admitted_us.saturating_sub(self.intended_us)
+    }
+}
+
 /// Complete only when every request was acknowledged; a lane that fails yields no ledger.
 #[derive(Debug, Default)]
 pub struct Ledger {

@@ -1,10 +1,12 @@
 //! The open-loop load generator: a thread for each lane, so that no lane delays another here either.
 
+mod gorush;
 mod http;
 mod kafka;
 mod ledger;
 mod outbox;
 mod plan;
+mod replay;
 mod sender;
 
 use std::net::SocketAddr;
@@ -16,13 +18,17 @@ use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{mpsc, oneshot};
 
+use self::gorush::GorushIntake;
 use self::http::HttpIntake;
 use self::kafka::KafkaIntake;
 pub use self::ledger::{Ledger, Order, Request};
 use self::sender::{Cue, Sender};
 use crate::clock::Clock;
 use crate::lane::{Lane, PerLane};
+use crate::machine;
+use crate::message::Dialect;
 use crate::scenario::{Scenario, Traffic, limits};
+use crate::stack::Namespace;
 use crate::tally::Tallies;
 use crate::worker::Worker;
 
@@ -30,19 +36,24 @@ use crate::worker::Worker;
 const INTAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where messages enter the target.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum Entrance {
     Http(SocketAddr),
-    Kafka { brokers: String, topic_prefix: String },
+    Kafka(Namespace),
+    Gorush(SocketAddr),
 }
 
 trait Intake {
     fn order(&self) -> Order;
 
+    fn dialect(&self) -> Dialect {
+        Dialect::Corelane
+    }
+
     /// The batches that a burst keeps unacknowledged.
     fn burst_window(&self) -> usize;
 
-    /// Resolves once all of `ndjson` is durable, to the number of times that it had to be repeated.
+    /// Resolves once intake has taken all of `ndjson`, to the number of times that it had to be repeated.
     fn submit(&mut self, ndjson: Bytes, users: &[u32]) -> LocalBoxFuture<'static, Result<u32>>;
 }
 
@@ -116,6 +127,7 @@ impl LaneThread {
         let (cues, received_cues) = mpsc::channel(limits::PHASES.end() + 1);
         let (connected, is_connected) = oneshot::channel();
         let worker = Worker::spawn(&format!("load-{lane}"), async move || {
+            machine::pin_thread(&scenario.pinning.load)?;
             let intake = open(&entrance, lane, &scenario).await?;
             let sender = Sender::new(lane, scenario, intake, clock, tallies, received_cues)?;
             let _ = connected.send(());
@@ -136,9 +148,9 @@ impl LaneThread {
 async fn open(entrance: &Entrance, lane: Lane, scenario: &Scenario) -> Result<Box<dyn Intake>> {
     Ok(match entrance {
         Entrance::Http(address) => Box::new(HttpIntake::connect(*address).await?),
-        Entrance::Kafka { brokers, topic_prefix } => {
-            let topic = format!("{topic_prefix}.{lane}");
-            Box::new(KafkaIntake::connect(brokers, topic, scenario.linger_ms[lane])?)
+        Entrance::Kafka(namespace) => {
+            Box::new(KafkaIntake::connect(namespace, lane, scenario.linger_ms[lane])?)
         }
+        Entrance::Gorush(address) => Box::new(GorushIntake::new(*address)),
     })
 }

@@ -9,17 +9,28 @@ use futures_util::{FutureExt, StreamExt};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::plan::Allowance;
 use super::{Intake, Ledger, Request};
 use crate::clock::{Clock, Micros, micros};
 use crate::lane::Lane;
 use crate::message::{Composer, Identity};
 use crate::scenario::{Scenario, limits};
-use crate::tally::Tallies;
+use crate::tally::{Allowance, Tallies};
+
+/// The most messages in a request.
+pub const BATCH: u32 = 1000;
+/// Past this many unacknowledged messages the lane waits, which shows as generator lag.
+const MAX_UNACKNOWLEDGED: u64 = 50_000;
 
 struct Receipt {
     request: usize,
     repeats: u32,
+}
+
+/// A message before it has its place in the lane.
+#[derive(Debug, Clone, Copy)]
+pub struct Draft {
+    pub user: u32,
+    pub bytes: u32,
 }
 
 pub struct Outbox {
@@ -51,8 +62,8 @@ impl Outbox {
         Self {
             lane,
             clock,
+            composer: Composer::new(intake.dialect(), filler),
             intake,
-            composer: Composer::new(scenario.message_bytes as usize, filler),
             allowance: Allowance::new(scenario, lane),
             tallies,
             unacknowledged: FuturesUnordered::new(),
@@ -60,20 +71,22 @@ impl Outbox {
         }
     }
 
-    /// Sends one message to each of `users` in one request, and does not wait for the reply.
-    pub fn send(&mut self, users: &[u32], intended: Duration) -> Result<()> {
+    /// Sends them in one request, and does not wait for the reply.
+    pub fn send(&mut self, drafts: &[Draft], intended: Duration) -> Result<()> {
         let first = self.ledger.users.len() as u32;
-        let sequences = first..first + users.len() as u32;
+        let sequences = first..first + drafts.len() as u32;
         ensure!(sequences.end <= limits::MESSAGES, "the limit is {} a lane", limits::MESSAGES);
-        let mut ndjson = Vec::with_capacity(users.len() * self.composer.line_bytes());
-        for (sequence, &user) in sequences.clone().zip(users) {
-            self.composer.append_line(Identity { lane: self.lane, sequence, user }, &mut ndjson)?;
+        let mut ndjson = Vec::with_capacity(drafts.iter().map(|one| one.bytes as usize + 1).sum());
+        for (sequence, &Draft { user, bytes }) in sequences.clone().zip(drafts) {
+            let identity = Identity { lane: self.lane, sequence, user };
+            self.composer.append_line(identity, bytes, &mut ndjson)?;
+            self.ledger.users.push(user);
         }
+        let users = &self.ledger.users[first as usize..];
         let owed = users.iter().filter(|&&user| self.allowance.admits(user)).count();
         self.tallies[self.lane].owed.add(owed as u64);
 
         let request = self.ledger.requests.len();
-        self.ledger.users.extend_from_slice(users);
         self.ledger.requests.push(Request {
             sequences,
             intended_us: micros(intended),
@@ -98,6 +111,14 @@ impl Outbox {
     pub async fn finish(mut self) -> Result<Ledger> {
         self.settle_to(0).await?;
         Ok(self.ledger)
+    }
+
+    pub async fn make_room(&mut self) -> Result<()> {
+        let sent = self.ledger.users.len() as u64;
+        while sent - self.tallies[self.lane].acknowledged.get() > MAX_UNACKNOWLEDGED {
+            self.settle_to(self.unacknowledged.len().saturating_sub(1)).await?;
+        }
+        Ok(())
     }
 
     /// Waits until at most `most` requests are unacknowledged.

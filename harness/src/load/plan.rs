@@ -7,13 +7,16 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Zipf};
 
+use super::outbox::Draft;
 use crate::lane::Lane;
-use crate::scenario::Scenario;
+use crate::scenario::{Arrivals, Scenario};
 
 /// One lane in one phase. Each has its own generator, so a longer phase changes no other.
 pub struct Plan {
     random: Xoshiro256PlusPlus,
     users: Zipf<f64>,
+    bytes: u32,
+    arrivals: Arrivals,
 }
 
 impl Plan {
@@ -23,6 +26,8 @@ impl Plan {
         Ok(Self {
             random: Xoshiro256PlusPlus::seed_from_u64(base ^ stream),
             users: Zipf::new(scenario.users.into(), scenario.zipf[lane])?,
+            bytes: scenario.message_bytes.of(lane),
+            arrivals: scenario.phases[phase].arrivals.unwrap_or(scenario.arrivals),
         })
     }
 
@@ -31,29 +36,21 @@ impl Plan {
         self.random.sample(self.users) as u32
     }
 
-    /// Poisson arrivals: evenly spaced ones would fall in step with each other and with timers.
+    pub fn drafts(&mut self, count: u32) -> Vec<Draft> {
+        (0..count).map(|_| Draft { user: self.next_user(), bytes: self.bytes }).collect()
+    }
+
+    /// What is sent after each gap.
+    pub fn next_arrival(&mut self) -> Vec<Draft> {
+        self.drafts(self.arrivals.at_once())
+    }
+
     pub fn next_gap(&mut self, per_second: u32) -> Duration {
-        Duration::from_secs_f64(self.random.sample::<f64, _>(Exp1) / f64::from(per_second))
-    }
-}
-
-/// Counts how much of what is sent the caps let through.
-pub struct Allowance {
-    cap: Option<u32>,
-    used: Vec<u32>,
-}
-
-impl Allowance {
-    pub fn new(scenario: &Scenario, lane: Lane) -> Self {
-        let cap = scenario.cap(lane);
-        Self { cap, used: vec![0; cap.map_or(0, |_| scenario.users as usize + 1)] }
-    }
-
-    pub fn admits(&mut self, user: u32) -> bool {
-        self.cap.is_none_or(|cap| {
-            self.used[user as usize] += 1;
-            self.used[user as usize] <= cap
-        })
+        let spread: f64 = match self.arrivals {
+            Arrivals::Even => 1.0,
+            Arrivals::Poisson | Arrivals::Clumps(_) => self.random.sample(Exp1),
+        };
+        Duration::from_secs_f64(spread * f64::from(self.arrivals.at_once()) / f64::from(per_second))
     }
 }
 
@@ -61,6 +58,7 @@ impl Allowance {
 mod tests {
     use super::*;
     use crate::scenario::Traffic;
+    use crate::tally::Allowance;
 
     fn flood(seed: u64) -> Scenario {
         Scenario { seed, ..Scenario::load("flood").unwrap() }
@@ -81,10 +79,18 @@ mod tests {
     }
 
     #[test]
-    fn gaps_average_to_the_rate() {
-        let mut plan = Plan::new(&flood(1), Lane::Critical, 0).unwrap();
-        let seconds = (0..50_000).map(|_| plan.next_gap(500)).sum::<Duration>().as_secs_f64();
-        assert!((98.0..102.0).contains(&seconds), "{seconds}");
+    fn every_pattern_of_arrivals_averages_to_the_rate() {
+        for (arrivals, at_once) in
+            [(Arrivals::Poisson, 1), (Arrivals::Even, 1), (Arrivals::Clumps(4), 4)]
+        {
+            let mut plan =
+                Plan::new(&Scenario { arrivals, ..flood(1) }, Lane::Critical, 0).unwrap();
+            let gaps: Vec<_> = (0..50_000).map(|_| plan.next_gap(500)).collect();
+            let seconds = gaps.iter().sum::<Duration>().as_secs_f64() / at_once as f64;
+            assert!((98.0..102.0).contains(&seconds), "{seconds}");
+            assert_eq!(plan.next_arrival().len(), at_once);
+            assert_eq!(gaps[0] == gaps[1], arrivals == Arrivals::Even);
+        }
     }
 
     #[test]

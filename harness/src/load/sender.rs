@@ -6,17 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
-use super::outbox::Outbox;
+use super::outbox::{BATCH, Outbox};
 use super::plan::Plan;
+use super::replay::{Instants, read_ahead};
 use super::{Intake, Ledger};
 use crate::clock::{Clock, Timer};
 use crate::lane::Lane;
 use crate::scenario::{Scenario, Traffic};
 use crate::tally::Tallies;
 
-const BURST_BATCH: u32 = 1000;
-/// Past this many unacknowledged requests the lane waits, which shows as generator lag.
-const MAX_UNACKNOWLEDGED: usize = 50_000;
 /// A burst that waits for intake for less than this share of its time was limited by the generator.
 const GENERATOR_BOUND_BELOW: f64 = 0.1;
 const ABANDONED: &str = "the run was abandoned";
@@ -35,6 +33,7 @@ pub struct Sender {
     timer: Timer,
     cues: mpsc::Receiver<Cue>,
     outbox: Outbox,
+    replayed: Option<Instants>,
 }
 
 impl Sender {
@@ -47,7 +46,9 @@ impl Sender {
         cues: mpsc::Receiver<Cue>,
     ) -> Result<Self> {
         let outbox = Outbox::new(lane, &scenario, intake, clock, tallies);
-        Ok(Self { lane, scenario, clock, timer: Timer::new(clock)?, cues, outbox })
+        let replayed =
+            scenario.replay().map(|replay| read_ahead(replay, &scenario, lane)).transpose()?;
+        Ok(Self { lane, scenario, clock, timer: Timer::new(clock)?, cues, outbox, replayed })
     }
 
     pub async fn run(mut self) -> Result<Ledger> {
@@ -57,6 +58,10 @@ impl Sender {
             cue = match self.scenario.phases[phase].traffic(self.lane) {
                 Traffic::Idle => self.next_cue().await?,
                 Traffic::Paced { per_second } => self.pace(plan, at, per_second).await?,
+                Traffic::Replayed { .. } => {
+                    self.replay(at).await?;
+                    self.next_cue().await?
+                }
                 Traffic::Burst { messages } => {
                     let waiting = self.burst(plan, at, messages).await?;
                     self.outbox.end_burst(phase, waiting < GENERATOR_BOUND_BELOW);
@@ -90,22 +95,30 @@ impl Sender {
                 next = Some(cue);
                 continue;
             }
-            self.outbox.settle_to(MAX_UNACKNOWLEDGED).await?;
-            self.outbox.send(&[plan.next_user()], due)?;
+            self.outbox.make_room().await?;
+            self.outbox.send(&plan.next_arrival(), due)?;
             due += plan.next_gap(per_second);
         }
+    }
+
+    async fn replay(&mut self, start: Duration) -> Result<()> {
+        let Some(mut instants) = self.replayed.take() else { return Ok(()) };
+        while let Some(instant) = self.outbox.attend(instants.recv()).await?.transpose()? {
+            self.outbox.attend(self.timer.sleep_until(start + instant.at)).await??;
+            self.outbox.make_room().await?;
+            self.outbox.send(&instant.drafts, start + instant.at)?;
+        }
+        Ok(())
     }
 
     /// The whole burst is due at `start`. Returns the share of the time spent waiting for intake.
     async fn burst(&mut self, mut plan: Plan, start: Duration, messages: u32) -> Result<f64> {
         self.outbox.attend(self.timer.sleep_until(start)).await??;
         let mut working = Duration::ZERO;
-        for first in (0..messages).step_by(BURST_BATCH as usize) {
+        for first in (0..messages).step_by(BATCH as usize) {
             self.outbox.settle_to(self.outbox.burst_window() - 1).await?;
             let began = self.clock.now();
-            let size = BURST_BATCH.min(messages - first);
-            let users: Vec<u32> = (0..size).map(|_| plan.next_user()).collect();
-            self.outbox.send(&users, start)?;
+            self.outbox.send(&plan.drafts(BATCH.min(messages - first)), start)?;
             working += self.clock.now() - began;
         }
         self.outbox.settle_to(0).await?;

@@ -50,6 +50,16 @@ impl Distribution {
         super::ratio(self.sum_us as f64, self.count() as f64)
     }
 
+    /// Six for each nine, as far as the count resolves them, and then the maximum.
+    pub fn percentiles(&self) -> Vec<(f64, u64)> {
+        let tails = (0..).map(|step| 0.1_f64.powf(f64::from(step) / 6.0));
+        let resolved = tails.take_while(|tail| tail * self.count() as f64 >= 1.0);
+        let quantiles = resolved.map(|tail| ((1.0 - tail) * 1e9).round() / 1e7).chain([100.0]);
+        quantiles
+            .filter_map(|percentile| Some((percentile, self.quantile(percentile / 100.0)?)))
+            .collect()
+    }
+
     /// By powers of two, from the least value to the greatest.
     pub fn buckets(&self) -> Vec<Bucket> {
         let steps = self.histogram.iter_log(1, 2.0).map(|step| Bucket {
@@ -77,6 +87,14 @@ mod tests {
         let buckets = Distribution::from_iter([256, 511, 512, 4000]).buckets();
         let pairs: Vec<_> = buckets.iter().map(|bucket| (bucket.below_us, bucket.count)).collect();
         assert_eq!(pairs, [(512, 2), (1024, 1), (2048, 0), (4096, 1)]);
+    }
+
+    #[test]
+    fn percentiles_stop_where_the_sample_does() {
+        let percentiles = Distribution::from_iter(1..=200).percentiles();
+        assert_eq!([0, 6, 12].map(|step| percentiles[step]), [(0.0, 1), (90.0, 180), (99.0, 198)]);
+        assert_eq!(percentiles[14..], [(100.0, 200)]);
+        assert_eq!(Distribution::default().percentiles(), []);
     }
 
     #[test]

@@ -16,12 +16,15 @@ pub struct LaneFigures {
     pub owed: u64,
     pub delivered: u64,
     pub p50_us: Option<u64>,
+    pub p90_us: Option<u64>,
     pub p99_us: Option<u64>,
     pub p999_us: Option<u64>,
     pub max_us: Option<u64>,
     pub generator_lag_p99_us: Option<u64>,
     pub generator_lag_max_us: Option<u64>,
     pub histogram: Vec<Bucket>,
+    /// Each percentile with its latency.
+    pub percentiles: Vec<(f64, u64)>,
 }
 
 /// Where the mean latency goes. The first four parts add up to `total_us`.
@@ -56,8 +59,7 @@ impl Samples {
         let mut phases: Vec<_> = (0..=inner.len()).map(|_| Self::default()).collect();
         for request in &recording.ledgers[lane].requests {
             let phase = inner.partition_point(|mark| micros(mark.at) <= request.intended_us);
-            for sequence in request.sequences.clone() {
-                let fate = audit.fates[lane][sequence as usize];
+            for &fate in audit.fates_of(lane, request) {
                 phases[phase].record(request, fate, &recording.sink.admissions);
             }
         }
@@ -69,7 +71,7 @@ impl Samples {
         self.owed += u64::from(fate.is_owed);
         self.generator_lag.record(request.sent_us.saturating_sub(request.intended_us));
         if let Some(admission) = fate.admission().map(|index| admissions[index]) {
-            self.latency.record(admission.admitted_us.saturating_sub(request.intended_us));
+            self.latency.record(request.latency_us(admission.admitted_us));
             self.sink_queue.record(admission.queued_us);
             self.acknowledgement.record(request.acknowledged_us - request.sent_us);
         }
@@ -94,12 +96,14 @@ impl Samples {
             owed: self.owed,
             delivered: self.latency.count(),
             p50_us: self.latency.quantile(0.5),
+            p90_us: self.latency.quantile(0.9),
             p99_us: self.latency.quantile(0.99),
             p999_us: self.latency.quantile(0.999),
             max_us: self.latency.quantile(1.0),
             generator_lag_p99_us: self.generator_lag.quantile(0.99),
             generator_lag_max_us: self.generator_lag.quantile(1.0),
             histogram: self.latency.buckets(),
+            percentiles: self.latency.percentiles(),
         }
     }
 

@@ -2,25 +2,37 @@
 
 mod distribution;
 mod lanes;
+mod lookup;
 mod notes;
 mod phases;
+mod series;
 #[cfg(test)]
 mod tests;
 mod text;
 mod thresholds;
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
 use serde::{Serialize, Serializer};
 
 use self::lanes::{LaneFigures, Samples};
-use self::phases::PhaseFigures;
+pub use self::phases::PhaseFigures;
+use self::series::Series;
 use self::thresholds::Outcome;
 use crate::audit::{Audit, Findings};
 use crate::clock::{Micros, micros};
 use crate::lane::PerLane;
 use crate::machine::Hardware;
-use crate::run::{Recording, StackKind};
-use crate::scenario::{IntakeKind, Scenario};
-use crate::stack;
+use crate::run::{HARNESS, Recording, StackKind, TARGET, Timeline};
+use crate::scenario::{FaultKind, IntakeKind, Scenario};
+use crate::target::Target;
+use crate::{files, stack};
+
+pub const RESULT_FILE: &str = "result.json";
+/// All that [`Report::save`] may write.
+pub const FILES: [&str; 4] = [RESULT_FILE, "critical.hlog", "normal.hlog", "bulk.hlog"];
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -28,21 +40,43 @@ pub struct Report {
     seed: u64,
     pub verdict: Verdict,
     #[serde(flatten)]
-    setting: Setting,
-    audit: Findings,
+    pub setting: Setting,
+    started_at: String,
+    promises: Vec<&'static str>,
+    pub audit: Findings,
     thresholds: Vec<Outcome>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
     delivered_per_second: Option<f64>,
     cpu_us_per_message: Option<f64>,
+    /// With the servers' CPU, where that is known.
+    total_cpu_us_per_message: Option<f64>,
     peak_rss_bytes: u64,
-    lanes: PerLane<LaneFigures>,
+    processes: BTreeMap<&'static str, Cost>,
+    faults: Vec<FaultFigures>,
+    pub lanes: PerLane<LaneFigures>,
     #[serde(serialize_with = "by_name")]
-    phases: Vec<PhaseFigures>,
+    pub phases: Vec<PhaseFigures>,
+    series: Series,
     /// The scenario as it was run.
     definition: Scenario,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Serialize)]
+struct Cost {
+    cpu_seconds: f64,
+    cpu_us_per_message: Option<f64>,
+    peak_rss_bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+struct FaultFigures {
+    kind: FaultKind,
+    at_seconds: f64,
+    seconds: f64,
+}
+
+/// From the best to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Passed,
@@ -53,9 +87,13 @@ pub enum Verdict {
 /// Where, and on what, a run took place.
 #[derive(Debug, Serialize)]
 pub struct Setting {
+    pub target: Target,
+    pub label: String,
+    /// Of the target's binary.
+    pub commit: Option<String>,
     pub command: Vec<String>,
     pub stack: StackKind,
-    pub intake: IntakeKind,
+    pub intake: Option<IntakeKind>,
     pub hardware: Hardware,
     pub versions: Versions,
     #[serde(skip)]
@@ -73,46 +111,93 @@ pub struct Versions {
 }
 
 impl Report {
-    pub fn new(scenario: Scenario, setting: Setting, recording: &Recording) -> Self {
-        let caps = PerLane::from_fn(|lane| scenario.cap(lane));
+    pub fn new(scenario: Scenario, setting: Setting, recording: &Recording) -> Result<Self> {
+        let (timeline, caps) = (&recording.timeline, PerLane::from_fn(|lane| scenario.cap(lane)));
         let audit = Audit::of(&recording.ledgers, &recording.sink, caps);
         let samples = PerLane::from_fn(|lane| Samples::by_phase(lane, recording, &audit));
         let deliveries = delivery_times(recording, &audit);
         let phases = PhaseFigures::all(&scenario, recording, &samples, &deliveries);
-        let thresholds: Vec<_> =
-            scenario.thresholds.iter().map(|threshold| Outcome::of(threshold, &phases)).collect();
 
-        let warmups = phases.iter().take_while(|phase| phase.warmup).count();
-        let (start, end) = (recording.timeline.boundaries[warmups], recording.timeline.settled);
-        let delivered = count_between(&deliveries, micros(start.at), Micros::MAX);
-        let last_us = deliveries.last().map_or(0, |&last| last.saturating_sub(micros(start.at)));
-        Self {
+        let played = &scenario.phases[..phases.len()];
+        let warmups = played.iter().take_while(|phase| phase.warmup).count();
+        let unmeasured = played.iter().take_while(|phase| phase.warmup || phase.preload).count();
+        let start_us = micros(timeline.boundaries[unmeasured].at);
+        let delivered = count_between(&deliveries, start_us, Micros::MAX);
+        let last_us = deliveries.last().map_or(0, |&last| last.saturating_sub(start_us));
+        let processes = costs(timeline, unmeasured, delivered);
+        let mut report = Self {
             scenario: scenario.name.clone(),
             seed: scenario.seed,
-            verdict: verdict(&audit.findings, &thresholds),
-            notes: notes::all(&scenario, &setting, recording, &phases),
-            setting,
+            verdict: Verdict::Passed,
+            started_at: humantime::format_rfc3339_seconds(recording.origin).to_string(),
+            promises: setting.target.promises().phrases(),
             audit: audit.findings,
-            thresholds,
+            thresholds: Vec::new(),
+            notes: notes::all(&scenario, &setting, recording, &phases),
             delivered_per_second: ratio(delivered, f64::from(last_us) / 1e6),
-            cpu_us_per_message: ratio(
-                (end.engine_cpu - start.engine_cpu).as_micros() as f64,
-                delivered,
-            ),
-            peak_rss_bytes: recording.timeline.peak_rss_bytes,
+            cpu_us_per_message: processes.get(TARGET).and_then(|cost| cost.cpu_us_per_message),
+            total_cpu_us_per_message: total_cpu_us(&processes, &setting),
+            peak_rss_bytes: timeline.peak_rss_bytes(TARGET),
+            processes,
+            faults: faults(timeline),
             lanes: PerLane::from_fn(|lane| Samples::merge(&samples[lane][warmups..]).figures()),
             phases,
+            series: Series::new(recording, &audit)?,
+            setting,
             definition: scenario,
+        };
+        report.judge();
+        Ok(report)
+    }
+
+    pub fn save(&self, out: &Path) -> Result<()> {
+        for (lane, series) in self.series.lanes.iter() {
+            if !series.interval_log.is_empty() {
+                files::write(&out.join(format!("{lane}.hlog")), &series.interval_log)?;
+            }
         }
+        files::write_json(&out.join(RESULT_FILE), self)
+    }
+
+    fn judge(&mut self) {
+        let rules = self.definition.thresholds.iter();
+        self.thresholds = rules.map(|threshold| Outcome::of(threshold, self)).collect();
+        let are_met = self.thresholds.iter().all(|outcome| outcome.met);
+        self.verdict = match (self.audit.passed(self.setting.target.promises()), are_met) {
+            (false, _) => Verdict::AuditFailed,
+            (true, false) => Verdict::ThresholdMissed,
+            (true, true) => Verdict::Passed,
+        };
     }
 }
 
-fn verdict(findings: &Findings, thresholds: &[Outcome]) -> Verdict {
-    match (findings.passed(), thresholds.iter().all(|outcome| outcome.met)) {
-        (false, _) => Verdict::AuditFailed,
-        (true, false) => Verdict::ThresholdMissed,
-        (true, true) => Verdict::Passed,
-    }
+/// CPU counts from the start of the phase `first`; memory over the whole run.
+fn costs(timeline: &Timeline, first: usize, delivered: f64) -> BTreeMap<&'static str, Cost> {
+    let cost = |name: &str| {
+        let cpu = timeline.settled.cpu_since(&timeline.boundaries[first], name);
+        Cost {
+            cpu_seconds: cpu.as_secs_f64(),
+            cpu_us_per_message: ratio(cpu.as_micros() as f64, delivered),
+            peak_rss_bytes: timeline.peak_rss_bytes(name),
+        }
+    };
+    timeline.settled.processes.keys().map(|&name| (name, cost(name))).collect()
+}
+
+fn total_cpu_us(processes: &BTreeMap<&str, Cost>, setting: &Setting) -> Option<f64> {
+    let counted: Vec<_> = processes.iter().filter(|(name, _)| **name != HARNESS).collect();
+    let is_alone = setting.stack == StackKind::Embedded || setting.target == Target::Gorush;
+    let total: Option<f64> = counted.iter().map(|(_, cost)| cost.cpu_us_per_message).sum();
+    total.filter(|_| is_alone || counted.len() > 1)
+}
+
+fn faults(timeline: &Timeline) -> Vec<FaultFigures> {
+    let figures = timeline.faults.iter().map(|fault| FaultFigures {
+        kind: fault.kind,
+        at_seconds: (fault.at - timeline.boundaries[0].at).as_secs_f64(),
+        seconds: fault.duration.as_secs_f64(),
+    });
+    figures.collect()
 }
 
 /// When each delivered message first arrived, ascending.

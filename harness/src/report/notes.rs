@@ -2,10 +2,10 @@
 
 use super::Setting;
 use super::phases::PhaseFigures;
-use super::text::time;
 use crate::lane::Lane;
 use crate::run::Recording;
 use crate::scenario::{Phase, Scenario, Traffic};
+use crate::units::time;
 
 const SATURATED_SINK_USE: f64 = 0.95;
 const LATE_SINK_US: u64 = 1000;
@@ -27,7 +27,11 @@ pub fn all(
             is_bound.then(burst).or_else(|| lag(lane, phase, figures))
         });
         let found = generator.into_iter().chain(of_sink_and_machine(figures)).flatten();
-        notes.extend(found.filter(|_| !phase.warmup).map(|note| format!("{}: {note}", phase.name)));
+        notes.extend(
+            found
+                .filter(|_| !phase.warmup && !phase.preload)
+                .map(|note| format!("{}: {note}", phase.name)),
+        );
     }
     notes
 }
@@ -50,10 +54,10 @@ fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<
     notes
 }
 
-/// A burst is all due at once, so only paced traffic can lag.
+/// A burst is all due at once, so it cannot lag.
 fn lag(lane: Lane, phase: &Phase, figures: &PhaseFigures) -> Option<String> {
     let (lag, latency) = (figures.lanes[lane].generator_lag_p99_us?, figures.lanes[lane].p99_us?);
-    let is_paced = matches!(phase.traffic(lane), Traffic::Paced { .. });
+    let is_paced = matches!(phase.traffic(lane), Traffic::Paced { .. } | Traffic::Replayed { .. });
     (is_paced && lag as f64 > latency as f64 * LIMITING_LAG_SHARE).then(|| {
         let (lag, latency) = (time(lag as f64), time(latency as f64));
         format!("the generator was the limit: it lagged {lag} of {lane}'s {latency} at p99")

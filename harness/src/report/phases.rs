@@ -1,7 +1,5 @@
 //! The figures of each phase.
 
-use std::time::Duration;
-
 use serde::Serialize;
 
 use super::count_between;
@@ -9,7 +7,7 @@ use super::distribution::Distribution;
 use super::lanes::{LaneFigures, Samples, Split};
 use crate::clock::{Micros, micros};
 use crate::lane::PerLane;
-use crate::run::{Mark, Recording};
+use crate::run::{HARNESS, Mark, Recording, TARGET};
 use crate::scenario::Scenario;
 use crate::sink::Admission;
 
@@ -18,6 +16,8 @@ pub struct PhaseFigures {
     #[serde(skip)]
     pub name: String,
     pub warmup: bool,
+    /// From the first phase's start.
+    pub start_seconds: f64,
     pub seconds: f64,
     /// What arrived during the phase, whenever it was sent.
     pub delivered_per_second: f64,
@@ -25,11 +25,15 @@ pub struct PhaseFigures {
     pub sink_use: f64,
     pub sink_late_p99_us: Option<u64>,
     pub backlog_at_end: u64,
+    /// Accepted messages whose end the engine's store has yet to commit.
+    pub store_backlog_at_end: Option<u64>,
     pub peak_rss_bytes: u64,
     pub engine_cores: f64,
     pub harness_cores: f64,
     pub stolen_cores: f64,
     pub critical_mean: Option<Split>,
+    /// An upper bound, by the engine's own histogram.
+    pub critical_engine_p99_us: Option<f64>,
     pub lanes: PerLane<LaneFigures>,
 }
 
@@ -46,29 +50,38 @@ impl PhaseFigures {
             scenario.phases.iter().zip(spans).enumerate().map(|(index, (phase, span))| {
                 let [start, end]: &[Mark; 2] = span;
                 let seconds = (end.at - start.at).as_secs_f64();
-                let cores = |time: fn(&Mark) -> Duration| {
-                    time(end).saturating_sub(time(start)).as_secs_f64() / seconds
-                };
+                let cores = |process| end.cpu_since(start, process).as_secs_f64() / seconds;
                 let admitted = admitted_between(&recording.sink.admissions, start, end);
                 let lateness: Distribution = admitted.iter().map(|one| one.late_us).collect();
-                let dispatch = end.critical_dispatch.zip(start.critical_dispatch);
+                let dispatch = end
+                    .metrics
+                    .critical_dispatch
+                    .as_ref()
+                    .zip(start.metrics.critical_dispatch.as_ref());
                 let engine_us = dispatch.and_then(|(after, before)| after.mean_us_since(before));
                 let delivered = count_between(deliveries, micros(start.at), micros(end.at));
                 Self {
                     name: phase.name.clone(),
                     warmup: phase.warmup,
+                    start_seconds: (start.at - recording.timeline.boundaries[0].at).as_secs_f64(),
                     seconds,
                     delivered_per_second: delivered / seconds,
                     sink_use: admitted.len() as f64
                         / seconds
-                        / f64::from(scenario.sink_capacity(phase)),
+                        / f64::from(scenario.sink_in(phase).capacity),
                     sink_late_p99_us: lateness.quantile(0.99),
                     backlog_at_end: end.backlog,
-                    peak_rss_bytes: end.peak_rss_bytes,
-                    engine_cores: cores(|mark| mark.engine_cpu),
-                    harness_cores: cores(|mark| mark.harness_cpu),
-                    stolen_cores: cores(|mark| mark.stolen),
+                    store_backlog_at_end: end
+                        .metrics
+                        .done
+                        .map(|done| end.acknowledged.saturating_sub(done)),
+                    peak_rss_bytes: end.usage(TARGET).peak_rss_bytes,
+                    engine_cores: cores(TARGET),
+                    harness_cores: cores(HARNESS),
+                    stolen_cores: end.stolen.saturating_sub(start.stolen).as_secs_f64() / seconds,
                     critical_mean: samples.critical[index].split(engine_us),
+                    critical_engine_p99_us: dispatch
+                        .and_then(|(after, before)| after.p99_us_since(before)),
                     lanes: PerLane::from_fn(|lane| samples[lane][index].figures()),
                 }
             });

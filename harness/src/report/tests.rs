@@ -3,25 +3,29 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::Timing;
 use crate::lane::Lane;
 use crate::load::Request;
-use crate::run::{Mark, Timeline};
+use crate::run::{Mark, Usage};
 use crate::sink::{Admission, Arrival, SinkLog};
+use crate::target::{Metrics, Timing};
 
 const SECOND: Micros = 1_000_000;
 const WARMUP: Micros = 0;
 const QUIET: Micros = SECOND;
 const DRAIN: Micros = 3 * SECOND;
 
-/// At the end of each second the engine has used 10 ms of CPU, and dispatched once in 125 µs.
+/// At the end of each second each process has used 10 ms of CPU, and the engine dispatched once in 125 µs.
 fn mark(second: u64) -> Mark {
     let sum = second as f64 * 125e-6;
     let text = format!("t_sum{{lane=\"critical\"}} {sum}\nt_count{{lane=\"critical\"}} {second}");
+    let usage = Usage { cpu: Duration::from_millis(10 * second), peak_rss_bytes: 1 };
     Mark {
         at: Duration::from_secs(second),
-        engine_cpu: Duration::from_millis(10 * second),
-        critical_dispatch: Timing::parse(&text, "t", Lane::Critical),
+        processes: [TARGET, HARNESS, "kafka"].map(|name| (name, usage)).into(),
+        metrics: Metrics {
+            critical_dispatch: Timing::parse(&text, "t", Lane::Critical),
+            done: None,
+        },
         ..Mark::default()
     }
 }
@@ -30,9 +34,14 @@ fn mark(second: u64) -> Mark {
 /// Each is sent 100 µs late, and waits 50 µs at the sink.
 fn recording(messages: &[(Micros, Micros)]) -> Recording {
     let boundaries = (0..5).map(mark).collect();
-    let timeline = Timeline { boundaries, settled: mark(4), peak_rss_bytes: 1, has_stalled: false };
-    let mut recording =
-        Recording { timeline, ledgers: PerLane::default(), sink: SinkLog::default() };
+    let timeline =
+        Timeline { boundaries, settled: mark(4), faults: Vec::new(), has_stalled: false };
+    let mut recording = Recording {
+        origin: std::time::UNIX_EPOCH,
+        timeline,
+        ledgers: PerLane::default(),
+        sink: SinkLog::default(),
+    };
     for (sequence, &(intended_us, latency_us)) in (0..).zip(messages) {
         let (ledger, sink) = (&mut recording.ledgers.critical, &mut recording.sink);
         let (sent_us, acknowledged_us) = (intended_us + 100, intended_us + 400);
@@ -52,15 +61,18 @@ fn report(recording: &Recording) -> Report {
     let mut flood = Scenario::load("flood").unwrap();
     flood.sink.capacity = 1;
     let setting = Setting {
+        target: Target::Corelane,
+        label: String::new(),
+        commit: None,
         command: Vec::new(),
         stack: StackKind::Embedded,
-        intake: IntakeKind::Http,
+        intake: None,
         hardware: Hardware::detect().unwrap(),
         versions: Versions { harness: "", engine: None, services: None },
         is_debug_build: false,
         is_data_in_memory: false,
     };
-    Report::new(flood, setting, recording)
+    Report::new(flood, setting, recording).unwrap()
 }
 
 fn saved(messages: &[(Micros, Micros)]) -> Value {
@@ -78,6 +90,7 @@ fn the_result_has_the_public_names_and_leaves_out_the_warmup() {
     let audit = ["sent", "lost", "duplicates", "cap_violations"].map(|name| &result["audit"][name]);
     assert_eq!(audit, [3, 0, 0, 0]);
     assert_eq!(result["cpu_us_per_message"], 15_000.0);
+    assert_eq!(result["total_cpu_us_per_message"], 30_000.0);
     assert_eq!(result["delivered_per_second"], 2.0 / 2.0015);
     assert_eq!(result["verdict"], "passed");
 }
@@ -135,4 +148,45 @@ fn notes_name_the_generator_and_the_sink_when_they_were_the_limit() {
         "drain: the sink's thread was a limit: it answered 2.00 ms late at p99",
     ];
     assert_eq!(report(&recording).notes, expected);
+}
+
+#[test]
+fn a_stall_of_one_second_shows_in_every_percentile_that_it_reaches() {
+    // 1,000 a second for two seconds; those of the first all arrive when it ends.
+    let latency_us = |due_us: Micros| SECOND.saturating_sub(due_us).max(500);
+    let messages: Vec<_> = (0..2000).map(|n| (QUIET + n * 1000, latency_us(n * 1000))).collect();
+    let mut recording = recording(&messages);
+    // A generator that the stall held up must not hide it either.
+    recording.ledgers.critical.requests.iter_mut().take(1000).for_each(|request| {
+        (request.sent_us, request.acknowledged_us) = (2 * SECOND, 2 * SECOND);
+    });
+    let critical = report(&recording).lanes.critical;
+    let found = [critical.p50_us, critical.p90_us, critical.p99_us, critical.max_us];
+    let milliseconds = found.map(|us| us.unwrap() / 1000);
+    assert_eq!(milliseconds, [0, 800, 980, 1000]);
+}
+
+#[test]
+fn the_series_and_the_interval_log_have_each_message_in_the_step_that_it_was_due() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use hdrhistogram::serialization::Deserializer;
+    use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+
+    let report = report(&recording(&[(50_000, 1000), (150_000, 200_000)]));
+    let series = &serde_json::to_value(&report).unwrap()["series"]["lanes"]["critical"];
+    let opening = |name: &str| json!(series[name].as_array().unwrap()[..4]);
+    assert_eq!(opening("max_us"), json!([1000, 200_015, null, null]));
+    assert_eq!(
+        [opening("backlog"), opening("delivered")],
+        [json!([0, 1, 1, 0]), json!([1, 0, 0, 1])]
+    );
+
+    let entries = IntervalLogIterator::new(&report.series.lanes.critical.interval_log);
+    let intervals = entries.filter_map(|entry| {
+        let LogEntry::Interval(interval) = entry.unwrap() else { return None };
+        let encoded = BASE64_STANDARD.decode(interval.encoded_histogram()).unwrap();
+        let histogram = Deserializer::new().deserialize::<u64, _>(&mut &encoded[..]).unwrap();
+        Some((interval.start_timestamp().as_millis(), histogram.len(), histogram.max() / 1_000_000))
+    });
+    assert_eq!(intervals.take(3).collect::<Vec<_>>(), [(0, 1, 1), (100, 1, 200), (200, 0, 0)]);
 }

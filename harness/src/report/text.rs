@@ -2,24 +2,24 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use indicatif::{HumanBytes, HumanCount};
-
 use super::lanes::LaneFigures;
 use super::thresholds::Outcome;
-use super::{Report, Verdict};
+use super::{Report, Setting, Verdict};
 use crate::lane::Lane;
-use crate::scenario::Metric;
+use crate::run::StackKind;
+use crate::units::{bytes, count, or_missing, percent, table, time, whole_time};
 
 const BAR_WIDTH: u64 = 40;
-const MISSING: &str = "-";
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let (stack, cores) = (self.setting.stack.name(), self.setting.hardware.cores);
+        let Setting { label, stack, hardware, .. } = &self.setting;
+        let (scenario, seed, cores) = (&self.scenario, self.seed, hardware.cores);
+        let whose = if *stack == StackKind::Own { "your" } else { "the" };
+        let stack = stack.name();
         writeln!(
             out,
-            "\n{} on the {stack} stack, seed {}, {cores} cores",
-            self.scenario, self.seed
+            "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores"
         )?;
         for (lane, figures) in self.lanes.iter().filter(|(_, figures)| figures.sent > 0) {
             histogram(out, lane, figures)?;
@@ -27,11 +27,21 @@ impl Display for Report {
         self.latencies(out)?;
         self.resources(out)?;
         self.splits(out)?;
+        self.costs(out)?;
         self.conclusion(out)
     }
 }
 
 impl Report {
+    /// Why the audit failed.
+    pub fn broken_promises(&self) -> String {
+        let faults = self.audit.faults(self.setting.target.promises());
+        let broken = faults.iter().filter(|(_, found, is_promised)| *found > 0 && *is_promised);
+        let broken: Vec<_> =
+            broken.map(|(name, found, _)| format!("{} {name}", count(*found))).collect();
+        if broken.is_empty() { "no delivery".to_owned() } else { broken.join(", ") }
+    }
+
     fn latencies(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let rows = self.phases.iter().flat_map(|phase| {
             phase.lanes.iter().filter(|(_, lane)| lane.sent > 0).map(|(name, lane)| {
@@ -65,7 +75,7 @@ impl Report {
         });
         let heads =
             ["", "seconds", "delivered/s", "sink use", "backlog", "peak RSS", "CPU", "harness CPU"];
-        table(out, "Sink and engine, by phase", &heads, rows)
+        table(out, "Sink and target, by phase", &heads, rows)
     }
 
     fn splits(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -79,17 +89,38 @@ impl Report {
                 or_missing(split.engine_us, time),
                 time(split.sink_queue_us),
                 time(split.acknowledgement_us),
+                or_missing(phase.critical_engine_p99_us, |bound| format!("≤ {}", time(bound))),
             ])
         });
-        let heads =
-            ["", "mean", "= lag", "+ intake, log", "+ engine", "+ sink queue", "(send to ack)"];
+        let heads = [
+            "",
+            "mean",
+            "= lag",
+            "+ intake, log",
+            "+ engine",
+            "+ sink queue",
+            "(send to ack)",
+            "engine p99",
+        ];
         table(out, "Where a critical message's time goes", &heads, rows)
+    }
+
+    fn costs(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let rows = self.processes.iter().map(|(name, cost)| {
+            vec![
+                name.to_string(),
+                format!("{:.2}", cost.cpu_seconds),
+                or_missing(cost.cpu_us_per_message, time),
+                bytes(cost.peak_rss_bytes as f64),
+            ]
+        });
+        table(out, "Processes", &["", "CPU seconds", "for each delivery", "peak RSS"], rows)
     }
 
     fn conclusion(&self, out: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             out,
-            "\n{} delivered a second, {} of engine CPU for each, peak RSS {}",
+            "\n{} delivered a second, {} of the target's CPU for each, peak RSS {}",
             or_missing(self.delivered_per_second, |rate| count(rate as u64)),
             or_missing(self.cpu_us_per_message, time),
             bytes(self.peak_rss_bytes as f64),
@@ -99,8 +130,11 @@ impl Report {
         let [sent, owed, delivered] = [audit.sent, audit.owed, audit.delivered].map(count);
         let word = if self.verdict == Verdict::AuditFailed { "FAILED" } else { "passed" };
         writeln!(out, "\nAudit {word}: {sent} sent, {owed} owed, {delivered} delivered")?;
-        let faults = audit.faults().map(|(name, found)| format!("{} {name}", count(found)));
-        writeln!(out, "  {}", faults.join(", "))?;
+        let faults =
+            audit.faults(self.setting.target.promises()).map(|(name, found, is_promised)| {
+                format!("{} {name}{}", count(found), if is_promised { "" } else { " (allowed)" })
+            });
+        writeln!(out, "  {}\n  Held to: {}", faults.join(", "), self.promises.join(", "))?;
         self.thresholds.iter().try_for_each(|outcome| threshold(out, outcome))
     }
 }
@@ -119,11 +153,7 @@ fn histogram(out: &mut Formatter<'_>, lane: Lane, figures: &LaneFigures) -> fmt:
 }
 
 fn threshold(out: &mut Formatter<'_>, outcome: &Outcome) -> fmt::Result {
-    let unit = match outcome.metric {
-        Metric::SinkUse => percent,
-        Metric::PeakRssBytes => bytes,
-        _ => time,
-    };
+    let unit = |value| outcome.metric.unit().show(value);
     let word = if outcome.met { "met" } else { "MISSED" };
     let value = outcome.value.map_or("no sample".to_owned(), unit);
     write!(out, "Threshold {word}: {}: {value}", outcome.rule)?;
@@ -131,57 +161,4 @@ fn threshold(out: &mut Formatter<'_>, outcome: &Outcome) -> fmt::Result {
         write!(out, " is {ratio:.2} x {}", unit(baseline))?;
     }
     writeln!(out)
-}
-
-/// The first column is set to the left, the others to the right.
-fn table(
-    out: &mut Formatter<'_>,
-    title: &str,
-    heads: &[&str],
-    rows: impl Iterator<Item = Vec<String>>,
-) -> fmt::Result {
-    let mut rows: Vec<_> = rows.collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
-    rows.insert(0, heads.iter().map(|&head| head.to_owned()).collect());
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max);
-    writeln!(out, "\n{title}")?;
-    rows.iter().try_for_each(|row| {
-        write!(out, "  {:<1$}", row[0], width(0))?;
-        (1..row.len())
-            .try_for_each(|column| write!(out, "  {:>1$}", row[column], width(column)))?;
-        writeln!(out)
-    })
-}
-
-pub fn time(microseconds: f64) -> String {
-    match microseconds.abs() {
-        ..100.0 => format!("{microseconds:.1} µs"),
-        ..1e3 => format!("{microseconds:.0} µs"),
-        ..1e5 => format!("{:.2} ms", microseconds / 1e3),
-        ..1e6 => format!("{:.0} ms", microseconds / 1e3),
-        _ => format!("{:.2} s", microseconds / 1e6),
-    }
-}
-
-fn whole_time(microseconds: Option<u64>) -> String {
-    or_missing(microseconds, |whole| time(whole as f64))
-}
-
-fn count(count: u64) -> String {
-    HumanCount(count).to_string()
-}
-
-fn bytes(bytes: f64) -> String {
-    HumanBytes(bytes as u64).to_string()
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
-}
-
-fn or_missing<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
-    value.map_or(MISSING.to_owned(), show)
 }

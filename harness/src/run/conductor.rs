@@ -1,31 +1,27 @@
 //! Leads load and sink through the phases.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use humantime::format_duration;
 
 use super::progress::Progress;
 use super::timeline::{Mark, Timeline};
 use super::watch::{TICK, Watch};
 use crate::lane::{Lane, PerLane};
 use crate::load::{Ledger, Load};
-use crate::scenario::{Ending, Scenario};
+use crate::scenario::{Ending, Phase, Scenario, limits};
 use crate::tally::Tallies;
-use crate::{engine, machine};
 
 /// Lanes hear of a boundary this far ahead, so that none sends past it or starts late.
 const NOTICE: Duration = Duration::from_millis(10);
-/// How long the sink listens on for messages that should never come.
-const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Conductor<'a> {
     scenario: &'a Scenario,
     watch: Watch<'a>,
-    address: SocketAddr,
     load: Load,
     tallies: Tallies,
-    progress: Progress,
+    progress: Option<Progress>,
     has_stalled: bool,
 }
 
@@ -33,46 +29,48 @@ impl<'a> Conductor<'a> {
     pub fn new(
         scenario: &'a Scenario,
         watch: Watch<'a>,
-        address: SocketAddr,
         load: Load,
         tallies: Tallies,
+        progress: Option<Progress>,
     ) -> Self {
-        let progress = Progress::new(tallies.clone());
-        Self { scenario, watch, address, load, tallies, progress, has_stalled: false }
+        Self { scenario, watch, load, tallies, progress, has_stalled: false }
     }
 
-    pub fn perform(mut self) -> Result<(Timeline, PerLane<Ledger>)> {
+    /// At the end the sink listens on, until `grace` has passed in silence.
+    pub fn perform(mut self, grace: Duration) -> Result<(Timeline, PerLane<Ledger>)> {
         let mut boundaries = Vec::new();
         let mut next = self.soon();
         for (index, phase) in self.scenario.phases.iter().enumerate() {
             let bursts = PerLane::from_fn(|lane| self.tallies[lane].bursts.get());
             self.load.begin_phase(index, next);
             self.sleep_until(next)?;
-            self.watch.sink.set_capacity(self.scenario.sink_capacity(phase));
-            boundaries.push(self.mark(next)?);
-            let ending = phase.ending()?;
-            self.progress.begin(&phase.name, ending);
-            next = self.await_ending(ending, next, bursts)?;
+            self.watch.sink.behave((!phase.preload).then(|| self.scenario.sink_in(phase)));
+            boundaries.push(self.watch.mark(next, &self.tallies)?);
+            let faults = self.scenario.faults.iter().filter(|fault| fault.phase == phase.name);
+            faults.for_each(|fault| self.watch.faults.plan(fault, next));
+            next = self.await_ending(phase, next, bursts)?;
             if self.has_stalled {
                 break;
             }
         }
         self.load.end(next);
         self.sleep_until(next)?;
-        boundaries.push(self.mark(next)?);
+        boundaries.push(self.watch.mark(next, &self.tallies)?);
         let settled = self.settle()?;
-        let (peak_rss_bytes, has_stalled) = (self.watch.memory.peak_bytes, self.has_stalled);
-        let timeline = Timeline { boundaries, settled, peak_rss_bytes, has_stalled };
-        Ok((timeline, self.load.into_ledgers()))
+        self.await_silence(&Lane::ALL, grace, |_| false)?;
+        let (faults, has_stalled) = (self.watch.faults.past, self.has_stalled);
+        Ok((Timeline { boundaries, settled, faults, has_stalled }, self.load.into_ledgers()))
     }
 
     /// Returns, a little ahead of it, the time at which the phase ends.
     fn await_ending(
         &mut self,
-        ending: Ending,
+        phase: &Phase,
         start: Duration,
         earlier_bursts: PerLane<u64>,
     ) -> Result<Duration> {
+        let ending = phase.ending()?;
+        self.progress.iter_mut().for_each(|progress| progress.begin(&phase.name, ending));
         match ending {
             Ending::After(duration) => {
                 self.sleep_until(start + duration - 2 * NOTICE)?;
@@ -80,6 +78,9 @@ impl<'a> Conductor<'a> {
             }
             Ending::Acknowledged(burst) => {
                 while self.tallies[burst.lane].bursts.get() == earlier_bursts[burst.lane] {
+                    let is_in_time =
+                        !phase.preload || self.watch.clock.now() < start + limits::PRELOAD;
+                    ensure!(is_in_time, "a preload may last {}", format_duration(limits::PRELOAD));
                     self.tick(TICK)?;
                 }
             }
@@ -89,15 +90,14 @@ impl<'a> Conductor<'a> {
     }
 
     fn settle(&mut self) -> Result<Mark> {
-        while !self.load.has_ended() {
+        self.watch.faults.call_off();
+        while !self.load.has_ended() || self.watch.faults.is_target_stopped() {
             self.tick(TICK)?;
         }
         if !self.has_stalled {
             self.drain(&Lane::ALL)?;
         }
-        let settled = self.mark(self.watch.clock.now())?;
-        self.await_silence(&Lane::ALL, GRACE, |_| false)?;
-        Ok(settled)
+        self.watch.mark(self.watch.clock.now(), &self.tallies)
     }
 
     fn drain(&mut self, lanes: &[Lane]) -> Result<()> {
@@ -126,18 +126,6 @@ impl<'a> Conductor<'a> {
         Ok(false)
     }
 
-    fn mark(&mut self, at: Duration) -> Result<Mark> {
-        Ok(Mark {
-            at,
-            engine_cpu: machine::cpu_time(self.watch.engine.id())?,
-            harness_cpu: machine::cpu_time(std::process::id())?,
-            stolen: machine::stolen_time()?,
-            peak_rss_bytes: self.watch.take_peak_bytes(),
-            backlog: self.tallies.iter().map(|(_, tally)| tally.backlog()).sum(),
-            critical_dispatch: engine::dispatch_timing(self.address, Lane::Critical),
-        })
-    }
-
     fn soon(&self) -> Duration {
         self.watch.clock.now() + NOTICE
     }
@@ -151,7 +139,7 @@ impl<'a> Conductor<'a> {
 
     fn tick(&mut self, time: Duration) -> Result<()> {
         self.watch.sleep(time)?;
-        self.progress.update();
+        self.progress.iter().for_each(Progress::update);
         self.load.poll()
     }
 }

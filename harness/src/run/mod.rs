@@ -1,139 +1,164 @@
-//! One run, from starting the services to the report.
+//! One run, from starting the target to the saved report.
 
 mod conductor;
+mod faults;
+mod gauge;
 mod progress;
-mod services;
+mod site;
 mod timeline;
 mod watch;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use self::conductor::Conductor;
-use self::services::Services;
+#[cfg(test)]
+pub use self::gauge::Usage;
+pub use self::gauge::{HARNESS, TARGET};
+use self::progress::Progress;
+pub use self::site::{Site, Stack, StackKind};
 pub use self::timeline::{Mark, Timeline};
-use self::watch::{Interrupt, Watch};
+use self::watch::Watch;
 use crate::clock::Clock;
-use crate::engine::{self, Cluster, Process};
 use crate::lane::PerLane;
 use crate::load::{Entrance, Ledger, Load};
 use crate::machine::Hardware;
 use crate::report::{Report, Setting, Versions};
 use crate::scenario::{IntakeKind, Scenario};
 use crate::sink::{Sink, SinkLog};
-use crate::stack;
+use crate::stack::{Lease, Namespace};
 use crate::tally::Tallies;
+use crate::target::{self, Front, Launch, Target};
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum StackKind {
-    /// The engine's own store
-    Embedded,
-    /// Kafka, MongoDB and Redis on loopback, started if need be
-    Local,
+/// A target, as one binary.
+#[derive(Debug, Clone)]
+pub struct Subject {
+    pub target: Target,
+    pub binary: PathBuf,
+    /// Tells it from the others of one command.
+    pub label: String,
 }
 
-impl StackKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Embedded => "embedded",
-            Self::Local => "local",
-        }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    /// Shows its progress.
+    Full,
+    /// One of dozens: silent, and soon done listening for messages that should never come.
+    Brief,
+}
+
+impl Manner {
+    fn grace(self) -> Duration {
+        Duration::from_millis(if self == Self::Full { 1000 } else { 100 })
     }
 }
 
-pub struct Run {
-    pub scenario: Arc<Scenario>,
-    pub stack: StackKind,
-    pub engine: PathBuf,
-    pub out: PathBuf,
+pub struct Run<'a> {
+    site: &'a Site,
+    subject: &'a Subject,
+    scenario: Arc<Scenario>,
+    out: &'a Path,
+    manner: Manner,
 }
 
 /// All that a run observed. The report follows from it alone.
 pub struct Recording {
+    /// When the run's clock read zero.
+    pub origin: SystemTime,
     pub timeline: Timeline,
     pub ledgers: PerLane<Ledger>,
     pub sink: SinkLog,
 }
 
-impl Run {
-    pub fn execute(&self) -> Result<Report> {
-        let interrupt = Interrupt::install()?;
-        let services = (self.stack == StackKind::Local).then(Services::acquire).transpose()?;
-        let cluster = services.as_ref().map(Services::cluster);
-        // A debug build's figures say nothing either way.
-        if let Some(cluster) = cluster.filter(|_| !cfg!(debug_assertions)) {
-            stack::warm_up(&cluster.endpoints, || interrupt.check())?;
-        }
-        let recording = self.record(cluster, &interrupt)?;
-        let setting = self.setting(cluster)?;
-        drop(services);
-        Ok(Report::new(Scenario::clone(&self.scenario), setting, &recording))
+impl Site {
+    /// Leaves the report's files in `out`.
+    pub fn run(
+        &self,
+        subject: &Subject,
+        scenario: &Scenario,
+        out: &Path,
+        manner: Manner,
+    ) -> Result<Report> {
+        std::fs::create_dir_all(out).with_context(|| format!("create {}", out.display()))?;
+        let scenario = subject.target.adapt(scenario.clone(), self.endpoints.is_some())?.into();
+        let run = Run { site: self, subject, scenario, out, manner };
+        let endpoints = self.endpoints.clone().filter(|_| subject.target != Target::Gorush);
+        let lease = endpoints.map(Lease::new);
+        let recording = run.record(lease.as_ref().map(|lease| &lease.0))?;
+        let report = Report::new(Scenario::clone(&run.scenario), run.setting()?, &recording)?;
+        report.save(out)?;
+        Ok(report)
     }
+}
 
-    fn record(&self, cluster: Option<&Cluster>, interrupt: &Interrupt) -> Result<Recording> {
+impl Run<'_> {
+    fn record(&self, namespace: Option<&Namespace>) -> Result<Recording> {
+        let (Self { site, subject, out, .. }, scenario) = (self, &*self.scenario);
         // Beside the output, because the system's temporary folder is often in memory.
-        let data_dir = tempfile::Builder::new().prefix("data-").tempdir_in(&self.out);
-        let data_dir = data_dir.context("make the engine's data folder")?;
-        let (clock, tallies) = (Clock::start(), Tallies::default());
-        let mut sink = Sink::start(&self.scenario, clock, tallies.clone())?;
-        let config = engine::config(&self.scenario, sink.address, data_dir.path(), cluster)?;
-        let mut process = Process::start(&self.engine, &config, &self.out)?;
+        let data_dir = tempfile::Builder::new().prefix("data-").tempdir_in(out);
+        let data_dir = data_dir.context("make the target's data folder")?;
+        let (origin, clock, tallies) = (SystemTime::now(), Clock::start(), Tallies::default());
+        let protocol = subject.target.protocol()?;
+        let mut sink = Sink::start(scenario, protocol.clone(), clock, tallies.clone())?;
+        let (mut process, front) = subject.target.start(&Launch {
+            scenario,
+            binary: &subject.binary,
+            out,
+            data_dir: data_dir.path(),
+            sink: sink.address,
+            protocol: &protocol,
+            namespace,
+        })?;
 
-        let watch = Watch::new(clock, interrupt, &mut process, &mut sink);
-        let played = self.play(watch, cluster, tallies).map_err(|error| process.end_or(error));
-        interrupt.check()?;
-        // The sink outlives the engine, so that what it sends while it drains is audited too.
+        let servers = if namespace.is_some() { &site.servers[..] } else { &[] };
+        let watch = Watch::new(clock, &site.interrupt, &mut process, &mut sink, servers);
+        let played =
+            self.play(watch, &front, namespace, tallies).map_err(|error| process.end_or(error));
+        site.interrupt.check()?;
+        // The sink outlives the target, so that what it sends while it drains is audited too.
         let stopped = played.and_then(|played| process.stop().map(|()| played));
         let (timeline, ledgers) = stopped.map_err(|error| process.explain(error))?;
-        Ok(Recording { timeline, ledgers, sink: sink.finish()? })
+        Ok(Recording { origin, timeline, ledgers, sink: sink.finish()? })
     }
 
     fn play(
         &self,
         mut watch: Watch,
-        cluster: Option<&Cluster>,
+        front: &Front,
+        namespace: Option<&Namespace>,
         tallies: Tallies,
     ) -> Result<(Timeline, PerLane<Ledger>)> {
-        let address = watch.until_ready()?;
-        let entrance = match cluster.filter(|_| self.intake() == IntakeKind::Kafka) {
-            Some(Cluster { endpoints, name }) => Entrance::Kafka {
-                brokers: endpoints.kafka_brokers.clone(),
-                topic_prefix: name.clone(),
-            },
-            None => Entrance::Http(address),
-        };
+        let own_entrance = watch.until_ready(front)?;
+        let by_kafka = namespace.filter(|_| self.scenario.intake == Some(IntakeKind::Kafka));
+        let entrance = by_kafka.cloned().map_or(own_entrance, Entrance::Kafka);
         let load = Load::connect(&self.scenario, &entrance, watch.clock, &tallies)?;
-        Conductor::new(&self.scenario, watch, address, load, tallies).perform()
+        let progress = (self.manner == Manner::Full).then(|| Progress::new(tallies.clone()));
+        Conductor::new(&self.scenario, watch, load, tallies, progress).perform(self.manner.grace())
     }
 
-    fn intake(&self) -> IntakeKind {
-        self.scenario.intake.unwrap_or(match self.stack {
-            StackKind::Embedded => IntakeKind::Http,
-            StackKind::Local => IntakeKind::Kafka,
-        })
-    }
-
-    fn setting(&self, cluster: Option<&Cluster>) -> Result<Setting> {
-        let services = cluster.map(|cluster| stack::versions(&cluster.endpoints)).transpose()?;
+    fn setting(&self) -> Result<Setting> {
         let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let engine = target::version(&self.subject.binary);
         Ok(Setting {
+            target: self.subject.target,
+            label: self.subject.label.clone(),
+            commit: engine.as_deref().and_then(target::commit),
             command: std::iter::once("corelane".to_owned()).chain(arguments).collect(),
-            stack: self.stack,
-            intake: self.intake(),
+            stack: self.site.kind,
+            intake: self.scenario.intake,
             hardware: Hardware::detect()?,
             versions: Versions {
                 harness: env!("CARGO_PKG_VERSION"),
-                engine: engine::version(&self.engine),
-                services,
+                engine,
+                services: self.site.versions.clone(),
             },
             is_debug_build: cfg!(debug_assertions),
-            is_data_in_memory: rustix::fs::statfs(&self.out)?.f_type as u32 == TMPFS_MAGIC,
+            is_data_in_memory: rustix::fs::statfs(self.out)?.f_type as u32 == TMPFS_MAGIC,
         })
     }
 }

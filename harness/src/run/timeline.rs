@@ -1,20 +1,31 @@
 //! The state of things at each boundary between phases.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::engine::Timing;
+use super::faults::Inflicted;
+use super::gauge::Usage;
+use crate::target::Metrics;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Mark {
     pub at: Duration,
-    pub engine_cpu: Duration,
-    pub harness_cpu: Duration,
+    pub processes: BTreeMap<&'static str, Usage>,
     pub stolen: Duration,
-    /// The engine's, since the mark before.
-    pub peak_rss_bytes: u64,
     /// Owed and not yet delivered.
     pub backlog: u64,
-    pub critical_dispatch: Option<Timing>,
+    pub acknowledged: u64,
+    pub metrics: Metrics,
+}
+
+impl Mark {
+    pub fn usage(&self, process: &str) -> Usage {
+        self.processes.get(process).copied().unwrap_or_default()
+    }
+
+    pub fn cpu_since(&self, earlier: &Self, process: &str) -> Duration {
+        self.usage(process).cpu.saturating_sub(earlier.usage(process).cpu)
+    }
 }
 
 #[derive(Debug)]
@@ -23,7 +34,14 @@ pub struct Timeline {
     pub boundaries: Vec<Mark>,
     /// When what was owed had arrived, or had stopped arriving.
     pub settled: Mark,
-    pub peak_rss_bytes: u64,
+    pub faults: Vec<Inflicted>,
     /// Deliveries stopped for the scenario's `stall_timeout`, and the run was cut short.
     pub has_stalled: bool,
+}
+
+impl Timeline {
+    pub fn peak_rss_bytes(&self, process: &str) -> u64 {
+        let marks = self.boundaries.iter().chain([&self.settled]);
+        marks.map(|mark| mark.usage(process).peak_rss_bytes).fold(0, u64::max)
+    }
 }

@@ -9,11 +9,16 @@ use anyhow::{Result, bail, ensure};
 use humantime::format_duration;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::faults::Faults;
+use super::gauge::{Gauge, HARNESS, TARGET};
+use super::timeline::Mark;
 use crate::clock::Clock;
-use crate::engine::{self, Process};
-use crate::machine::{self, Memory};
+use crate::load::Entrance;
+use crate::machine;
 use crate::scenario::limits;
 use crate::sink::Sink;
+use crate::tally::{Tallies, Tally};
+use crate::target::{Front, Metrics, Process};
 
 pub const TICK: Duration = Duration::from_millis(20);
 const READY_TIMEOUT: Duration = Duration::from_secs(90);
@@ -38,56 +43,68 @@ impl Interrupt {
 
 pub struct Watch<'a> {
     pub clock: Clock,
-    pub engine: &'a mut Process,
     pub sink: &'a mut Sink,
-    pub memory: Memory,
+    pub faults: Faults,
+    target: &'a mut Process,
+    /// Where an engine serves its metrics.
+    api: Option<SocketAddr>,
+    /// The target's first.
+    gauges: Vec<Gauge>,
     interrupt: &'a Interrupt,
-    recent_peak_bytes: u64,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(
         clock: Clock,
         interrupt: &'a Interrupt,
-        engine: &'a mut Process,
+        target: &'a mut Process,
         sink: &'a mut Sink,
+        servers: &[(&'static str, u32)],
     ) -> Self {
-        Self { clock, engine, sink, memory: Memory::default(), interrupt, recent_peak_bytes: 0 }
+        let own = [(TARGET, target.id()), (HARNESS, std::process::id())];
+        let gauges = own.iter().chain(servers).map(|&(name, pid)| Gauge::new(name, pid)).collect();
+        Self { clock, sink, faults: Faults::default(), target, api: None, gauges, interrupt }
     }
 
+    /// Returns early if a fault begins or ends.
     pub fn sleep(&mut self, time: Duration) -> Result<()> {
-        std::thread::sleep(time);
+        let until_fault = self.faults.next_change().map(|change| self.clock.until(change));
+        std::thread::sleep(until_fault.map_or(time, |until| until.min(time)));
+        self.faults.advance(self.clock, self.target)?;
         self.interrupt.check()?;
-        self.engine.poll()?;
+        self.target.poll()?;
         self.sink.poll()?;
         let limit = limits::RUN;
         ensure!(self.clock.now() < limit, "a run may last {}", format_duration(limit));
-        self.sample_memory();
+        // The others are sampled only between phases, to keep this cheap.
+        self.gauges[0].sample();
         Ok(())
     }
 
-    pub fn until_ready(&mut self) -> Result<SocketAddr> {
+    pub fn until_ready(&mut self, front: &Front) -> Result<Entrance> {
         while self.clock.now() < READY_TIMEOUT {
             self.sleep(TICK)?;
-            if let Some(address) = self.engine.address()?.filter(|&found| engine::is_ready(found)) {
-                return Ok(address);
+            if let Some(entrance) = front.entrance(self.target)? {
+                if let Entrance::Http(address) = entrance {
+                    self.api = Some(address);
+                }
+                return Ok(entrance);
             }
         }
-        bail!("the engine was not ready after {}", format_duration(READY_TIMEOUT))
+        bail!("the target was not ready after {}", format_duration(READY_TIMEOUT))
     }
 
-    /// The engine's peak RSS since the last call.
-    pub fn take_peak_bytes(&mut self) -> u64 {
-        std::mem::replace(&mut self.recent_peak_bytes, self.memory.resident_bytes)
-    }
-
-    /// A rise in the kernel's high-water mark also catches a peak between two samples.
-    fn sample_memory(&mut self) {
-        // An engine that is ending has no memory to read; the next poll reports its end.
-        let Ok(now) = machine::memory(self.engine.id()) else { return };
-        let has_risen = now.peak_bytes > self.memory.peak_bytes;
-        let seen = if has_risen { now.peak_bytes } else { now.resident_bytes };
-        self.recent_peak_bytes = self.recent_peak_bytes.max(seen);
-        self.memory = Memory { peak_bytes: now.peak_bytes.max(self.memory.peak_bytes), ..now };
+    pub fn mark(&mut self, at: Duration, tallies: &Tallies) -> Result<Mark> {
+        let total = |count: fn(&Tally) -> u64| tallies.iter().map(|(_, tally)| count(tally)).sum();
+        let usages = self.gauges.iter_mut().map(|gauge| Ok((gauge.name, gauge.read()?)));
+        let api = self.api.filter(|_| !self.faults.is_target_stopped());
+        Ok(Mark {
+            at,
+            processes: usages.collect::<Result<_>>()?,
+            stolen: machine::stolen_time()?,
+            backlog: total(Tally::backlog),
+            acknowledged: total(|tally| tally.acknowledged.get()),
+            metrics: api.map(Metrics::scrape).unwrap_or_default(),
+        })
     }
 }

@@ -4,10 +4,13 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use humantime::format_duration;
 
-use super::{Cap, Ending, Phase, Scenario, Threshold, limits};
+use super::{
+    Arrivals, Cap, Ending, Fault, Figure, Metric, Phase, Scenario, Sizes, Threshold, Tolerance,
+    limits,
+};
 use crate::lane::Lane;
 
 pub fn scenario(scenario: &Scenario) -> Result<()> {
@@ -16,12 +19,20 @@ pub fn scenario(scenario: &Scenario) -> Result<()> {
     each("caps", &scenario.caps, cap)?;
     each("phases", &scenario.phases, phase)?;
     sequence(&scenario.phases)?;
-    each("thresholds", &scenario.thresholds, |bound| threshold(bound, &scenario.phases))
+    each("faults", &scenario.faults, |planned| fault(planned, scenario))?;
+    each("thresholds", &scenario.thresholds, |bound| threshold(bound, &scenario.phases))?;
+    each("gate", &scenario.gate, |allowed| tolerance(allowed, &scenario.phases))
 }
 
 fn population(scenario: &Scenario) -> Result<()> {
     within("users", scenario.users, limits::USERS)?;
-    within("message_bytes", scenario.message_bytes, limits::MESSAGE_BYTES)?;
+    match scenario.message_bytes {
+        Sizes::Same(bytes) => within("message_bytes", bytes, limits::MESSAGE_BYTES)?,
+        Sizes::ByLane(sizes) => sizes.iter().try_for_each(|(lane, &bytes)| {
+            within(&format!("message_bytes.{lane}"), bytes, limits::MESSAGE_BYTES)
+        })?,
+    }
+    arrivals(scenario.arrivals)?;
     let mut exponents = scenario.zipf.iter();
     exponents.try_for_each(|(lane, &zipf)| within(&format!("zipf.{lane}"), zipf, limits::ZIPF))
 }
@@ -41,6 +52,10 @@ fn settings(scenario: &Scenario) -> Result<()> {
     within("sink.error_rate", sink.error_rate, limits::ERROR_RATE)
 }
 
+fn arrivals(arrivals: Arrivals) -> Result<()> {
+    within("arrivals.clumps", arrivals.at_once(), limits::BATCH)
+}
+
 fn cap(cap: &Cap) -> Result<()> {
     within("limit", cap.limit, limits::CAP_LIMIT)?;
     lasts("window", cap.window, limits::CAP_WINDOW)
@@ -56,9 +71,12 @@ fn phase(phase: &Phase) -> Result<()> {
     for (lane, &rate) in phase.rate.iter() {
         within(&format!("rate.{lane}"), rate, limits::RATE)?;
     }
-    if let Some(capacity) = phase.sink_capacity {
-        within("sink_capacity", capacity, limits::SINK_CAPACITY)?;
-    }
+    phase.arrivals.map(arrivals).transpose()?;
+    let Phase { sink_capacity, sink_latency, sink_error_rate, .. } = *phase;
+    sink_capacity.map(|rate| within("sink_capacity", rate, limits::SINK_CAPACITY)).transpose()?;
+    sink_latency.map(|time| lasts("sink_latency", time, limits::SINK_LATENCY)).transpose()?;
+    sink_error_rate.map(|rate| within("sink_error_rate", rate, limits::ERROR_RATE)).transpose()?;
+    ensure!(!phase.preload || phase.burst.is_some(), "`preload` needs a `burst`");
     let (key, lane) = match phase.ending()? {
         Ending::After(duration) => return lasts("duration", duration, limits::DURATION),
         Ending::Drained(lane) => ("drain", lane),
@@ -82,6 +100,11 @@ fn sequence(phases: &[Phase]) -> Result<()> {
         ensure!(is_new, "phases[{index}]: the `name` {name} is taken");
     }
     ensure!(phases.is_sorted_by_key(|phase| !phase.warmup), "`warmup` phases must come first");
+    ensure!(
+        phases.is_sorted_by_key(|phase| !phase.warmup && !phase.preload)
+            && phases.last().is_none_or(|last| !last.preload),
+        "`preload` phases must come before the measured ones, and one of those must follow"
+    );
     let timed: Duration = phases.iter().filter_map(|phase| phase.duration).sum();
     lasts("duration", timed, Duration::ZERO..=*limits::DURATION.end()).context("all phases")?;
     volume(phases)
@@ -102,23 +125,46 @@ fn volume(phases: &[Phase]) -> Result<()> {
     Ok(())
 }
 
+fn fault(fault: &Fault, scenario: &Scenario) -> Result<()> {
+    let phase = find_phase("phase", &fault.phase, &scenario.phases)?;
+    lasts("after", fault.after, Duration::ZERO..=phase.duration.unwrap_or(limits::RUN))?;
+    lasts("duration", fault.duration, limits::FAULT)?;
+    ensure!(fault.duration < scenario.stall_timeout, "`duration` must be under `stall_timeout`");
+    Ok(())
+}
+
 fn threshold(threshold: &Threshold, phases: &[Phase]) -> Result<()> {
-    let named =
-        [("phase", Some(&threshold.phase)), ("relative_to", threshold.relative_to.as_ref())];
-    for (key, name) in named {
-        if let Some(name) = name {
-            ensure!(phases.iter().any(|phase| phase.name == *name), "`{key}`: no phase is {name}");
-        }
+    figure(&threshold.figure(), "phase", phases)?;
+    threshold.baseline().map_or(Ok(()), |baseline| figure(&baseline, "relative_to", phases))?;
+    match (threshold.at_least, threshold.at_most) {
+        (Some(bound), None) => within("at_least", bound, limits::BOUND),
+        (None, Some(bound)) => within("at_most", bound, limits::BOUND),
+        _ => bail!("give exactly one of `at_least` and `at_most`"),
     }
+}
+
+fn tolerance(tolerance: &Tolerance, phases: &[Phase]) -> Result<()> {
+    figure(&tolerance.figure(), "phase", phases)?;
+    within("margin", tolerance.margin, limits::MARGIN)?;
+    within("floor", tolerance.floor, limits::BOUND)
+}
+
+fn figure(figure: &Figure, phase_key: &str, phases: &[Phase]) -> Result<()> {
     ensure!(
-        threshold.lane.is_some() == threshold.metric.is_latency(),
+        figure.lane.is_some() == figure.metric.is_latency(),
         "`lane` must be given for a latency `metric`, and only then"
     );
-    match (threshold.at_least, threshold.at_most) {
-        (Some(bound), None) => within("at_least", bound, 0.0..=1e15),
-        (None, Some(bound)) => within("at_most", bound, 0.0..=1e15),
-        _ => anyhow::bail!("give exactly one of `at_least` and `at_most`"),
+    match (&figure.phase, figure.metric) {
+        (None, Metric::SinkUse) => bail!("`sink_use` needs a `phase`"),
+        (Some(_), Metric::TotalCpuUsPerMessage) => bail!("that `metric` takes no `{phase_key}`"),
+        (Some(name), _) => find_phase(phase_key, name, phases).map(drop),
+        (None, _) => Ok(()),
     }
+}
+
+fn find_phase<'a>(key: &str, name: &str, phases: &'a [Phase]) -> Result<&'a Phase> {
+    let found = phases.iter().find(|phase| phase.name == name);
+    found.with_context(|| format!("`{key}`: no phase is {name}"))
 }
 
 fn each<T>(key: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Every limit on a scenario. `docs/harness.md` repeats them.
+//! Every limit on a scenario. `docs/scenarios.md` repeats them.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -7,7 +7,6 @@ const fn minutes(count: u64) -> Duration {
     Duration::from_secs(count * 60)
 }
 
-pub const FILE_BYTES: u64 = 1 << 20;
 /// A run is stopped here, inside the range of the 32-bit clock.
 pub const RUN: Duration = minutes(55);
 /// Longer than any run, so that what a user is owed does not depend on when the engine sends.
@@ -15,6 +14,9 @@ pub const CAP_WINDOW: RangeInclusive<Duration> = minutes(60)..=minutes(365 * 24 
 /// For each timed phase, and for their sum.
 pub const DURATION: RangeInclusive<Duration> = Duration::from_millis(100)..=minutes(50);
 pub const STALL_TIMEOUT: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(10);
+pub const FAULT: RangeInclusive<Duration> = Duration::from_millis(10)..=minutes(5);
+/// The target's requests wait through a preload, and the engine gives up on one after two minutes.
+pub const PRELOAD: Duration = Duration::from_secs(110);
 pub const SINK_LATENCY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(5);
 
 /// For each lane.
@@ -30,4 +32,6 @@ pub const CAP_LIMIT: RangeInclusive<u32> = 1..=10_000;
 pub const LINGER_MS: RangeInclusive<u32> = 0..=1000;
 pub const PARTITIONS: RangeInclusive<u32> = 1..=1024;
 pub const BATCH: RangeInclusive<u32> = 1..=1000;
+pub const MARGIN: RangeInclusive<f64> = 0.0..=100.0;
+pub const BOUND: RangeInclusive<f64> = 0.0..=1e15;
 pub const IN_FLIGHT: u32 = 16_384;

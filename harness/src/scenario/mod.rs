@@ -1,27 +1,39 @@
 //! Scenario files: what to send, to what sink, and what must hold.
 
 mod check;
+mod figure;
 pub mod limits;
 mod phase;
+mod replay;
+mod reshape;
+mod settings;
 #[cfg(test)]
 mod tests;
-mod threshold;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use self::figure::{Figure, Metric, Threshold, Tolerance};
 pub use self::phase::{Ending, Phase, Traffic};
-pub use self::threshold::{Metric, Threshold};
+pub use self::replay::Replay;
+pub use self::settings::{
+    Arrivals, Cap, ChannelSettings, EngineSettings, Fault, FaultKind, HttpVersion, IntakeKind,
+    Pinning, SinkSettings, Sizes,
+};
+use crate::files::read_text;
 use crate::lane::{Lane, PerLane};
 
-const BUILT_IN: [(&str, &str); 2] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("flood", include_str!("../../scenarios/flood.toml")),
     ("backlog", include_str!("../../scenarios/backlog.toml")),
+    ("drain", include_str!("../../scenarios/drain.toml")),
+    ("drain-batched", include_str!("../../scenarios/drain-batched.toml")),
+    ("steady", include_str!("../../scenarios/steady.toml")),
+    ("hot-user", include_str!("../../scenarios/hot-user.toml")),
+    ("slow-provider", include_str!("../../scenarios/slow-provider.toml")),
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,7 +44,9 @@ pub struct Scenario {
     #[serde(default)]
     pub seed: u64,
     pub users: u32,
-    pub message_bytes: u32,
+    pub message_bytes: Sizes,
+    #[serde(default)]
+    pub arrivals: Arrivals,
     /// The exponent of each lane's choice of users; 0 is uniform.
     #[serde(default)]
     pub zipf: PerLane<f64>,
@@ -46,66 +60,21 @@ pub struct Scenario {
     pub channel: ChannelSettings,
     pub sink: SinkSettings,
     #[serde(default)]
+    pub pinning: Pinning,
+    #[serde(default)]
     pub caps: Vec<Cap>,
     pub phases: Vec<Phase>,
     #[serde(default)]
+    pub faults: Vec<Fault>,
+    #[serde(default)]
     pub thresholds: Vec<Threshold>,
+    /// What `bench gate` judges, in place of its defaults.
+    #[serde(default)]
+    pub gate: Vec<Tolerance>,
 }
 
 fn default_stall_timeout() -> Duration {
     Duration::from_secs(15)
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum IntakeKind {
-    Http,
-    Kafka,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct EngineSettings {
-    pub shards: u32,
-    pub partitions: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ChannelSettings {
-    #[serde(default)]
-    pub http: HttpVersion,
-    pub batch: u32,
-    pub max_in_flight: u32,
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub enum HttpVersion {
-    #[serde(rename = "1.1")]
-    One,
-    #[default]
-    #[serde(rename = "2")]
-    Two,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SinkSettings {
-    #[serde(with = "humantime_serde")]
-    pub latency: Duration,
-    /// Requests a second.
-    pub capacity: u32,
-    #[serde(default)]
-    pub error_rate: f64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Cap {
-    pub lane: Lane,
-    pub limit: u32,
-    #[serde(with = "humantime_serde")]
-    pub window: Duration,
 }
 
 impl Scenario {
@@ -115,7 +84,7 @@ impl Scenario {
             return Self::parse(name, text);
         }
         let path = Path::new(source);
-        let text = read(path).with_context(|| {
+        let text = read_text(path).with_context(|| {
             let names = BUILT_IN.map(|(name, _)| name).join(", ");
             format!("`{source}` is neither a built-in scenario ({names}) nor a readable TOML file")
         })?;
@@ -129,22 +98,26 @@ impl Scenario {
         Ok(scenario)
     }
 
-    /// Gives `duration` to every timed phase but the warm-up.
-    pub fn set_duration(&mut self, duration: Duration) -> Result<()> {
-        let measured = self.phases.iter_mut().filter(|phase| !phase.warmup);
-        let timed: Vec<_> = measured.filter_map(|phase| phase.duration.as_mut()).collect();
-        ensure!(!timed.is_empty(), "the scenario has no timed phase");
-        timed.into_iter().for_each(|length| *length = duration);
-        check::scenario(self)
-    }
-
     /// The most that one user may get on `lane`. Every window outlasts the run, so the lowest binds.
     pub fn cap(&self, lane: Lane) -> Option<u32> {
         self.caps.iter().filter(|cap| cap.lane == lane).map(|cap| cap.limit).min()
     }
 
-    pub fn sink_capacity(&self, phase: &Phase) -> u32 {
-        phase.sink_capacity.unwrap_or(self.sink.capacity)
+    pub fn sink_in(&self, phase: &Phase) -> SinkSettings {
+        SinkSettings {
+            latency: phase.sink_latency.unwrap_or(self.sink.latency),
+            capacity: phase.sink_capacity.unwrap_or(self.sink.capacity),
+            error_rate: phase.sink_error_rate.unwrap_or(self.sink.error_rate),
+        }
+    }
+
+    /// A replay's users come after those of the warm-up, so that they meet their caps unspent.
+    pub fn last_user(&self) -> u32 {
+        self.users + self.replay().map_or(0, |replay| replay.users)
+    }
+
+    pub fn replay(&self) -> Option<&Replay> {
+        self.phases.iter().find_map(|phase| phase.replay.as_ref())
     }
 
     pub fn traffic(&self, lane: Lane) -> impl Iterator<Item = Traffic> {
@@ -156,11 +129,4 @@ impl Scenario {
         let room = self.phases.iter().map(|phase| phase.messages(lane, limits::RUN)).sum::<u64>();
         (room + room / 8).min(limits::MESSAGES.into()) as usize
     }
-}
-
-fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    let bytes = File::open(path)?.take(limits::FILE_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(bytes as u64 <= limits::FILE_BYTES, "it is over {} bytes", limits::FILE_BYTES);
-    Ok(text)
 }

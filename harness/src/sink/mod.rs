@@ -1,48 +1,65 @@
 //! The push provider that the target delivers to, on a thread of its own.
 
+mod apns;
 mod log;
 mod provider;
 mod server;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
+pub use self::apns::Apns;
 pub use self::log::{Admission, Arrival, SinkLog};
 use self::provider::Provider;
 use crate::clock::Clock;
-use crate::scenario::Scenario;
+use crate::machine;
+use crate::scenario::{Scenario, SinkSettings};
 use crate::tally::Tallies;
 use crate::worker::Worker;
 
+#[derive(Clone)]
+pub enum Protocol {
+    Webhook,
+    Apns(Apns),
+}
+
 pub struct Sink {
     pub address: SocketAddr,
-    capacity: Arc<AtomicU32>,
+    behaviour: watch::Sender<Option<SinkSettings>>,
     stop: oneshot::Sender<()>,
     worker: Worker<SinkLog>,
 }
 
 impl Sink {
-    pub fn start(scenario: &Scenario, clock: Clock, tallies: Tallies) -> Result<Self> {
+    pub fn start(
+        scenario: &Scenario,
+        protocol: Protocol,
+        clock: Clock,
+        tallies: Tallies,
+    ) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("start the sink")?;
         let address = listener.local_addr()?;
-        let capacity = Arc::new(AtomicU32::new(scenario.sink.capacity));
-        let mut provider = Provider::new(scenario, capacity.clone(), tallies);
+        let (behaviour, behaviours) = watch::channel(Some(scenario.sink));
+        let (mut provider, cpus) =
+            (Provider::new(scenario, tallies), scenario.pinning.sink.clone());
         let (stop, stopped) = oneshot::channel();
         let worker = Worker::spawn("sink", async move || {
+            machine::pin_thread(&cpus)?;
+            let serving = server::serve(listener, protocol, &mut provider, behaviours, clock);
             tokio::select! {
-                Err(error) = server::serve(listener, &mut provider, clock) => Err(error),
+                biased;
                 _ = stopped => Ok(provider.into_log()),
+                Err(error) = serving => Err(error),
             }
         })?;
-        Ok(Self { address, capacity, stop, worker })
+        Ok(Self { address, behaviour, stop, worker })
     }
 
-    pub fn set_capacity(&self, per_second: u32) {
-        self.capacity.store(per_second, Relaxed);
+    /// With `None`, requests wait unadmitted until there are settings again.
+    pub fn behave(&self, settings: Option<SinkSettings>) {
+        self.behaviour.send_replace(settings);
     }
 
     /// Fails if the sink has failed.
@@ -71,7 +88,7 @@ mod tests {
     #[tokio::test]
     async fn it_takes_both_versions_of_http_and_answers_after_its_latency() {
         let (scenario, clock) = (Scenario::load("flood").unwrap(), Clock::start());
-        let sink = Sink::start(&scenario, clock, Tallies::default()).unwrap();
+        let sink = Sink::start(&scenario, Protocol::Webhook, clock, Tallies::default()).unwrap();
 
         let body = r#"{"id":"bulk-0","user":"u5"}"#;
         let mut plain = TcpStream::connect(sink.address).unwrap();

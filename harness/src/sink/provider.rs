@@ -1,7 +1,5 @@
 //! The provider's behaviour, without I/O: a FIFO queue, a fixed rate, a fixed latency, some errors.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,7 +12,7 @@ use crate::clock::micros;
 use crate::lane::{Lane, PerLane};
 use crate::message::{self, Identity};
 use crate::scenario::{Scenario, SinkSettings, limits};
-use crate::tally::Tallies;
+use crate::tally::{Allowance, Tallies};
 
 /// Bounds the log when a target repeats itself without end.
 const MAX_RECORDS: usize = 4 * limits::MESSAGES as usize;
@@ -28,17 +26,18 @@ pub struct Answer {
 
 pub struct Provider {
     settings: SinkSettings,
-    capacity: Arc<AtomicU32>,
     next_slot: Duration,
     random: Xoshiro256PlusPlus,
     /// A bit for each sequence number, so that repeats do not count as progress.
     delivered: PerLane<Vec<u64>>,
+    /// Nor does what a target delivers beyond a cap.
+    allowances: PerLane<Allowance>,
     tallies: Tallies,
     log: SinkLog,
 }
 
 impl Provider {
-    pub fn new(scenario: &Scenario, capacity: Arc<AtomicU32>, tallies: Tallies) -> Self {
+    pub fn new(scenario: &Scenario, tallies: Tallies) -> Self {
         let log = SinkLog {
             admissions: Vec::with_capacity(Lane::ALL.map(|lane| scenario.room(lane)).iter().sum()),
             arrivals: PerLane::from_fn(|lane| Vec::with_capacity(scenario.room(lane))),
@@ -46,16 +45,21 @@ impl Provider {
         };
         Self {
             settings: scenario.sink,
-            capacity,
             next_slot: Duration::ZERO,
             random: Xoshiro256PlusPlus::seed_from_u64(scenario.seed),
             delivered: PerLane::from_fn(|_| vec![0; limits::MESSAGES.div_ceil(64) as usize]),
+            allowances: PerLane::from_fn(|lane| Allowance::new(scenario, lane)),
             tallies,
             log,
         }
     }
 
-    /// Answers fall due in the order of these calls.
+    /// Requests that came earlier and still wait are admitted from `now`.
+    pub fn change(&mut self, settings: SinkSettings, now: Duration) {
+        self.settings = settings;
+        self.next_slot = self.next_slot.max(now);
+    }
+
     pub fn receive(&mut self, body: &[u8], now: Duration) -> Result<Answer> {
         let admission = self.log.admissions.len();
         let logged = self.log.arrivals.iter().map(|(_, arrivals)| arrivals.len()).sum::<usize>();
@@ -63,7 +67,7 @@ impl Provider {
 
         // An idle provider saves nothing up, so no interval holds more than its share.
         let admitted = now.max(self.next_slot);
-        self.next_slot = admitted + Duration::from_secs(1) / self.capacity.load(Relaxed);
+        self.next_slot = admitted + Duration::from_secs(1) / self.settings.capacity;
         let (admitted_us, queued_us) = (micros(admitted), micros(admitted - now));
         self.log.admissions.push(Admission { admitted_us, queued_us, late_us: 0 });
         let status = self.read(body, admission as u32);
@@ -99,7 +103,7 @@ impl Provider {
         let (word, bit) = (&mut self.delivered[lane][sequence as usize / 64], 1 << (sequence % 64));
         if is_accepted && *word & bit == 0 {
             *word |= bit;
-            self.tallies[lane].delivered.add(1);
+            self.tallies[lane].delivered.add(self.allowances[lane].admits(user).into());
         }
     }
 }
@@ -114,7 +118,7 @@ mod tests {
     fn provider(error_rate: f64) -> Provider {
         let mut scenario = Scenario::load("flood").unwrap();
         scenario.sink.error_rate = error_rate;
-        Provider::new(&scenario, Arc::new(scenario.sink.capacity.into()), Tallies::default())
+        Provider::new(&scenario, Tallies::default())
     }
 
     fn due_us(provider: &mut Provider, now_us: u64) -> u32 {
@@ -134,10 +138,20 @@ mod tests {
     }
 
     #[test]
-    fn capacity_can_change_in_mid_run() {
+    fn after_a_change_the_requests_that_were_held_are_admitted_at_the_new_rate() {
         let mut provider = provider(0.0);
-        provider.capacity.store(10, Relaxed);
-        assert_eq!([0, 0].map(|now_us| due_us(&mut provider, now_us)), [1000, 101_000]);
+        provider.change(SinkSettings { capacity: 10, ..provider.settings }, Duration::from_secs(1));
+        assert_eq!([0, 0].map(|now_us| due_us(&mut provider, now_us)), [1_001_000, 1_101_000]);
+    }
+
+    #[test]
+    fn deliveries_beyond_a_cap_are_no_progress() {
+        let mut provider = provider(0.0);
+        for sequence in 0..5 {
+            let body = format!(r#"{{"id":"bulk-{sequence}","user":"u1"}}"#);
+            provider.receive(body.as_bytes(), Duration::ZERO).unwrap();
+        }
+        assert_eq!(provider.tallies.bulk.delivered.get(), 3);
     }
 
     #[test]

@@ -13,11 +13,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use super::Protocol;
 use super::provider::{Answer, Provider};
 use crate::clock::{Clock, Timer};
-use crate::scenario::limits;
+use crate::scenario::{SinkSettings, limits};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// Wide enough that flow control never limits the target.
@@ -30,59 +31,80 @@ struct Call {
     reply: oneshot::Sender<StatusCode>,
 }
 
+/// Where connections hand their requests to the provider.
+#[derive(Clone)]
+pub struct Desk {
+    calls: mpsc::Sender<Call>,
+    clock: Clock,
+}
+
+impl Desk {
+    pub async fn ask(&self, body: Bytes) -> Result<StatusCode> {
+        let (reply, status) = oneshot::channel();
+        self.calls.send(Call { body, received: self.clock.now(), reply }).await?;
+        Ok(status.await?)
+    }
+}
+
 pub async fn serve(
     listener: std::net::TcpListener,
+    protocol: Protocol,
     provider: &mut Provider,
+    behaviours: watch::Receiver<Option<SinkSettings>>,
     clock: Clock,
 ) -> Result<Infallible> {
     listener.set_nonblocking(true)?;
     let (calls, received_calls) = mpsc::channel(MAX_WAITING);
     tokio::select! {
-        failure = accept(TcpListener::from_std(listener)?, calls, clock) => failure,
-        failure = answer(received_calls, provider, clock) => failure,
+        failure = accept(TcpListener::from_std(listener)?, protocol, Desk { calls, clock }) => failure,
+        failure = answer(received_calls, behaviours, provider, clock) => failure,
     }
 }
 
-async fn accept(
-    listener: TcpListener,
-    calls: mpsc::Sender<Call>,
-    clock: Clock,
-) -> Result<Infallible> {
+pub fn http_server() -> auto::Builder<TokioExecutor> {
     let mut server = auto::Builder::new(TokioExecutor::new());
     server
         .http2()
         .max_concurrent_streams(limits::IN_FLIGHT)
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES);
+    server
+}
+
+pub async fn read_body(body: Incoming) -> Result<Bytes> {
+    let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
+    Ok(body.map_err(anyhow::Error::from_boxed)?.to_bytes())
+}
+
+async fn accept(listener: TcpListener, protocol: Protocol, desk: Desk) -> Result<Infallible> {
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        let calls = calls.clone();
-        let service = service_fn(move |request| call(request, calls.clone(), clock));
-        tokio::spawn(server.serve_connection(TokioIo::new(stream), service).into_owned());
+        let (stream, desk) = (TokioIo::new(stream), desk.clone());
+        if let Protocol::Apns(apns) = &protocol {
+            tokio::spawn(apns.clone().serve(stream, desk));
+        } else {
+            let service = service_fn(move |request| webhook(request, desk.clone()));
+            tokio::spawn(http_server().serve_connection(stream, service).into_owned());
+        }
     }
 }
 
-async fn call(
-    request: Request<Incoming>,
-    calls: mpsc::Sender<Call>,
-    clock: Clock,
-) -> Result<Response<Empty<Bytes>>> {
-    let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await;
-    let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
-    let (reply, status) = oneshot::channel();
-    calls.send(Call { body, received: clock.now(), reply }).await?;
-    Ok(Response::builder().status(status.await?).body(Empty::new())?)
+async fn webhook(request: Request<Incoming>, desk: Desk) -> Result<Response<Empty<Bytes>>> {
+    let status = desk.ask(read_body(request.into_body()).await?).await?;
+    Ok(Response::builder().status(status).body(Empty::new())?)
 }
 
-/// Answers fall due in order, so one timer serves them all.
+/// One timer serves all answers, in the order in which they fall due.
 async fn answer(
     mut calls: mpsc::Receiver<Call>,
+    mut behaviours: watch::Receiver<Option<SinkSettings>>,
     provider: &mut Provider,
     clock: Clock,
 ) -> Result<Infallible> {
     let mut timer = Timer::new(clock)?;
     let mut waiting: VecDeque<(Answer, oneshot::Sender<StatusCode>)> = VecDeque::new();
+    let mut is_holding = false;
     loop {
         let next_due = waiting.front().map(|(answer, _)| answer.due);
         tokio::select! {
@@ -96,9 +118,18 @@ async fn answer(
                     let _ = reply.send(answer.status);
                 }
             }
-            call = calls.recv(), if waiting.len() < MAX_WAITING => {
+            changed = behaviours.changed() => {
+                changed?;
+                let settings = *behaviours.borrow();
+                is_holding = settings.is_none();
+                settings.into_iter().for_each(|settings| provider.change(settings, clock.now()));
+            }
+            call = calls.recv(), if !is_holding && waiting.len() < MAX_WAITING => {
                 let call = call.context("the listener closed")?;
-                waiting.push_back((provider.receive(&call.body, call.received)?, call.reply));
+                let answer = provider.receive(&call.body, call.received)?;
+                // At the back, unless the latency has just fallen.
+                let place = waiting.partition_point(|(earlier, _)| earlier.due <= answer.due);
+                waiting.insert(place, (answer, call.reply));
             }
         }
     }

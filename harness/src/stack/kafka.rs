@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, Producer};
 
 use super::cache::write_file;
@@ -62,13 +63,22 @@ impl Broker {
     }
 }
 
-pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
-    let producer: BaseProducer = ClientConfig::new()
-        .set("bootstrap.servers", address.to_string())
-        .set_log_level(RDKafkaLogLevel::Emerg)
-        .create()?;
+/// A client that a broker has answered.
+pub fn connect(mut config: ClientConfig) -> Result<BaseProducer> {
+    let created = config.set_log_level(RDKafkaLogLevel::Emerg).create();
+    let producer: BaseProducer = created.map_err(|error| match error {
+        // Its own text would show the value, which may be a password.
+        KafkaError::ClientConfig(_, problem, key, _) => anyhow!("{key}: {problem}"),
+        error => error.into(),
+    })?;
     let metadata = producer.client().fetch_metadata(None, ANSWER_TIMEOUT)?;
     ensure!(!metadata.brokers().is_empty(), "the broker has not joined its cluster");
+    Ok(producer)
+}
+
+pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
+    let producer =
+        connect([("bootstrap.servers".to_owned(), address.to_string())].into_iter().collect())?;
     let cluster_id = producer.client().fetch_cluster_id(ANSWER_TIMEOUT);
     ensure!(cluster_id.as_deref() == Some(stack_id), "the Kafka there is not this stack's");
     Ok(())

@@ -6,11 +6,13 @@
 mod cache;
 mod command;
 mod compose;
+mod endpoints;
 mod install;
 mod kafka;
 mod lifecycle;
 mod log;
 mod mongo;
+mod namespace;
 mod native;
 mod process;
 mod record;
@@ -19,28 +21,22 @@ mod server;
 mod warm_up;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use cache::Cache;
 pub use command::StackCommand;
-use record::Record;
+pub use endpoints::Endpoints;
+pub use namespace::{Lease, Namespace};
+use record::{Record, Runner};
 use server::Server;
 pub use warm_up::warm_up;
 
-/// Where a stack's servers listen, in the forms that the engine's config takes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Endpoints {
-    pub kafka_brokers: String,
-    pub mongodb_uri: String,
-    pub redis_url: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Versions {
     /// `unknown` for any broker but the local stack's: Kafka's protocol does not tell the release.
     pub kafka: String,
     pub mongodb: String,
-    pub redis: String,
+    pub redis: Option<String>,
 }
 
 /// The local stack's endpoints, if all three of its servers answer.
@@ -60,13 +56,31 @@ pub fn down() -> Result<()> {
     lifecycle::down(&Cache::locate()?)
 }
 
+/// The local stack's servers by name and process id. Those in containers are left out.
+pub fn processes() -> Result<Vec<(&'static str, u32)>> {
+    let Some(Record { runner: Runner::Processes(all), .. }) = Record::load(&Cache::locate()?)?
+    else {
+        return Ok(Vec::new());
+    };
+    Ok(all.iter().map(|(server, process)| (server.name(), process.id())).collect())
+}
+
+/// Fails unless every server answers.
 pub fn versions(endpoints: &Endpoints) -> Result<Versions> {
+    let brokers = &endpoints.kafka_brokers;
+    kafka::connect(endpoints.kafka_client())
+        .with_context(|| format!("cannot reach Kafka at {brokers}"))?;
     let kafka = Record::load(&Cache::locate()?)?
         .filter(|record| record.endpoints().kafka_brokers == endpoints.kafka_brokers)
         .map_or_else(|| "unknown".to_owned(), |record| record.kafka_version);
     Ok(Versions {
         kafka,
         mongodb: mongo::version(&endpoints.mongodb_uri).context("cannot ask MongoDB's version")?,
-        redis: redis::version(&endpoints.redis_url).context("cannot ask Redis's version")?,
+        redis: endpoints
+            .redis_url
+            .as_deref()
+            .map(redis::version)
+            .transpose()
+            .context("cannot ask Redis's version")?,
     })
 }

@@ -33,6 +33,10 @@ impl Process {
         Ok(Self { pid, start_ticks, boot_id })
     }
 
+    pub fn id(&self) -> u32 {
+        self.pid as u32
+    }
+
     pub fn is_alive(&self) -> bool {
         Stat::read(self.pid).is_some_and(|stat| stat.start_ticks == self.start_ticks && !stat.ended)
             && boot_id().is_ok_and(|id| id == self.boot_id)

@@ -67,13 +67,14 @@ impl Record {
         let mongodb = Server::Mongodb.address(self);
         Endpoints {
             kafka_brokers: Server::Kafka.address(self).to_string(),
+            kafka_access: Default::default(),
             mongodb_uri: format!("mongodb://{mongodb}/?replicaSet={}", self.id),
-            redis_url: format!("redis://{}", Server::Redis.address(self)),
+            redis_url: Some(format!("redis://{}", Server::Redis.address(self))),
         }
     }
 
     pub fn engine_config(&self) -> String {
-        let Endpoints { kafka_brokers, mongodb_uri, redis_url } = self.endpoints();
+        let Endpoints { kafka_brokers, mongodb_uri, redis_url, .. } = self.endpoints();
         let config = toml::toml! {
             [kafka]
             brokers = kafka_brokers
@@ -81,7 +82,7 @@ impl Record {
             uri = mongodb_uri
             database = "corelane"
             [redis]
-            url = redis_url
+            url = (redis_url.unwrap_or_default())
         };
         config.to_string()
     }

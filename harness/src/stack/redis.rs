@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use redis::{Client, Cmd, FromRedisValue, InfoDict, cmd};
+use redis::{Client, Cmd, Connection, FromRedisValue, InfoDict, cmd};
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 use super::Record;
 use super::server::ANSWER_TIMEOUT;
@@ -32,8 +33,14 @@ pub fn version(url: &str) -> Result<String> {
     info.get("redis_version").context("INFO has no redis_version")
 }
 
-fn ask<T: FromRedisValue>(url: &str, question: &Cmd) -> Result<T> {
-    let mut connection = Client::open(url)?.get_connection_with_timeout(ANSWER_TIMEOUT)?;
+pub fn connect(url: &str) -> Result<Connection> {
+    // For `rediss://`. It fails only if a provider is installed already.
+    let _ = aws_lc_rs::default_provider().install_default();
+    let connection = Client::open(url)?.get_connection_with_timeout(ANSWER_TIMEOUT)?;
     connection.set_read_timeout(Some(ANSWER_TIMEOUT))?;
-    Ok(question.query(&mut connection)?)
+    Ok(connection)
+}
+
+fn ask<T: FromRedisValue>(url: &str, question: &Cmd) -> Result<T> {
+    Ok(question.query(&mut connect(url)?)?)
 }

@@ -91,7 +91,7 @@ mod tests {
     #[ignore = "needs the local stack: use tests/run"]
     async fn versions_can_be_asked_inside_a_runtime() {
         let versions = versions(&running().unwrap().unwrap()).unwrap();
-        for version in [versions.kafka, versions.mongodb, versions.redis] {
+        for version in [versions.kafka, versions.mongodb, versions.redis.unwrap()] {
             assert!(
                 version.split('.').take(2).all(|part| part.parse::<u32>().is_ok()),
                 "{version}"

@@ -30,8 +30,7 @@ pub fn warm_up(endpoints: &Endpoints, check: impl Fn() -> Result<()>) -> Result<
     eprintln!(
         "Warming up the new broker for {DURATION:?}; `bench stack up` keeps one between runs"
     );
-    let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &endpoints.kafka_brokers);
+    let config = endpoints.kafka_client();
     let admin: AdminClient<DefaultClientContext> = config.create()?;
     let options = AdminOptions::new().operation_timeout(Some(TIMEOUT));
     let name = format!("corelane-warm-up-{:016x}", rand::random::<u64>());

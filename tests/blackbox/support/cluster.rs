@@ -72,6 +72,17 @@ impl Cluster {
         wait_until("the topic to go", || self.partitions_of(suffix).is_none());
     }
 
+    /// Waits until no topic and no database has a name that starts like this.
+    pub fn await_gone(&self, name: &str) {
+        let databases = runtime()
+            .block_on(async { self.database().await?.client().list_database_names().await });
+        assert!(!databases.unwrap().iter().any(|database| database.starts_with(name)));
+        wait_until("the topics to go", || {
+            let metadata = self.admin().inner().fetch_metadata(None, PATIENCE).unwrap();
+            !metadata.topics().iter().any(|topic| topic.name().starts_with(name))
+        });
+    }
+
     /// Does what Kafka's retention would.
     pub fn delete_records(&self, suffix: &str, partition: i32, below: i64) {
         let mut offsets = TopicPartitionList::new();

@@ -65,8 +65,12 @@ impl Deployment {
         command
     }
 
+    pub fn config(&self) -> String {
+        self.config.to_string()
+    }
+
     pub fn serve(&self, options: &[&str]) -> Command {
-        let config = self.write("corelane.toml", &self.config.to_string());
+        let config = self.write("corelane.toml", &self.config());
         let mut command = self.command(&["serve", "--config"]);
         command.arg(config).args(options);
         command

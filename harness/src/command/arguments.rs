@@ -1,0 +1,183 @@
+//! The arguments that several commands share, and their checks.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use corelane_replay::DateOrder;
+use rustix::fs::Access;
+
+use crate::run::{Stack, Subject};
+use crate::scenario::{IntakeKind, Pinning, Replay, Scenario};
+use crate::stack::Endpoints;
+use crate::target::Target;
+use crate::{files, machine};
+
+const PAGE_FILES: [&str; 4] = ["report.html", "percentiles.svg", "latency.svg", "backlog.svg"];
+
+#[derive(clap::Args)]
+pub struct WorkArgs {
+    /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, or a TOML file
+    pub scenario: String,
+    /// embedded, local, or an engine's config that names your own servers [default: embedded, or
+    /// local for a target that needs Kafka]
+    #[arg(long, value_name = "STACK")]
+    stack: Option<PathBuf>,
+    /// The length of each timed phase but the warm-up, such as 30s
+    #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
+    pub duration: Option<Duration>,
+    /// Replaces the scenario's seed
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Where results go [default: a folder in bench-out]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ReplayArgs {
+    /// Recorded traffic, as CSV or JSON Lines, in place of the scenario's measured phases
+    #[arg(long, value_name = "FILE", conflicts_with = "duration")]
+    replay: Option<PathBuf>,
+    /// 2 replays twice as fast
+    #[arg(long, value_name = "X", default_value = "1", requires = "replay")]
+    speed: f64,
+    /// How to read a date such as 01/02/2026, where the file does not settle it
+    #[arg(long, value_enum, value_name = "ORDER", requires = "replay")]
+    replay_dates: Option<DateOrder>,
+}
+
+#[derive(clap::Args)]
+pub struct SubjectArgs {
+    /// What to measure
+    #[arg(long, value_enum, default_value = "corelane")]
+    target: Target,
+    /// The target's binary [default: this program]
+    #[arg(long, value_name = "BINARY")]
+    engine: Option<PathBuf>,
+}
+
+/// All checked, so that whatever fails later is not the user's input.
+pub struct Work {
+    pub scenario: Scenario,
+    pub stack: Stack,
+    pub out: PathBuf,
+}
+
+impl WorkArgs {
+    pub fn load(&self) -> Result<Scenario> {
+        let mut scenario = Scenario::load(&self.scenario)?;
+        scenario.seed = self.seed.unwrap_or(scenario.seed);
+        if let Some(duration) = self.duration {
+            scenario.set_duration(duration).context("--duration")?;
+        }
+        let Pinning { target, load, sink } = &scenario.pinning;
+        machine::usable_cpus(&[&target[..], load, sink].concat()).context("`pinning`")?;
+        Ok(scenario)
+    }
+
+    /// The default folder's name ends with `suffix`. `outputs` are cleared from the folder.
+    pub fn check(
+        &self,
+        scenario: Scenario,
+        subjects: &[Subject],
+        suffix: &str,
+        outputs: &[&str],
+    ) -> Result<Work> {
+        let stack = self.stack(subjects)?;
+        let has_services = !matches!(stack, Stack::Embedded);
+        for Subject { target, label, .. } in subjects {
+            let adapted = target.adapt(scenario.clone(), has_services).context(label.clone())?;
+            let needs_kafka = adapted.intake == Some(IntakeKind::Kafka);
+            ensure!(
+                has_services || !needs_kafka,
+                "{label} takes this scenario from Kafka: give --stack local, or a config"
+            );
+        }
+        let default_out =
+            || format!("bench-out/{}-{}{suffix}", scenario.name, stack.kind().name()).into();
+        let out = self.out.clone().unwrap_or_else(default_out);
+        files::clear(&out, &[outputs, &PAGE_FILES].concat())?;
+        Ok(Work { scenario, stack, out })
+    }
+
+    fn stack(&self, subjects: &[Subject]) -> Result<Stack> {
+        Ok(match &self.stack {
+            None if subjects.iter().any(|subject| subject.target.needs_services()) => Stack::Local,
+            None => Stack::Embedded,
+            Some(word) if word.as_os_str() == "embedded" => Stack::Embedded,
+            Some(word) if word.as_os_str() == "local" => Stack::Local,
+            Some(config) => Stack::Own(Endpoints::read(config).with_context(|| {
+                format!(
+                    "--stack {} is not embedded, local or a config with [kafka] and [mongodb]",
+                    config.display()
+                )
+            })?),
+        })
+    }
+}
+
+impl ReplayArgs {
+    pub fn apply(&self, mut scenario: Scenario) -> Result<Scenario> {
+        let Some(path) = &self.replay else { return Ok(scenario) };
+        ensure!(self.speed > 0.0 && self.speed.is_finite(), "--speed must be a number above 0");
+        let replay = Replay::open(path, self.speed, self.replay_dates);
+        replay.and_then(|replay| scenario.set_replay(replay)).context("--replay")?;
+        Ok(scenario)
+    }
+}
+
+impl SubjectArgs {
+    pub fn subject(&self) -> Result<Subject> {
+        subject(self.target, self.engine.as_deref())
+    }
+
+    pub fn suffix(&self) -> String {
+        if self.target == Target::Corelane {
+            String::new()
+        } else {
+            format!("-{}", self.target.name())
+        }
+    }
+}
+
+/// From words such as `relay` and `corelane=old/corelane`. `engine` is gorush's binary if gorush is
+/// among them, and else Corelane's.
+pub fn subjects(words: &[String], engine: Option<&Path>) -> Result<Vec<Subject>> {
+    let engine_is_for =
+        if words.iter().any(|word| word == "gorush") { Target::Gorush } else { Target::Corelane };
+    let mut subjects: Vec<Subject> = Vec::new();
+    for word in words {
+        let (name, binary) = word
+            .split_once('=')
+            .map_or((&**word, None), |(name, path)| (name, Some(Path::new(path))));
+        let Ok(target) = Target::from_str(name, false) else {
+            let names: Vec<_> = Target::value_variants().iter().map(|known| known.name()).collect();
+            bail!("--target {name} is none of {}", names.join(", "));
+        };
+        let mut subject = subject(target, binary.or(engine.filter(|_| target == engine_is_for)))?;
+        let earlier = subjects.iter().filter(|earlier| earlier.target == target).count();
+        subject.label.extend((earlier > 0).then(|| format!(".{}", earlier + 1)));
+        subjects.push(subject);
+    }
+    ensure!(subjects.len() > 1, "a comparison needs at least two of --target");
+    Ok(subjects)
+}
+
+pub fn subject(target: Target, binary: Option<&Path>) -> Result<Subject> {
+    ensure!(
+        target != Target::Gorush || binary.is_some(),
+        "gorush is not built in: give its binary by --engine"
+    );
+    let binary = binary.map_or_else(std::env::current_exe, |given| Ok(given.to_owned()))?;
+    let found = executable(&binary).with_context(|| format!("the binary {}", binary.display()))?;
+    Ok(Subject { target, binary: found, label: target.name().to_owned() })
+}
+
+fn executable(path: &Path) -> Result<PathBuf> {
+    let path = path.canonicalize()?;
+    ensure!(path.is_file(), "not a file");
+    rustix::fs::access(&path, Access::EXEC_OK).context("not executable")?;
+    Ok(path)
+}

@@ -1,0 +1,196 @@
+//! The commands that measure. Each checks its input, and then returns the job.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use corelane_page::Results;
+
+use super::arguments::{ReplayArgs, SubjectArgs, Work, WorkArgs, subject, subjects};
+use super::{Exit, Job};
+use crate::lane::Lane;
+use crate::run::{Manner, Site, Subject};
+use crate::study::compare::{self, Comparison};
+use crate::study::gate::{self, Gate};
+use crate::study::max_rate::{self, Goal, Search};
+use crate::target::Target;
+use crate::{files, report};
+
+const GATE_RUN_LENGTH: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    work: WorkArgs,
+    #[command(flatten)]
+    subject: SubjectArgs,
+    #[command(flatten)]
+    replay: ReplayArgs,
+}
+
+impl RunArgs {
+    pub(super) fn prepare(self) -> Result<Job> {
+        let subjects = [self.subject.subject()?];
+        let scenario = self.replay.apply(self.work.load()?)?;
+        let Work { scenario, stack, out } =
+            self.work.check(scenario, &subjects, &self.subject.suffix(), &report::FILES)?;
+        Ok(Box::new(move || {
+            let report = Site::open(&stack)?.run(&subjects[0], &scenario, &out, Manner::Full)?;
+            let result = out.join(report::RESULT_FILE);
+            publish(&report, &result, std::slice::from_ref(&result), &out);
+            Ok(report.verdict.into())
+        }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct CompareArgs {
+    #[command(flatten)]
+    work: WorkArgs,
+    /// corelane, relay, control, shared-queue or gorush, each perhaps with =BINARY. Ratios divide
+    /// by the first
+    #[arg(long, value_delimiter = ',', default_value = "corelane,relay,shared-queue")]
+    target: Vec<String>,
+    /// gorush's binary if it is a target, else Corelane's [default: this program]
+    #[arg(long, value_name = "BINARY")]
+    engine: Option<PathBuf>,
+    /// How often each target runs
+    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..=100))]
+    rounds: u32,
+    #[command(flatten)]
+    replay: ReplayArgs,
+}
+
+impl CompareArgs {
+    pub(super) fn prepare(self) -> Result<Job> {
+        let subjects = subjects(&self.target, self.engine.as_deref())?;
+        let scenario = self.replay.apply(self.work.load()?)?;
+        let outputs = [compare::SUMMARY_FILE, compare::RUNS_FOLDER];
+        let Work { scenario, stack, out } =
+            self.work.check(scenario, &subjects, "-compare", &outputs)?;
+        Ok(Box::new(move || {
+            let comparison =
+                Comparison::run(&Site::open(&stack)?, subjects, &scenario, self.rounds, &out)?;
+            let outputs = outputs.map(|name| out.join(name));
+            files::write_json(&outputs[0], &comparison)?;
+            publish(&comparison, &outputs[0], &outputs, &out);
+            Ok(comparison.verdict.into())
+        }))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("scenario", |scenario| scenario.required(false).default_value("steady")))]
+pub struct MaxRateArgs {
+    #[command(flatten)]
+    work: WorkArgs,
+    #[command(flatten)]
+    subject: SubjectArgs,
+    /// The latency to hold
+    #[arg(long, value_name = "D", default_value = "10ms", value_parser = humantime::parse_duration)]
+    p99: Duration,
+    /// The lane that must hold it [default: the first that has traffic]
+    #[arg(long, value_enum)]
+    lane: Option<Lane>,
+}
+
+impl MaxRateArgs {
+    pub(super) fn prepare(self) -> Result<Job> {
+        let (subjects, scenario) = ([self.subject.subject()?], self.work.load()?);
+        let trial = scenario.at_rate(scenario.paced_phase()?.total_rate(), max_rate::PARTS)?;
+        let rates = subjects[0].target.adapt(trial, true)?.paced_phase()?.rate;
+        let lanes =
+            Lane::ALL.into_iter().filter(|&lane| self.lane.is_none_or(|given| given == lane));
+        let lane = lanes
+            .into_iter()
+            .find(|&lane| rates[lane] > 0)
+            .context("--lane has no traffic in this scenario")?;
+        let (suffix, outputs) =
+            (self.subject.suffix() + "-max-rate", [max_rate::SUMMARY_FILE, max_rate::RUNS_FOLDER]);
+        let Work { scenario, stack, out } =
+            self.work.check(scenario, &subjects, &suffix, &outputs)?;
+        Ok(Box::new(move || {
+            let search = Search::run(
+                &Site::open(&stack)?,
+                &subjects[0],
+                &scenario,
+                Goal { lane, p99: self.p99 },
+                &out,
+            )?;
+            let summary = out.join(max_rate::SUMMARY_FILE);
+            files::write_json(&summary, &search)?;
+            publish(
+                &search,
+                &summary,
+                search.decisive_folder().map(|folder| out.join(folder)).as_slice(),
+                &out,
+            );
+            Ok(match search.max_rate {
+                Some(_) => Exit::Good,
+                None if search.has_audit_failed => Exit::AuditFailed,
+                None => Exit::Failed,
+            })
+        }))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("duration", |duration| duration.help("The length of one run, to which the scenario is scaled [default: 2s]")))]
+pub struct GateArgs {
+    #[command(flatten)]
+    work: WorkArgs,
+    /// The build to hold the candidate against
+    #[arg(long, value_name = "BINARY")]
+    baseline: PathBuf,
+    /// The build to judge
+    #[arg(long, value_name = "BINARY")]
+    candidate: PathBuf,
+    /// No pair of runs begins that would end after this
+    #[arg(long, value_name = "D", default_value = "170s", value_parser = humantime::parse_duration)]
+    time_limit: Duration,
+}
+
+impl GateArgs {
+    pub(super) fn prepare(mut self) -> Result<Job> {
+        let build = |label: &str, binary| {
+            let subject =
+                subject(Target::Corelane, Some(binary)).with_context(|| format!("--{label}"))?;
+            anyhow::Ok(Subject { label: label.to_owned(), ..subject })
+        };
+        let builds = [build("baseline", &self.baseline)?, build("candidate", &self.candidate)?];
+        let length = self.work.duration.take().unwrap_or(GATE_RUN_LENGTH);
+        ensure!(
+            !length.is_zero() && length <= self.time_limit,
+            "--duration must be above 0 and within --time-limit"
+        );
+        let mut scenario = self.work.load()?;
+        scenario.scale_to(length).context("--duration")?;
+        let outputs = [gate::SUMMARY_FILE, gate::MARKDOWN_FILE, gate::RUNS_FOLDER];
+        let Work { scenario, stack, out } =
+            self.work.check(scenario, &builds, "-gate", &outputs)?;
+        Ok(Box::new(move || {
+            let gate = Gate::run(&Site::open(&stack)?, &builds, &scenario, self.time_limit, &out)?;
+            files::write_json(&out.join(gate::SUMMARY_FILE), &gate)?;
+            files::write(&out.join(gate::MARKDOWN_FILE), gate.to_string())?;
+            print(&gate);
+            eprintln!("Saved in {}", out.display());
+            Ok(gate.verdict.into())
+        }))
+    }
+}
+
+/// Prints `text`, and draws `results`. The verdict stands even if the page cannot be drawn.
+fn publish(text: &impl Display, saved: &Path, results: &[PathBuf], out: &Path) {
+    print(&format_args!("{text}Saved in {}\n", saved.display()));
+    match Results::load(results).and_then(|results| results.draw(out)) {
+        Ok(page) => print(&format_args!("Drawn in {}\n", page.display())),
+        Err(error) => eprintln!("warning: could not draw the report: {error:#}"),
+    }
+}
+
+/// A closed pipe must not hide the verdict.
+pub fn print(text: &impl Display) {
+    let _ = write!(std::io::stdout(), "{text}");
+}

@@ -1,0 +1,38 @@
+//! The small files that a user names, and those that the harness leaves.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let bytes = File::open(path)?.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(bytes as u64 <= MAX_TEXT_BYTES, "it is over {MAX_TEXT_BYTES} bytes");
+    Ok(text)
+}
+
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    fs::write(path, contents).with_context(|| format!("write {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Makes `out`, and removes these files and folders from it: a command that fails must not leave
+/// an earlier result to be taken for its own.
+pub fn clear(out: &Path, names: &[&str]) -> Result<()> {
+    fs::create_dir_all(out).with_context(|| format!("--out {}", out.display()))?;
+    for path in names.iter().map(|name| out.join(name)) {
+        match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            removed => removed.with_context(|| format!("remove {}", path.display()))?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Latency and backlog over time, for charts and as HdrHistogram interval logs.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::V2DeflateSerializer;
+use hdrhistogram::serialization::interval_log::IntervalLogWriterBuilder;
+use serde::Serialize;
+
+use crate::audit::Audit;
+use crate::clock::{Micros, micros};
+use crate::lane::{Lane, PerLane};
+use crate::run::Recording;
+
+const STEP_US: Micros = 100_000;
+/// A longer run gets a multiple of the step.
+const MOST_STEPS: Micros = 300;
+/// HdrHistogram's tools expect nanoseconds, and print milliseconds.
+const NS_PER_US: u64 = 1000;
+
+#[derive(Debug, Serialize)]
+pub struct Series {
+    step_seconds: f64,
+    pub lanes: PerLane<LaneSeries>,
+}
+
+/// A value for each step from the first phase's start.
+#[derive(Debug, Default, Serialize)]
+pub struct LaneSeries {
+    /// Of the messages that were due in the step.
+    p50_us: Vec<Option<u64>>,
+    p99_us: Vec<Option<u64>>,
+    max_us: Vec<Option<u64>>,
+    /// Owed and not yet delivered at its end.
+    backlog: Vec<u64>,
+    delivered: Vec<u64>,
+    #[serde(skip)]
+    pub interval_log: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+struct Steps {
+    start_us: Micros,
+    length_us: Micros,
+    count: usize,
+}
+
+impl Steps {
+    fn of(self, time_us: Micros) -> usize {
+        ((time_us.saturating_sub(self.start_us) / self.length_us) as usize).min(self.count - 1)
+    }
+}
+
+impl Series {
+    pub fn new(recording: &Recording, audit: &Audit) -> Result<Self> {
+        let start_us = micros(recording.timeline.boundaries[0].at);
+        let span_us = (micros(recording.timeline.settled.at) - start_us).max(1);
+        let length_us = span_us.div_ceil(STEP_US * MOST_STEPS) * STEP_US;
+        let steps = Steps { start_us, length_us, count: span_us.div_ceil(length_us) as usize };
+        let mut lanes = PerLane::<LaneSeries>::default();
+        for lane in Lane::ALL.into_iter().filter(|&lane| !audit.fates[lane].is_empty()) {
+            lanes[lane].count(lane, steps, recording, audit);
+            lanes[lane].time(lane, steps, recording, audit)?;
+        }
+        Ok(Self { step_seconds: f64::from(length_us) / 1e6, lanes })
+    }
+}
+
+impl LaneSeries {
+    fn count(&mut self, lane: Lane, steps: Steps, recording: &Recording, audit: &Audit) {
+        let mut changes = vec![0_i64; steps.count];
+        self.delivered = vec![0; steps.count];
+        for request in &recording.ledgers[lane].requests {
+            for fate in audit.fates_of(lane, request) {
+                changes[steps.of(request.sent_us)] += i64::from(fate.is_owed);
+                if let Some(admission) = fate.admission() {
+                    let step = steps.of(recording.sink.admissions[admission].admitted_us);
+                    self.delivered[step] += 1;
+                    changes[step] -= i64::from(fate.is_owed);
+                }
+            }
+        }
+        let mut backlog = 0;
+        for change in changes {
+            backlog += change;
+            self.backlog.push(backlog.max(0) as u64);
+        }
+    }
+
+    fn time(
+        &mut self,
+        lane: Lane,
+        steps: Steps,
+        recording: &Recording,
+        audit: &Audit,
+    ) -> Result<()> {
+        let mut histogram = Histogram::<u64>::new_with_max(u64::from(Micros::MAX) * NS_PER_US, 3)?;
+        let start = recording.origin + Duration::from_micros(steps.start_us.into());
+        let length = Duration::from_micros(steps.length_us.into());
+        let mut serializer = V2DeflateSerializer::new();
+        let mut log = IntervalLogWriterBuilder::new()
+            .add_comment(&format!("{lane} latency in nanoseconds, by intended send time"))
+            .with_start_time(start)
+            .with_base_time(start)
+            .with_max_value_divisor(1e6)
+            .begin_log_with(&mut self.interval_log, &mut serializer)?;
+        let mut requests = recording.ledgers[lane].requests.iter().peekable();
+        for step in 0..steps.count {
+            histogram.reset();
+            while let Some(request) = requests.next_if(|next| steps.of(next.intended_us) <= step) {
+                for admission in
+                    audit.fates_of(lane, request).iter().filter_map(|fate| fate.admission())
+                {
+                    let latency_us =
+                        request.latency_us(recording.sink.admissions[admission].admitted_us);
+                    histogram.saturating_record(u64::from(latency_us) * NS_PER_US);
+                }
+            }
+            let at = |quantile| {
+                (!histogram.is_empty()).then(|| histogram.value_at_quantile(quantile) / NS_PER_US)
+            };
+            self.p50_us.push(at(0.5));
+            self.p99_us.push(at(0.99));
+            self.max_us.push(at(1.0));
+            log.write_histogram(&histogram, length * step as u32, length, None)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Follows one process's CPU time and memory through a run.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::machine::{self, Memory};
+
+pub const TARGET: &str = "target";
+pub const HARNESS: &str = "harness";
+
+pub struct Gauge {
+    pub name: &'static str,
+    pid: u32,
+    seen: Memory,
+    recent_peak_bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    /// Since the process began.
+    pub cpu: Duration,
+    /// Since the reading before.
+    pub peak_rss_bytes: u64,
+}
+
+impl Gauge {
+    /// A peak from before this moment does not count: a server's may be another run's.
+    pub fn new(name: &'static str, pid: u32) -> Self {
+        let seen = machine::memory(pid).unwrap_or_default();
+        Self { name, pid, seen, recent_peak_bytes: seen.resident_bytes }
+    }
+
+    /// A rise in the kernel's high-water mark also catches a peak between two samples.
+    pub fn sample(&mut self) {
+        // A process that is ending has no memory to read; its end is reported elsewhere.
+        let Ok(now) = machine::memory(self.pid) else { return };
+        let has_risen = now.peak_bytes > self.seen.peak_bytes;
+        let seen = if has_risen { now.peak_bytes } else { now.resident_bytes };
+        self.recent_peak_bytes = self.recent_peak_bytes.max(seen);
+        self.seen = Memory { peak_bytes: now.peak_bytes.max(self.seen.peak_bytes), ..now };
+    }
+
+    pub fn read(&mut self) -> Result<Usage> {
+        self.sample();
+        let peak_rss_bytes =
+            std::mem::replace(&mut self.recent_peak_bytes, self.seen.resident_bytes);
+        Ok(Usage { cpu: machine::cpu_time(self.pid)?, peak_rss_bytes })
+    }
+}

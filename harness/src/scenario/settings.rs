@@ -1,0 +1,121 @@
+//! The tables of a scenario that hold for all its phases.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lane::{Lane, PerLane};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntakeKind {
+    Http,
+    Kafka,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number, or { critical = N, normal = N, bulk = N }")]
+pub enum Sizes {
+    Same(u32),
+    ByLane(PerLane<u32>),
+}
+
+impl Sizes {
+    pub fn of(self, lane: Lane) -> u32 {
+        match self {
+            Self::Same(bytes) => bytes,
+            Self::ByLane(bytes) => bytes[lane],
+        }
+    }
+}
+
+/// How paced messages are spread over time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrivals {
+    /// The default, because evenly spaced ones fall in step with each other and with timers.
+    #[default]
+    Poisson,
+    Even,
+    /// So many at once, at Poisson times.
+    Clumps(u32),
+}
+
+impl Arrivals {
+    pub fn at_once(self) -> u32 {
+        if let Self::Clumps(size) = self { size } else { 1 }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EngineSettings {
+    pub shards: u32,
+    pub partitions: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelSettings {
+    #[serde(default)]
+    pub http: HttpVersion,
+    pub batch: u32,
+    pub max_in_flight: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HttpVersion {
+    #[serde(rename = "1.1")]
+    One,
+    #[default]
+    #[serde(rename = "2")]
+    Two,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SinkSettings {
+    #[serde(with = "humantime_serde")]
+    pub latency: Duration,
+    /// Requests a second.
+    pub capacity: u32,
+    #[serde(default)]
+    pub error_rate: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cap {
+    pub lane: Lane,
+    pub limit: u32,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+/// The CPUs that each part may use. An empty list leaves it all that the harness has.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pinning {
+    pub target: Vec<usize>,
+    pub load: Vec<usize>,
+    pub sink: Vec<usize>,
+}
+
+/// Something that is done to the target, `after` the start of `phase`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub phase: String,
+    #[serde(default, with = "humantime_serde")]
+    pub after: Duration,
+    #[serde(with = "humantime_serde")]
+    pub duration: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// SIGSTOP, and later SIGCONT.
+    Stop,
+}

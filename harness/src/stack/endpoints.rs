@@ -1,0 +1,144 @@
+//! Where a stack's servers listen, and how a user's config says so.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use rdkafka::ClientConfig;
+use serde::Deserialize;
+
+use crate::files::read_text;
+
+/// The librdkafka properties that say how to reach a broker and log in. No other is taken.
+const ACCESS_PROPERTIES: [&str; 6] =
+    ["security.protocol", "ssl.", "sasl.", "enable.ssl.", "enable.sasl.", "broker.address.family"];
+
+/// It holds credentials, so it has no `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Endpoints {
+    pub kafka_brokers: String,
+    pub kafka_access: BTreeMap<String, String>,
+    pub mongodb_uri: String,
+    pub redis_url: Option<String>,
+}
+
+/// All that is read of an engine's config: no channel, tenant, topic, group or database.
+#[derive(Deserialize)]
+struct Config {
+    kafka: Kafka,
+    mongodb: Mongo,
+    redis: Option<Redis>,
+}
+
+#[derive(Deserialize)]
+struct Kafka {
+    brokers: String,
+    #[serde(default)]
+    properties: BTreeMap<String, Secret>,
+}
+
+#[derive(Deserialize)]
+struct Mongo {
+    uri: Secret,
+}
+
+#[derive(Deserialize)]
+struct Redis {
+    url: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = r#"expected a string, { env = "NAME" } or { file = "PATH" }"#)]
+enum Secret {
+    Text(String),
+    Env { env: String },
+    File { file: PathBuf },
+}
+
+impl Secret {
+    fn reveal(self) -> Result<String> {
+        match self {
+            Self::Text(text) => Ok(text),
+            Self::Env { env } => std::env::var(&env)
+                .map_err(|_| anyhow!("the environment variable {env} is not set to text")),
+            Self::File { file } => {
+                let text = read_text(&file).with_context(|| format!("read {}", file.display()))?;
+                Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+            }
+        }
+    }
+}
+
+impl Endpoints {
+    pub fn read(config: &Path) -> Result<Self> {
+        Self::parse(&read_text(config)?)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // The error's own text quotes the line, which may hold a password.
+        let Config { kafka, mongodb, redis } = toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
+        let is_access = |key: &str| ACCESS_PROPERTIES.iter().any(|start| key.starts_with(start));
+        let access = kafka.properties.into_iter().filter(|(key, _)| is_access(key));
+        Ok(Self {
+            kafka_brokers: kafka.brokers,
+            kafka_access: access
+                .map(|(key, value)| Ok((key, value.reveal()?)))
+                .collect::<Result<_>>()?,
+            mongodb_uri: mongodb.uri.reveal()?,
+            redis_url: redis.map(|redis| redis.url.reveal()).transpose()?,
+        })
+    }
+
+    pub fn kafka_properties(&self) -> BTreeMap<String, String> {
+        let brokers = ("bootstrap.servers".to_owned(), self.kafka_brokers.clone());
+        self.kafka_access.clone().into_iter().chain([brokers]).collect()
+    }
+
+    pub fn kafka_client(&self) -> ClientConfig {
+        self.kafka_properties().into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_and_credentials_are_taken() {
+        let password = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&password, "\u{feff}s3cret\r\n").unwrap();
+        let config = format!(
+            r#"admin_keys = [{{ env = "NOT_SET_ANYWHERE" }}]
+            channels.hook = {{ kind = "webhook", url = "http://127.0.0.1:1/real" }}
+            mongodb = {{ uri = "mongodb://127.0.0.1:2", database = "production" }}
+            [kafka]
+            brokers = "127.0.0.1:3"
+            topic_prefix = "production"
+            [kafka.properties]
+            "sasl.password" = {{ file = {:?} }}
+            "group.instance.id" = {{ env = "NOT_SET_ANYWHERE" }}"#,
+            password.path()
+        );
+        let endpoints = Endpoints::parse(&config).unwrap();
+        let expected = [("bootstrap.servers", "127.0.0.1:3"), ("sasl.password", "s3cret")];
+        let expected = expected.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        assert_eq!(endpoints.kafka_properties(), expected.into());
+        assert_eq!((&*endpoints.mongodb_uri, endpoints.redis_url), ("mongodb://127.0.0.1:2", None));
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_its_line_and_shows_no_password() {
+        let mistakes = [
+            ("[kafka]\nbrokers = 'b'\n[mongodb]\nuri = mongodb://me:s3cret@h", "line 4"),
+            ("[kafka]\nbrokers = 'b'\n[mongodb]\nuri = ['s3cret']", "line 4: expected a string"),
+            ("listen = '127.0.0.1:1'", "missing field `kafka`"),
+        ];
+        for (config, expected) in mistakes {
+            let error = format!("{:#}", Endpoints::parse(config).err().unwrap());
+            assert!(error.contains(expected) && !error.contains("s3cret"), "{error}");
+        }
+    }
+}

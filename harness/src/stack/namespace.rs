@@ -1,0 +1,131 @@
+//! One run's share of a stack: a random name for its topics, groups, database and Redis keys.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::metadata::Metadata;
+use rdkafka::types::RDKafkaErrorCode;
+use redis::{Commands, ScanOptions};
+
+use super::Endpoints;
+use crate::lane::Lane;
+use crate::worker;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// As the engine has for its own topics.
+const MOST_REPLICAS: usize = 3;
+
+#[derive(Clone)]
+pub struct Namespace {
+    pub endpoints: Endpoints,
+    pub name: String,
+}
+
+/// When dropped, it removes all that bears the namespace's name, and nothing else.
+pub struct Lease(pub Namespace);
+
+impl Lease {
+    pub fn new(endpoints: Endpoints) -> Self {
+        Self(Namespace {
+            endpoints,
+            name: format!("corelane-bench-{:016x}", rand::random::<u64>()),
+        })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let namespace = &self.0;
+        let removals = [
+            ("topics and groups", block_on(namespace.remove_topics_and_groups())),
+            ("database", block_on(namespace.remove_database())),
+            ("Redis keys", namespace.remove_keys()),
+        ];
+        for (what, removal) in removals {
+            if let Err(error) = removal {
+                eprintln!("warning: could not remove the {what} of {}: {error:#}", namespace.name);
+            }
+        }
+    }
+}
+
+impl Namespace {
+    pub fn topic(&self, lane: Lane) -> String {
+        format!("{}.{lane}", self.name)
+    }
+
+    /// Returns once every partition has a leader.
+    pub fn create_topics(&self, partitions: u32) -> Result<()> {
+        let (admin, names) = (self.admin()?, Lane::ALL.map(|lane| self.topic(lane)));
+        let brokers = admin.inner().fetch_metadata(None, TIMEOUT)?.brokers().len();
+        let replicas = || TopicReplication::Fixed(brokers.min(MOST_REPLICAS) as i32);
+        let topics =
+            names.each_ref().map(|name| NewTopic::new(name, partitions as i32, replicas()));
+        block_on(async { succeeded(admin.create_topics(&topics, &options()).await?) })
+            .context("make the topics")?;
+
+        let led = |metadata: &Metadata| {
+            let ours = metadata.topics().iter().filter(|topic| self.owns(topic.name()));
+            ours.flat_map(|topic| topic.partitions()).filter(|one| one.leader() >= 0).count()
+        };
+        let began = Instant::now();
+        while led(&admin.inner().fetch_metadata(None, TIMEOUT)?) < names.len() * partitions as usize
+        {
+            ensure!(began.elapsed() < TIMEOUT, "the topics of {} have no leaders", self.name);
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
+    }
+
+    fn owns(&self, topic: &str) -> bool {
+        topic.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('.'))
+    }
+
+    fn admin(&self) -> Result<AdminClient<DefaultClientContext>> {
+        Ok(self.endpoints.kafka_client().create()?)
+    }
+
+    async fn remove_topics_and_groups(&self) -> Result<()> {
+        let (admin, name) = (self.admin()?, &self.name);
+        let metadata = admin.inner().fetch_metadata(None, TIMEOUT)?;
+        let all_topics = metadata.topics().iter().map(|topic| topic.name());
+        let topics: Vec<_> = all_topics.filter(|topic| self.owns(topic)).collect();
+        if topics.is_empty() {
+            return Ok(());
+        }
+        // Groups first: one that holds nothing but offsets vanishes with its topics.
+        let mut outcomes =
+            admin.delete_groups(&[name, &format!("{name}.progress")], &options()).await?;
+        outcomes.retain(|outcome| !matches!(outcome, Err((_, RDKafkaErrorCode::GroupIdNotFound))));
+        outcomes.extend(admin.delete_topics(&topics, &options()).await?);
+        succeeded(outcomes)
+    }
+
+    async fn remove_database(&self) -> Result<()> {
+        let client = mongodb::Client::with_uri_str(&self.endpoints.mongodb_uri).await?;
+        Ok(client.database(&self.name).drop().await?)
+    }
+
+    fn remove_keys(&self) -> Result<()> {
+        let Some(url) = &self.endpoints.redis_url else { return Ok(()) };
+        let mut redis = super::redis::connect(url)?;
+        let ours = ScanOptions::default().with_pattern(format!("{}*", self.name)).with_count(1000);
+        let keys: Vec<Vec<u8>> = redis.scan_options(ours)?.collect::<Result<_, _>>()?;
+        keys.chunks(1000).try_for_each(|keys| Ok(redis.unlink(keys)?))
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().operation_timeout(Some(TIMEOUT))
+}
+
+fn succeeded(outcomes: Vec<Result<String, (String, RDKafkaErrorCode)>>) -> Result<()> {
+    let failure = outcomes.into_iter().find_map(Result::err);
+    failure.map_or(Ok(()), |(subject, code)| Err(anyhow!("{subject}: {code}")))
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    worker::runtime()?.block_on(async { tokio::time::timeout(TIMEOUT, work).await? })
+}

@@ -1,0 +1,165 @@
+//! One figure under the gate: how much worse the candidate is, and whether that is settled.
+
+use serde::{Serialize, Serializer};
+
+use crate::lane::Lane;
+use crate::scenario::{Figure, Metric, Scenario, Tolerance, Traffic};
+use crate::study::statistics::Estimate;
+
+/// Higher than usual, because the evidence is looked at after every pair.
+pub const CONFIDENCE: f64 = 0.99;
+/// With fewer, even the whole range of the pairs holds the median less often than that.
+const LEAST_PAIRS: usize = 8;
+
+/// Each with its margin and its floor. A higher percentile is noisier, so it is allowed more.
+const LATENCY_DEFAULTS: [(Metric, f64, f64); 3] =
+    [(Metric::P50Us, 0.2, 100.0), (Metric::P90Us, 0.4, 250.0), (Metric::P99Us, 1.0, 2000.0)];
+const CPU_DEFAULT: (Metric, f64, f64) = (Metric::CpuUsPerMessage, 0.25, 1.0);
+const THROUGHPUT_DEFAULT: (Metric, f64, f64) = (Metric::DeliveredPerSecond, 0.25, 0.0);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Cleared,
+    Regressed,
+    Undecided,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    #[serde(serialize_with = "as_text")]
+    pub figure: Figure,
+    pub margin: f64,
+    pub floor: f64,
+    pub finding: Finding,
+    /// How many times as bad the candidate is: above 1 is worse, whatever the metric.
+    pub ratio: Option<Estimate>,
+    /// By how much, in the metric's unit.
+    pub difference: Option<Estimate>,
+    /// The baseline's and the candidate's.
+    pub pairs: Vec<[f64; 2]>,
+}
+
+impl Check {
+    /// The scenario's own, or else the defaults.
+    pub fn all(scenario: &Scenario) -> Vec<Self> {
+        let tolerances =
+            if scenario.gate.is_empty() { &defaults(scenario) } else { &scenario.gate };
+        tolerances.iter().map(Self::new).collect()
+    }
+
+    fn new(tolerance: &Tolerance) -> Self {
+        let Tolerance { margin, floor, .. } = *tolerance;
+        let (figure, finding) = (tolerance.figure(), Finding::Undecided);
+        Self { figure, margin, floor, finding, ratio: None, difference: None, pairs: Vec::new() }
+    }
+
+    /// A pair without a sample is no evidence, so a check that never has one never clears.
+    pub fn add(&mut self, pair: [Option<f64>; 2]) {
+        let [Some(baseline), Some(candidate)] =
+            pair.map(|value| value.filter(|&value| value > 0.0))
+        else {
+            return;
+        };
+        self.pairs.push([baseline, candidate]);
+        let mut costs = self.pairs.clone();
+        if self.figure.metric.is_higher_better() {
+            costs.iter_mut().for_each(|pair| pair.reverse());
+        }
+        let differences: Vec<_> = costs.iter().map(|[before, after]| after - before).collect();
+        self.ratio = Estimate::of_ratios(&costs, CONFIDENCE);
+        self.difference = Estimate::of(&differences, CONFIDENCE);
+        self.finding = match self.ratio.zip(self.difference).filter(|_| costs.len() >= LEAST_PAIRS)
+        {
+            Some((ratio, difference)) if self.is_past(ratio.low, difference.low) => {
+                Finding::Regressed
+            }
+            Some((ratio, difference)) if !self.is_past(ratio.high, difference.high) => {
+                Finding::Cleared
+            }
+            _ => Finding::Undecided,
+        };
+    }
+
+    fn is_past(&self, ratio: f64, difference: f64) -> bool {
+        ratio > 1.0 + self.margin && difference > self.floor
+    }
+}
+
+/// Latency of the first paced lane, in each phase but those in which the generator takes the cores.
+fn defaults(scenario: &Scenario) -> Vec<Tolerance> {
+    let tolerance =
+        |(metric, margin, floor), lane, phase| Tolerance { metric, lane, phase, margin, floor };
+    let mut all = Vec::new();
+    for phase in scenario.phases.iter().filter(|phase| !phase.warmup && phase.burst.is_none()) {
+        if let Some(lane) = Lane::ALL.into_iter().find(|&lane| phase.traffic(lane) != Traffic::Idle)
+        {
+            all.extend(
+                LATENCY_DEFAULTS.map(|rule| tolerance(rule, Some(lane), Some(phase.name.clone()))),
+            );
+        }
+    }
+    all.extend([CPU_DEFAULT, THROUGHPUT_DEFAULT].map(|rule| tolerance(rule, None, None)));
+    all
+}
+
+fn as_text<S: Serializer>(figure: &Figure, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(figure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Finding::{Cleared, Regressed, Undecided};
+    use super::*;
+
+    /// A margin of 20% and a floor of 100. The candidate's values repeat to make `pairs`.
+    fn finding(metric: Metric, baseline: f64, candidate: &[f64], pairs: usize) -> Finding {
+        let mut check =
+            Check::new(&Tolerance { metric, lane: None, phase: None, margin: 0.2, floor: 100.0 });
+        for &value in candidate.iter().cycle().take(pairs) {
+            check.add([Some(baseline), Some(value).filter(|value| !value.is_nan())]);
+        }
+        check.finding
+    }
+
+    #[test]
+    fn a_regression_is_past_both_the_margin_and_the_floor_with_its_whole_interval() {
+        let of = |baseline, candidate: &[f64]| finding(Metric::P50Us, baseline, candidate, 8);
+        assert_eq!(of(1000.0, &[1400.0, 1600.0]), Regressed);
+        assert_eq!(of(1000.0, &[900.0, 1190.0]), Cleared);
+        assert_eq!(of(100.0, &[190.0]), Cleared);
+        assert_eq!(of(1000.0, &[200.0]), Cleared);
+        assert_eq!(of(1000.0, &[1100.0, 1600.0]), Undecided);
+    }
+
+    #[test]
+    fn too_few_pairs_or_empty_samples_decide_nothing() {
+        assert_eq!(finding(Metric::P50Us, 1000.0, &[9000.0], 7), Undecided);
+        assert_eq!(finding(Metric::P50Us, 1000.0, &[1000.0], 7), Undecided);
+        assert_eq!(finding(Metric::P50Us, 1000.0, &[f64::NAN, 0.0], 20), Undecided);
+    }
+
+    #[test]
+    fn less_throughput_is_worse() {
+        let of = |candidate| finding(Metric::DeliveredPerSecond, 1000.0, &[candidate], 8);
+        assert_eq!([of(800.0), of(900.0), of(5000.0)], [Regressed, Cleared, Cleared]);
+    }
+
+    #[test]
+    fn the_defaults_leave_out_the_warmup_and_the_burst() {
+        let names = |scenario| -> Vec<_> {
+            let checks = Check::all(&Scenario::load(scenario).unwrap());
+            checks
+                .iter()
+                .map(|check| check.figure.to_string())
+                .filter(|name| !name.contains("p9"))
+                .collect()
+        };
+        let costs = ["CPU a message", "deliveries a second"];
+        assert_eq!(
+            names("flood"),
+            [["critical p50 in quiet", "critical p50 in drain"], costs].concat()
+        );
+        assert_eq!(names("drain"), costs);
+    }
+}

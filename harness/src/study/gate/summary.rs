@@ -1,0 +1,82 @@
+//! The gate's verdict in Markdown, for a pull request.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::check::{CONFIDENCE, Check, Finding};
+use super::{Decision, Gate};
+use crate::study::statistics::median;
+use crate::units::{or_missing, time};
+
+impl Display for Gate {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let verdict = match self.verdict {
+            Decision::Passed => "passed",
+            Decision::Regressed => "REGRESSED",
+            Decision::Inconclusive => "inconclusive",
+            Decision::AuditFailed => "AUDIT FAILED",
+        };
+        writeln!(out, "### Latency gate: {verdict}\n")?;
+        self.reason.iter().try_for_each(|reason| writeln!(out, "{reason}.\n"))?;
+        let [baseline, candidate] = [&self.baseline, &self.candidate]
+            .map(|version| code(version.as_deref().unwrap_or("unknown")));
+        let (scenario, pairs, seconds) = (code(&self.scenario), self.pairs, self.seconds);
+        writeln!(
+            out,
+            "{candidate} against {baseline} on {scenario}: {pairs} pairs of runs in {seconds:.0} s.\n"
+        )?;
+        if pairs == 0 {
+            return Ok(());
+        }
+        let confidence = CONFIDENCE * 100.0;
+        writeln!(
+            out,
+            "| Figure | Baseline | Candidate | Worse by | {confidence}% interval | Allowed | |"
+        )?;
+        writeln!(out, "|---|--:|--:|--:|--:|--:|---|")?;
+        self.checks.iter().try_for_each(|check| row(out, check))?;
+        let [stolen, lag] = self.noise.medians();
+        let (stolen, lag) =
+            (or_missing(stolen, |cores| format!("{cores:.2}")), or_missing(lag, time));
+        writeln!(
+            out,
+            "\nIn the median run the hypervisor took {stolen} cores, and the generator lagged {lag} at p99."
+        )
+    }
+}
+
+fn row(out: &mut Formatter<'_>, check: &Check) -> fmt::Result {
+    let show = |value| check.figure.metric.unit().show(value);
+    let [baseline, candidate] =
+        [0, 1].map(|side| or_missing(median(check.pairs.iter().map(|pair| pair[side])), show));
+    let change = |ratio: f64| format!("{:+.0}%", (ratio - 1.0) * 100.0);
+    let worse = or_missing(check.ratio, |ratio| change(ratio.median));
+    let interval =
+        or_missing(check.ratio, |ratio| format!("{} to {}", change(ratio.low), change(ratio.high)));
+    let mut allowed = change(1.0 + check.margin);
+    allowed.extend((check.floor > 0.0).then(|| format!(" or {}", show(check.floor))));
+    let finding = match check.finding {
+        Finding::Cleared => "cleared",
+        Finding::Regressed => "**regressed**",
+        Finding::Undecided => "undecided",
+    };
+    let figure = code(&check.figure.to_string());
+    writeln!(
+        out,
+        "| {figure} | {baseline} | {candidate} | {worse} | {interval} | {allowed} | {finding} |"
+    )
+}
+
+/// Inside a code span, nothing is markup, a link or a mention.
+fn code(text: &str) -> String {
+    format!("`{}`", text.replace(|letter: char| letter == '`' || letter.is_control(), " "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_code_span() {
+        assert_eq!(code("a`\n\n# @b <i>"), "`a   # @b <i>`");
+    }
+}

@@ -1,0 +1,263 @@
+//! `bench max-rate`: the highest rate that holds a p99 with no growing backlog.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::lane::Lane;
+use crate::report::{PhaseFigures, Report, Verdict};
+use crate::run::{Manner, Site, Subject};
+use crate::scenario::{Scenario, limits};
+use crate::units::{count, or_missing, table, whole_time};
+
+pub const SUMMARY_FILE: &str = "max-rate.json";
+pub const RUNS_FOLDER: &str = "max-rate-runs";
+/// A trial's backlog is read at the end of each.
+pub const PARTS: u32 = 6;
+const LOWEST_RATE: u32 = 10;
+/// The search ends when the rate that failed is this close to the one that held.
+const PRECISION: f64 = 0.05;
+/// Of what was sent meanwhile. Less than that is what batching makes a backlog swing by.
+const TOLERATED_GROWTH: f64 = 0.01;
+/// So few can be on their way at any rate.
+const TOLERATED_MESSAGES: f64 = 20.0;
+
+#[derive(Clone, Copy)]
+pub struct Goal {
+    pub lane: Lane,
+    pub p99: Duration,
+}
+
+#[derive(Serialize)]
+pub struct Search {
+    scenario: String,
+    target: String,
+    lane: Lane,
+    goal_p99_us: u64,
+    /// Messages a second over all lanes; `None` if no rate held.
+    pub max_rate: Option<u32>,
+    pub has_audit_failed: bool,
+    trials: Vec<Trial>,
+}
+
+#[derive(Serialize)]
+struct Trial {
+    rate: u32,
+    outcome: Outcome,
+    p99_us: Option<u64>,
+    backlog_growth: i64,
+    store_backlog_growth: Option<i64>,
+    notes: Vec<String>,
+    /// Within the output folder.
+    folder: PathBuf,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    Held,
+    TooSlow,
+    BacklogGrew,
+    StoreBacklogGrew,
+    AuditFailed,
+}
+
+impl Search {
+    pub fn run(
+        site: &Site,
+        subject: &Subject,
+        scenario: &Scenario,
+        goal: Goal,
+        out: &Path,
+    ) -> Result<Self> {
+        let mut trials = Vec::new();
+        let mut attempt = |rate: u32| -> Result<Outcome> {
+            let folder = Path::new(RUNS_FOLDER).join(format!("trial-{}", trials.len() + 1));
+            let report = site.run(
+                subject,
+                &scenario.at_rate(rate, PARTS)?,
+                &out.join(&folder),
+                Manner::Brief,
+            );
+            let trial = Trial::new(
+                rate,
+                goal,
+                &report.with_context(|| format!("at {rate} a second"))?,
+                folder,
+            );
+            eprintln!(
+                "{:>9} a second: p99 {}, {}",
+                count(rate.into()),
+                whole_time(trial.p99_us),
+                trial.outcome
+            );
+            Ok(trials.push_mut(trial).outcome)
+        };
+        let model = scenario.paced_phase()?;
+        let seconds = model.duration.unwrap_or_default().as_secs_f64() * 2.0;
+        let highest = (*limits::RATE.end()).min((f64::from(limits::MESSAGES) / seconds) as u32);
+        let (mut bracket, mut has_audit_failed) = (Bracket::default(), false);
+        let mut next = Some(model.total_rate().min(highest));
+        while let Some(rate) = next.filter(|_| !has_audit_failed) {
+            let mut outcome = attempt(rate)?;
+            if outcome == Outcome::TooSlow {
+                // One hiccup of the machine would otherwise cap the whole search.
+                outcome = attempt(rate)?;
+            }
+            *(if outcome == Outcome::Held { &mut bracket.held } else { &mut bracket.failed }) =
+                Some(rate);
+            (next, has_audit_failed) = (bracket.next(highest), outcome == Outcome::AuditFailed);
+        }
+        Ok(Self {
+            scenario: scenario.name.clone(),
+            target: subject.label.clone(),
+            lane: goal.lane,
+            goal_p99_us: goal.p99.as_micros() as u64,
+            max_rate: bracket.held.filter(|_| !has_audit_failed),
+            has_audit_failed,
+            trials,
+        })
+    }
+
+    /// The trial that held the highest rate, or else the last.
+    pub fn decisive_folder(&self) -> Option<&Path> {
+        let best = self.trials.iter().rfind(|trial| Some(trial.rate) == self.max_rate);
+        best.or(self.trials.last()).map(|trial| &*trial.folder)
+    }
+}
+
+/// The highest rate that held, and the lowest that did not.
+#[derive(Default)]
+struct Bracket {
+    held: Option<u32>,
+    failed: Option<u32>,
+}
+
+impl Bracket {
+    fn next(&self, highest: u32) -> Option<u32> {
+        match (self.held, self.failed) {
+            (Some(held), None) => (held < highest).then(|| (held * 2).min(highest)),
+            (None, failed) => failed.map(|failed| failed / 2).filter(|&rate| rate >= LOWEST_RATE),
+            (Some(held), Some(failed)) => {
+                let is_open = f64::from(failed - held - 1) > f64::from(held) * PRECISION;
+                is_open.then(|| held.midpoint(failed))
+            }
+        }
+    }
+}
+
+impl Trial {
+    fn new(rate: u32, goal: Goal, report: &Report, folder: PathBuf) -> Self {
+        let parts: Vec<_> = report.phases.iter().filter(|phase| !phase.warmup).collect();
+        let growth_of = |backlog: fn(&PhaseFigures) -> Option<u64>| {
+            growth(&parts.iter().map(|part| backlog(part)).collect::<Option<Vec<_>>>()?)
+        };
+        let backlog_growth = growth_of(|part| Some(part.backlog_at_end)).unwrap_or(0);
+        let store_backlog_growth = growth_of(|part| part.store_backlog_at_end);
+        let half_seconds = parts.iter().map(|part| part.seconds).sum::<f64>() / 2.0;
+        let tolerated =
+            (f64::from(rate) * half_seconds * TOLERATED_GROWTH).max(TOLERATED_MESSAGES) as i64;
+        let p99_us = report.lanes[goal.lane].p99_us;
+        let faults = [
+            (report.verdict == Verdict::AuditFailed, Outcome::AuditFailed),
+            (backlog_growth > tolerated, Outcome::BacklogGrew),
+            (
+                store_backlog_growth.is_some_and(|grown| grown > tolerated),
+                Outcome::StoreBacklogGrew,
+            ),
+            (
+                p99_us.is_none_or(|p99_us| Duration::from_micros(p99_us) > goal.p99),
+                Outcome::TooSlow,
+            ),
+        ];
+        let outcome = faults.into_iter().find_map(|(is_so, outcome)| is_so.then_some(outcome));
+        let (outcome, notes) = (outcome.unwrap_or(Outcome::Held), report.notes.clone());
+        Self { rate, outcome, p99_us, backlog_growth, store_backlog_growth, notes, folder }
+    }
+}
+
+/// From the first half's least to the second half's: a hiccup raises a reading, never the least.
+fn growth(readings: &[u64]) -> Option<i64> {
+    let (earlier, later) = readings.split_at(readings.len() / 2);
+    Some(*later.iter().min()? as i64 - *earlier.iter().min()? as i64)
+}
+
+impl Display for Outcome {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Held => "held",
+            Self::TooSlow => "too slow",
+            Self::BacklogGrew => "the backlog grew",
+            Self::StoreBacklogGrew => "the store fell behind",
+            Self::AuditFailed => "the audit FAILED",
+        })
+    }
+}
+
+impl Display for Search {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let rows = self.trials.iter().map(|trial| {
+            vec![
+                count(trial.rate.into()),
+                whole_time(trial.p99_us),
+                trial.backlog_growth.to_string(),
+                or_missing(trial.store_backlog_growth, |grown| grown.to_string()),
+                trial.outcome.to_string(),
+            ]
+        });
+        let heads =
+            ["a second", &format!("{} p99", self.lane), "backlog growth", "with the store's", ""];
+        table(out, &format!("{}: {}", self.scenario, self.target), &heads, rows)?;
+        let goal = format!("a {} p99 of {}", self.lane, whole_time(Some(self.goal_p99_us)));
+        let Some(max_rate) = self.max_rate else {
+            let reason = if self.has_audit_failed {
+                "The audit FAILED".into()
+            } else {
+                format!("No rate held {goal}")
+            };
+            return writeln!(out, "\n{reason}");
+        };
+        writeln!(out, "\n{} messages a second hold {goal}", count(max_rate.into()))?;
+        match self.trials.iter().rfind(|trial| trial.rate > max_rate) {
+            Some(Trial { rate, notes, .. }) => {
+                notes.iter().try_for_each(|note| writeln!(out, "Note at {rate}: {note}"))
+            }
+            None => writeln!(out, "Note: that is the most that the harness sends"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn search(start: u32, limit: u32) -> Option<u32> {
+        let (mut bracket, mut next) = (Bracket::default(), Some(start));
+        while let Some(rate) = next {
+            *(if rate <= limit { &mut bracket.held } else { &mut bracket.failed }) = Some(rate);
+            next = bracket.next(1_000_000);
+        }
+        bracket.held
+    }
+
+    #[test]
+    fn the_search_ends_just_below_the_limit_from_either_side() {
+        for limit in [17, 1999, 2000, 31_415, 999_999] {
+            let found = search(2000, limit).unwrap();
+            assert!(
+                found <= limit && f64::from(found) * 1.05 >= f64::from(limit),
+                "{limit}: {found}"
+            );
+        }
+        assert_eq!([search(2000, 0), search(2000, u32::MAX)], [None, Some(1_000_000)]);
+    }
+
+    #[test]
+    fn a_hiccup_is_no_growth_but_a_climb_is() {
+        assert_eq!(growth(&[5, 7, 6, 9000, 4, 8000]), Some(-1));
+        assert_eq!(growth(&[100, 200, 300, 400, 500, 600]), Some(300));
+    }
+}

@@ -1,0 +1,6 @@
+//! Questions that take several runs to answer.
+
+pub mod compare;
+pub mod gate;
+pub mod max_rate;
+mod statistics;

@@ -1,0 +1,176 @@
+//! The engine's configuration for one run, and how it says that it is ready.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use toml::{Table, Value, toml};
+
+use super::Launch;
+use crate::h2c::Connection;
+use crate::scenario::Cap;
+use crate::stack::Namespace;
+use crate::{files, worker};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub fn command(launch: &Launch) -> Result<Command> {
+    let (mut command, config_file) = (Command::new(launch.binary), launch.out.join("engine.toml"));
+    files::write(&config_file, config(launch, &mut command)?.to_string())?;
+    command.args(["serve", "--config"]).arg(config_file);
+    Ok(command)
+}
+
+pub fn ready_address(log: &str) -> Option<SocketAddr> {
+    announced_address(log).filter(|&address| get(address, "/readyz").is_ok())
+}
+
+pub fn get(address: SocketAddr, path: &str) -> Result<String> {
+    let exchange = async { Connection::open(address).await?.get(path).await };
+    let reply = worker::runtime()?
+        .block_on(async { tokio::time::timeout(PROBE_TIMEOUT, exchange).await })??;
+    ensure!(reply.status().is_success(), "{path} answered {}", reply.status());
+    Ok(String::from_utf8(reply.into_body().into())?)
+}
+
+fn announced_address(log: &str) -> Option<SocketAddr> {
+    let (_, rest) = log.split_once("listening on http://")?;
+    let end = rest.find(|letter: char| !letter.is_ascii_digit() && !".:".contains(letter))?;
+    rest[..end].parse().ok().filter(|address: &SocketAddr| address.ip().is_loopback())
+}
+
+fn config(launch: &Launch, command: &mut Command) -> Result<Table> {
+    let Launch { scenario, sink, .. } = *launch;
+    let data_dir = launch.data_dir.to_str().context("the output folder's path is not UTF-8")?;
+    let mut config = Table::try_from(&scenario.engine)?;
+    let mut channel = Table::try_from(&scenario.channel)?;
+    channel.extend(toml! {
+        kind = "webhook"
+        url = (format!("http://{sink}/push"))
+    });
+    if scenario.phases.iter().any(|phase| phase.preload) {
+        channel.extend(toml! { timeout = "2m" });
+    }
+    let caps: Vec<Value> = scenario.caps.iter().enumerate().map(cap).collect();
+    config.extend(toml! {
+        listen = "127.0.0.1:0"
+        data_dir = data_dir
+        default_channel = "sink"
+        caps = caps
+        [channels]
+        sink = channel
+    });
+    config.extend(launch.namespace.map(|ours| services(ours, command)).unwrap_or_default());
+    Ok(config)
+}
+
+fn cap((index, cap): (usize, &Cap)) -> Value {
+    Value::Table(toml! {
+        name = (format!("cap-{index}"))
+        limit = (cap.limit)
+        window = (format!("{}s", cap.window.as_secs()))
+        per = "user"
+        lanes = [(cap.lane.name())]
+    })
+}
+
+/// Secrets go by the environment, because people publish the folder that the file is in.
+fn services(Namespace { endpoints, name }: &Namespace, command: &mut Command) -> Table {
+    let mut secret = |value: &str| {
+        let variable = format!("CORELANE_BENCH_SECRET_{}", command.get_envs().len());
+        command.env(&variable, value);
+        Value::Table(toml! { env = variable })
+    };
+    let access = endpoints.kafka_access.iter();
+    let properties: Table = access.map(|(key, value)| (key.clone(), secret(value))).collect();
+    let mut services = toml! {
+        [kafka]
+        brokers = (endpoints.kafka_brokers.as_str())
+        topic_prefix = (name.as_str())
+        properties = properties
+        [mongodb]
+        uri = (secret(&endpoints.mongodb_uri))
+        database = (name.as_str())
+    };
+    if let Some(url) = &endpoints.redis_url {
+        services.extend(toml! { redis = { url = (secret(url)), key_prefix = (name.as_str()) } });
+    }
+    services
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::scenario::Scenario;
+    use crate::sink::Protocol;
+    use crate::stack::Endpoints;
+
+    fn flood_config(namespace: Option<&Namespace>, command: &mut Command) -> Table {
+        let (scenario, folder) = (&Scenario::load("flood").unwrap(), Path::new("/a \"b\""));
+        let (sink, protocol) = ("127.0.0.1:9".parse().unwrap(), &Protocol::Webhook);
+        let launch = Launch {
+            scenario,
+            binary: folder,
+            out: folder,
+            data_dir: folder,
+            sink,
+            protocol,
+            namespace,
+        };
+        config(&launch, command).unwrap().to_string().parse().unwrap()
+    }
+
+    #[test]
+    fn the_flood_configures_its_channel_and_its_cap() {
+        let expected = toml! {
+            listen = "127.0.0.1:0"
+            data_dir = "/a \"b\""
+            default_channel = "sink"
+            shards = 2
+            partitions = 4
+            caps = [{ name = "cap-0", limit = 3, window = "604800s", per = "user", lanes = ["bulk"] }]
+            [channels.sink]
+            kind = "webhook"
+            url = "http://127.0.0.1:9/push"
+            http = "2"
+            batch = 1
+            max_in_flight = 32
+        };
+        assert_eq!(flood_config(None, &mut Command::new("corelane")), expected);
+    }
+
+    #[test]
+    fn credentials_reach_the_engine_but_not_its_file() {
+        let endpoints = Endpoints {
+            kafka_brokers: "127.0.0.1:1".to_owned(),
+            kafka_access: [("sasl.password".to_owned(), "s3cret-a".to_owned())].into(),
+            mongodb_uri: "s3cret-b".to_owned(),
+            redis_url: Some("s3cret-c".to_owned()),
+        };
+        let mut command = Command::new("corelane");
+        let config =
+            flood_config(Some(&Namespace { endpoints, name: "n".to_owned() }), &mut command);
+        assert!(!config.to_string().contains("s3cret"));
+        let places = [
+            &config["kafka"]["properties"]["sasl.password"],
+            &config["mongodb"]["uri"],
+            &config["redis"]["url"],
+        ];
+        let given = places.map(|place| {
+            let variable = place["env"].as_str().unwrap();
+            command.get_envs().find(|(name, _)| *name == variable).unwrap().1.unwrap()
+        });
+        assert_eq!(given, ["s3cret-a", "s3cret-b", "s3cret-c"]);
+    }
+
+    #[test]
+    fn only_a_whole_loopback_address_counts() {
+        let found = announced_address("INFO listening on http://127.0.0.1:4321 shards=2\n");
+        assert_eq!(found, "127.0.0.1:4321".parse().ok());
+        assert_eq!(announced_address("listening on http://127.0.0.1:43"), None);
+        assert_eq!(announced_address("listening on http://192.0.2.1:80\n"), None);
+    }
+}

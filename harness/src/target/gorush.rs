@@ -1,0 +1,70 @@
+//! gorush's configuration for one run: APNs only, by way of the sink's proxy.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::{Front, Launch};
+use crate::files;
+use crate::scenario::limits;
+use crate::sink::Protocol;
+
+const CA_FILE: &str = "ca.pem";
+const KEY_FILE: &str = "key.p8";
+/// It repeats a 5xx at once. At the highest error rate, this many all fail once in 10^45.
+const RETRIES: u32 = 1000;
+
+pub fn command(launch: &Launch) -> Result<(Command, Front)> {
+    let Protocol::Apns(apns) = launch.protocol else {
+        bail!("gorush needs a sink that speaks APNs")
+    };
+    files::write(&launch.data_dir.join(CA_FILE), &apns.ca_pem)?;
+    files::write(&launch.data_dir.join(KEY_FILE), rcgen::KeyPair::generate()?.serialize_pem())?;
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    // JSON is YAML.
+    let config_file = std::path::absolute(launch.out.join("gorush.yml"))?;
+    files::write_json(
+        &config_file,
+        &config(address, launch.sink, launch.scenario.channel.max_in_flight),
+    )?;
+
+    let mut command = Command::new(launch.binary);
+    command.arg("--config").arg(config_file).current_dir(launch.data_dir);
+    // A GORUSH_ variable would win over the file, and could turn on a real provider.
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    // With only the run's authority trusted, no handshake with Apple could succeed.
+    command.env("SSL_CERT_FILE", CA_FILE).env("SSL_CERT_DIR", ".");
+    Ok((command, Front::Gorush(address)))
+}
+
+fn config(address: SocketAddr, sink: SocketAddr, max_in_flight: u32) -> Value {
+    json!({
+        "core": {
+            "enabled": true,
+            "address": address.ip(),
+            "port": address.port().to_string(),
+            "mode": "release",
+            "sync": false,
+            "http_proxy": format!("http://{sink}"),
+            "max_notification": limits::BATCH.end(),
+            "worker_num": max_in_flight,
+            "queue_num": 3 * limits::MESSAGES,
+        },
+        "ios": {
+            "enabled": true,
+            "key_path": KEY_FILE,
+            "key_id": "BENCHKEY00",
+            "team_id": "BENCHTEAM0",
+            "max_concurrent_pushes": max_in_flight,
+            "max_retry": RETRIES,
+        },
+        "android": { "enabled": false },
+        "huawei": { "enabled": false },
+        "grpc": { "enabled": false },
+        "queue": { "engine": "local" },
+        "stat": { "engine": "memory" },
+        "log": { "access_level": "error", "error_level": "error" },
+    })
+}

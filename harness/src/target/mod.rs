@@ -1,0 +1,146 @@
+//! What is measured: a child process that is known only by its public interface.
+
+mod baseline;
+mod corelane;
+mod gorush;
+mod metrics;
+mod process;
+
+use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+use corelane_baselines::Design;
+use serde::Serialize;
+
+pub use self::baseline::BaselineArgs;
+pub use self::metrics::Metrics;
+#[cfg(test)]
+pub use self::metrics::Timing;
+pub use self::process::Process;
+use crate::audit::Promises;
+use crate::load::Entrance;
+use crate::scenario::{IntakeKind, Scenario};
+use crate::sink::{Apns, Protocol};
+use crate::stack::Namespace;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    Corelane,
+    /// The floor: from Kafka to the sink, with no logic or state
+    Relay,
+    /// The relay with only the critical traffic, which shows the machine's own noise
+    Control,
+    /// One priority queue, a pool of workers, and a MongoDB count for each capped message
+    SharedQueue,
+    /// gorush, given by --engine, sending to a sink that speaks APNs
+    Gorush,
+}
+
+/// All that a target's configuration follows from.
+pub struct Launch<'a> {
+    pub scenario: &'a Scenario,
+    pub binary: &'a Path,
+    /// For files that a user may want to see.
+    pub out: &'a Path,
+    /// Removed after the run.
+    pub data_dir: &'a Path,
+    pub sink: SocketAddr,
+    pub protocol: &'a Protocol,
+    pub namespace: Option<&'a Namespace>,
+}
+
+/// How a target that has been started shows that it is ready.
+pub enum Front {
+    Engine,
+    Baseline(Namespace),
+    Gorush(SocketAddr),
+}
+
+impl Target {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Corelane => "corelane",
+            Self::Relay => "relay",
+            Self::Control => "control",
+            Self::SharedQueue => "shared-queue",
+            Self::Gorush => "gorush",
+        }
+    }
+
+    pub fn needs_services(self) -> bool {
+        matches!(self, Self::Relay | Self::Control | Self::SharedQueue)
+    }
+
+    pub fn promises(self) -> Promises {
+        Promises { exact_caps: self == Self::Corelane, order: self == Self::Corelane }
+    }
+
+    /// The scenario without what this target lacks, and with its intake settled.
+    pub fn adapt(self, mut scenario: Scenario, has_services: bool) -> Result<Scenario> {
+        let usual = if has_services { IntakeKind::Kafka } else { IntakeKind::Http };
+        scenario.intake = Some(match self {
+            Self::Corelane => scenario.intake.unwrap_or(usual),
+            Self::Gorush => IntakeKind::Http,
+            Self::Relay | Self::Control | Self::SharedQueue => IntakeKind::Kafka,
+        });
+        if self != Self::Corelane {
+            scenario.thresholds.clear();
+        }
+        if !matches!(self, Self::Corelane | Self::SharedQueue) {
+            scenario.caps.clear();
+        }
+        if self == Self::Gorush {
+            // APNs takes one push a request.
+            scenario.channel.batch = 1;
+        }
+        if self == Self::Control {
+            scenario.keep_only_critical()?;
+        }
+        Ok(scenario)
+    }
+
+    pub fn protocol(self) -> Result<Protocol> {
+        Ok(if self == Self::Gorush { Protocol::Apns(Apns::new()?) } else { Protocol::Webhook })
+    }
+
+    pub fn start(self, launch: &Launch) -> Result<(Process, Front)> {
+        let (command, front) = match self {
+            Self::Corelane => (corelane::command(launch)?, Front::Engine),
+            Self::Relay | Self::Control => baseline::command(Design::Relay, launch)?,
+            Self::SharedQueue => baseline::command(Design::SharedQueue, launch)?,
+            Self::Gorush => gorush::command(launch)?,
+        };
+        Ok((Process::start(command, launch.out, &launch.scenario.pinning.target)?, front))
+    }
+}
+
+impl Front {
+    /// `None` until the target is ready.
+    pub fn entrance(&self, process: &Process) -> Result<Option<Entrance>> {
+        Ok(match self {
+            Self::Engine => corelane::ready_address(&process.log_tail()?).map(Entrance::Http),
+            Self::Baseline(namespace) => {
+                let is_ready = process.log_tail()?.contains(corelane_baselines::READY);
+                is_ready.then(|| Entrance::Kafka(namespace.clone()))
+            }
+            Self::Gorush(address) => {
+                TcpStream::connect(address).ok().map(|_| Entrance::Gorush(*address))
+            }
+        })
+    }
+}
+
+/// The first line of what the binary says to `--version`.
+pub fn version(binary: &Path) -> Option<String> {
+    let output = Command::new(binary).arg("--version").stdin(Stdio::null()).output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    text.lines().next().filter(|_| output.status.success()).map(str::to_owned)
+}
+
+/// From a version such as `corelane 0.1.0 (commit 0123456789ab)`.
+pub fn commit(version: &str) -> Option<String> {
+    Some(version.split_once("(commit ")?.1.strip_suffix(')')?.to_owned())
+}

@@ -1,0 +1,88 @@
+//! `bench compare`, `bench max-rate` and `bench report`.
+
+use serde_json::{Value, json};
+
+use super::{Bench, FLOOD};
+
+fn compare_all(bench: &Bench) -> [Value; 3] {
+    let printed = bench
+        .run("compare small.toml --target relay,control,shared-queue --rounds 1")
+        .assert_success();
+    assert!(printed.contains("shared-queue: audit passed (nothing lost, no repeats)"), "{printed}");
+    ["relay", "control", "shared-queue"]
+        .map(|name| bench.json(&format!("compare-runs/{name}-1/result.json")))
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn each_baseline_keeps_what_it_promises() {
+    let [relay, control, shared_queue] = compare_all(&Bench::new(FLOOD));
+    assert_eq!(
+        [&relay["lanes"]["bulk"]["delivered"], &control["lanes"]["bulk"]["sent"]],
+        [1000, 0]
+    );
+    assert!(control["lanes"]["critical"]["delivered"].as_u64() > Some(0));
+    let bulk = &shared_queue["lanes"]["bulk"];
+    let [owed, delivered] = ["owed", "delivered"].map(|count| bulk[count].as_u64().unwrap());
+    // Races let a few past the cap, but it does cap.
+    assert!(owed <= 600 && (owed..1000).contains(&delivered), "{bulk}");
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn the_baselines_also_send_batches_over_http_1() {
+    let [relay, ..] =
+        compare_all(&Bench::new(FLOOD).with("batch = 1,", "batch = 50, http = '1.1',"));
+    assert_eq!(relay["lanes"]["bulk"]["delivered"], 1000);
+}
+
+#[test]
+fn a_comparison_takes_turns_on_the_same_work_and_can_be_drawn_again() {
+    let bench = Bench::new(FLOOD);
+    bench.build("other", "");
+    let ended = bench
+        .run("compare small.toml --target corelane,corelane=other --rounds 2 --duration 300ms");
+    let turns: Vec<_> =
+        ended.stderr.lines().filter_map(|line| line.strip_prefix("Round ")).collect();
+    assert_eq!(
+        turns,
+        ["1 of 2: corelane", "1 of 2: corelane.2", "2 of 2: corelane.2", "2 of 2: corelane"]
+    );
+    ended.assert_success();
+    let owed = |name| {
+        bench.json(&format!("compare-runs/{name}/result.json"))["lanes"]["bulk"]["owed"].clone()
+    };
+    assert_eq!(owed("corelane-2"), owed("corelane.2-2"));
+    let last = &bench.json("compare.json")["rows"].as_array_mut().unwrap().pop().unwrap();
+    assert_eq!(last["figure"], "peak RSS");
+    assert!(
+        last["cells"][1]["low"].as_f64().unwrap() <= last["cells"][1]["high"].as_f64().unwrap()
+    );
+
+    std::fs::rename(bench.path("out"), bench.path("saved")).unwrap();
+    bench.run("report saved").assert_success();
+    assert_eq!(bench.read("out/report.html"), bench.read("saved/report.html"));
+}
+
+#[test]
+fn a_rate_beyond_the_sink_is_not_held_however_patient_the_goal() {
+    let bench = Bench::new("arrivals = 'even'\nphases = [{ name = 'p', duration = '600ms', rate = { critical = 600 } }]")
+        .with("capacity = 10_000, error_rate = 0.02", "capacity = 400");
+    let ended = bench.run("max-rate small.toml --p99 1m");
+    let search = bench.json("max-rate.json");
+    let trials = search["trials"].as_array().unwrap();
+    assert!(trials.len() > 1 && ended.code == Some(0), "{ended:?}");
+    let held = trials.iter().filter(|trial| trial["outcome"] == "held");
+    assert_eq!(json!(held.map(|trial| trial["rate"].as_u64()).max()), search["max_rate"]);
+    assert!(trials.iter().any(|trial| trial["outcome"] == "backlog_grew"), "{search}");
+}
+
+#[test]
+fn a_goal_that_no_rate_holds_exits_with_1() {
+    let bench = Bench::new(
+        "arrivals = 'even'\nphases = [{ name = 'p', duration = '1s', rate = { critical = 15 } }]",
+    );
+    let ended = bench.run("max-rate small.toml --p99 1us");
+    assert!(ended.code == Some(1) && ended.stdout.contains("No rate held"), "{ended:?}");
+    assert_eq!(bench.json("max-rate.json")["max_rate"], Value::Null);
+}
