@@ -3,21 +3,24 @@
 //! A client with no setting for its endpoint can still be given a proxy. This one never connects to
 //! anything: it answers for Apple's hosts itself, under a certificate made for the run.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, Version, header, request};
+use http::{Method, Request, Response, StatusCode, Version, request};
 use http_body_util::{Empty, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
+use super::provider_token::{Verifier, key_pair};
 use super::server::{Desk, http_server, read_body};
 use crate::message::{device_token, identify};
 
@@ -28,6 +31,9 @@ const PAYLOAD_BYTES: usize = 4096;
 pub struct Apns {
     /// The authority that a client must trust. Its key is not kept.
     pub ca_pem: String,
+    /// What a client must sign its tokens with.
+    pub key_pem: String,
+    verifier: Verifier,
     acceptor: TlsAcceptor,
 }
 
@@ -36,15 +42,21 @@ impl Apns {
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.distinguished_name.push(DnType::CommonName, "Corelane benchmark");
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
-        let key = KeyPair::generate()?;
+        let ca = CertifiedIssuer::self_signed(ca, key_pair()?)?;
+        let key = key_pair()?;
         let leaf = CertificateParams::new(HOSTS.map(str::to_owned))?.signed_by(&key, &ca)?;
         let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![leaf.into()], PrivateKeyDer::from(key))?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self { ca_pem: ca.pem(), acceptor: std::sync::Arc::new(config).into() })
+        let signing_key = key_pair()?;
+        Ok(Self {
+            ca_pem: ca.pem(),
+            key_pem: signing_key.serialize_pem(),
+            verifier: Verifier::new(&signing_key),
+            acceptor: Arc::new(config).into(),
+        })
     }
 
     pub(super) async fn serve(self, stream: TokioIo<TcpStream>, desk: Desk) -> hyper::Result<()> {
@@ -62,16 +74,23 @@ impl Apns {
 
     async fn tunnel(self, connect: Request<Incoming>, desk: Desk) -> Result<()> {
         let stream = self.acceptor.accept(TokioIo::new(hyper::upgrade::on(connect).await?)).await?;
-        let service = service_fn(move |request| push(request, desk.clone()));
+        let service = service_fn(move |request: Request<Incoming>| {
+            let is_authorized = self.verifier.accepts(request.headers());
+            push(request, is_authorized, desk.clone())
+        });
         let connection = http_server().serve_connection(TokioIo::new(stream), service).into_owned();
         connection.await.map_err(anyhow::Error::from_boxed)
     }
 }
 
-async fn push(request: Request<Incoming>, desk: Desk) -> Result<Response<Full<Bytes>>> {
+async fn push(
+    request: Request<Incoming>,
+    is_authorized: bool,
+    desk: Desk,
+) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let payload = read_body(body).await?;
-    let failure = match refusal(&head, &payload) {
+    let failure = match refusal(&head, is_authorized, &payload) {
         Some(refusal) => Some(refusal),
         None => match desk.ask(payload).await? {
             StatusCode::OK => None,
@@ -84,7 +103,11 @@ async fn push(request: Request<Incoming>, desk: Desk) -> Result<Response<Full<By
 }
 
 /// A refused push never reaches the provider, so the audit finds it lost.
-fn refusal(head: &request::Parts, payload: &[u8]) -> Option<(StatusCode, &'static str)> {
+fn refusal(
+    head: &request::Parts,
+    is_authorized: bool,
+    payload: &[u8],
+) -> Option<(StatusCode, &'static str)> {
     let token = head.uri.path().strip_prefix("/3/device/");
     let is_for_another = identify(payload)
         .unwrap_or_default()
@@ -95,11 +118,7 @@ fn refusal(head: &request::Parts, payload: &[u8]) -> Option<(StatusCode, &'stati
     let checks = [
         (is_push, StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed"),
         (token.is_some(), StatusCode::NOT_FOUND, "BadPath"),
-        (
-            head.headers.contains_key(header::AUTHORIZATION),
-            StatusCode::FORBIDDEN,
-            "MissingProviderToken",
-        ),
+        (is_authorized, StatusCode::FORBIDDEN, "InvalidProviderToken"),
         (head.headers.contains_key("apns-topic"), StatusCode::BAD_REQUEST, "MissingTopic"),
         (payload.len() <= PAYLOAD_BYTES, StatusCode::PAYLOAD_TOO_LARGE, "PayloadTooLarge"),
         (!is_for_another, StatusCode::BAD_REQUEST, "BadDeviceToken"),
@@ -110,7 +129,6 @@ fn refusal(head: &request::Parts, payload: &[u8]) -> Option<(StatusCode, &'stati
 #[cfg(test)]
 mod tests {
     use std::net::SocketAddr;
-    use std::sync::Arc;
 
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio_rustls::TlsConnector;
@@ -121,6 +139,7 @@ mod tests {
     use super::*;
     use crate::clock::Clock;
     use crate::scenario::Scenario;
+    use crate::sink::provider_token::tests::signed_with;
     use crate::sink::{Protocol, Sink};
 
     fn start() -> (Apns, Sink) {
@@ -173,8 +192,9 @@ mod tests {
         ];
         for (user, topic_header, text_bytes, status) in cases {
             let url = format!("https://{}/3/device/{}", HOSTS[0], device_token(user));
-            let request =
-                Request::post(url).header("authorization", "bearer t").header(topic_header, "app");
+            let request = Request::post(url)
+                .header("authorization", signed_with(&apns.key_pem))
+                .header(topic_header, "app");
             let (reply, mut body) = sender.send_request(request.body(()).unwrap(), false).unwrap();
             let text = "x".repeat(text_bytes);
             let payload = format!(r#"{{"aps":{{"alert":"{text}"}},"id":"bulk-0","user":"u5"}}"#);

@@ -3,6 +3,7 @@
 mod apns;
 mod log;
 mod provider;
+mod provider_token;
 mod server;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};

@@ -21,7 +21,7 @@ pub fn command(launch: &Launch) -> Result<(Command, Front)> {
         bail!("gorush needs a sink that speaks APNs")
     };
     files::write(&launch.data_dir.join(CA_FILE), &apns.ca_pem)?;
-    files::write(&launch.data_dir.join(KEY_FILE), rcgen::KeyPair::generate()?.serialize_pem())?;
+    files::write(&launch.data_dir.join(KEY_FILE), &apns.key_pem)?;
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     // JSON is YAML.
     let config_file = std::path::absolute(launch.out.join("gorush.yml"))?;
