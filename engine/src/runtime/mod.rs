@@ -16,10 +16,10 @@ mod relay;
 
 use std::io;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use futures_lite::future;
+use futures_lite::{FutureExt, future};
 use glommio::LocalExecutorBuilder;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -87,7 +87,17 @@ pub async fn yield_now() {
 /// Lets all other tasks run, and the executor poll its sockets. It does that only when no task is
 /// ready, so this waits for a timer that is due at once.
 pub async fn next_round() {
-    sleep(Duration::from_micros(1)).await;
+    const SOON: Duration = Duration::from_micros(1);
+    let (mut timer, due) = (glommio::timer::Timer::new(SOON), Instant::now() + SOON);
+    future::poll_fn(|context| {
+        let outcome = timer.poll(context);
+        // For a timer that is not due yet the executor would go to sleep, which costs far more.
+        while Instant::now() < due {
+            std::hint::spin_loop();
+        }
+        outcome
+    })
+    .await;
 }
 
 pub async fn sleep(duration: Duration) {

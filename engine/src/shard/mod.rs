@@ -26,6 +26,9 @@ use crate::ring::{Doorbell, Receiver, Sender};
 use crate::runtime::{self, Listener};
 use crate::store::StoreLink;
 
+/// A busy shard polls its sockets this often. Each poll takes several system calls.
+const POLL_INTERVAL_US: u64 = 150;
+
 /// Shared by a shard's tasks. No borrow outlives a call.
 pub type Writers = PerLane<RefCell<Box<dyn LogWriter>>>;
 
@@ -140,6 +143,7 @@ impl Shard {
     }
 
     async fn drive(mut self, api: Rc<Api>) {
+        let mut polled_us = 0;
         loop {
             let has_more = self.turn().await;
             if self.is_stopped {
@@ -148,16 +152,19 @@ impl Shard {
             let deadline_us = if has_more { Some(0) } else { self.dispatcher.next_deadline_us() };
             let now_us = self.clock.steady_us();
             let wait_us = deadline_us.map(|deadline_us| deadline_us.saturating_sub(now_us));
-            // A bell that has rung already must not keep the other tasks from their round.
-            if wait_us == Some(0) || self.bell.take() {
-                runtime::next_round().await;
+            let is_busy = wait_us == Some(0) || self.bell.take();
+            if is_busy && now_us - polled_us < POLL_INTERVAL_US {
+                runtime::yield_now().await;
                 continue;
             }
             let rung = runtime::remote(self.bell.wait());
             match wait_us {
+                // A bell that has rung already must not keep the sockets from being polled.
+                _ if is_busy => runtime::next_round().await,
                 Some(wait_us) => _ = runtime::timeout(Duration::from_micros(wait_us), rung).await,
                 None => rung.await,
             }
+            polled_us = self.clock.steady_us();
         }
     }
 }
