@@ -15,12 +15,14 @@ mod probe;
 mod relay;
 
 use std::io;
+use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use futures_lite::{FutureExt, future};
 use glommio::LocalExecutorBuilder;
+use glommio::timer::Timer;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub use self::net::{Listener, Stream, connect};
@@ -87,17 +89,32 @@ pub async fn yield_now() {
 /// Lets all other tasks run, and the executor poll its sockets. It does that only when no task is
 /// ready, so this waits for a timer that is due at once.
 pub async fn next_round() {
-    const SOON: Duration = Duration::from_micros(1);
-    let (mut timer, due) = (glommio::timer::Timer::new(SOON), Instant::now() + SOON);
-    future::poll_fn(|context| {
-        let outcome = timer.poll(context);
-        // For a timer that is not due yet the executor would go to sleep, which costs far more.
-        while Instant::now() < due {
-            std::hint::spin_loop();
+    let mut timer = None;
+    future::poll_fn(|context| match &mut timer {
+        None => {
+            timer = Some(overdue_timer(context));
+            Poll::Pending
         }
-        outcome
+        Some(timer) => timer.poll(context).map(drop),
     })
     .await;
+}
+
+/// A timer that the executor knows of, and that is due by the time it looks. For one that is not,
+/// it would go to sleep, which costs far more than waiting out a microsecond here.
+fn overdue_timer(context: &mut std::task::Context) -> Timer {
+    let mut delay = Duration::from_micros(1);
+    loop {
+        let mut timer = Timer::new(delay);
+        let due = Instant::now() + delay;
+        if timer.poll(context).is_pending() {
+            while Instant::now() < due {
+                std::hint::spin_loop();
+            }
+            return timer;
+        }
+        delay *= 2;
+    }
 }
 
 pub async fn sleep(duration: Duration) {
