@@ -99,8 +99,12 @@ pub struct MaxRateArgs {
 impl MaxRateArgs {
     pub(super) fn prepare(self) -> Result<Job> {
         let (subjects, scenario) = ([self.subject.subject()?], self.work.load()?);
+        ensure!(
+            subjects[0].target != Target::Control,
+            "the control drops most of a rate: use --target relay"
+        );
         let trial = scenario.at_rate(scenario.paced_phase()?.total_rate(), max_rate::PARTS)?;
-        let rates = subjects[0].target.adapt(trial, true)?.paced_phase()?.rate;
+        let rates = trial.paced_phase()?.rate;
         let lanes =
             Lane::ALL.into_iter().filter(|&lane| self.lane.is_none_or(|given| given == lane));
         let lane = lanes

@@ -1,6 +1,7 @@
 //! Intake by a lane's Kafka topic, as a well-configured producer would do it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -15,6 +16,10 @@ use super::{INTAKE_TIMEOUT, Intake, Order};
 use crate::lane::Lane;
 use crate::message::user_name;
 use crate::stack::Namespace;
+
+/// An idempotent producer sends nothing until it has an id, for which librdkafka asks every 500 ms
+/// and gives no sign. That wait is the generator's, so it must be over before a run begins.
+pub const START_UP: Duration = Duration::from_millis(600);
 
 /// Each record of a request holds one. The channel closes with the last delivery report, so a
 /// batch wakes its lane once.

@@ -81,6 +81,9 @@ impl Load {
             LaneThread::spawn(lane, scenario.clone(), entrance.clone(), clock, tallies.clone())
         };
         let lanes = Lane::ALL.into_iter().filter(is_used).map(spawn).collect::<Result<_>>()?;
+        if let Entrance::Kafka(_) = entrance {
+            std::thread::sleep(kafka::START_UP);
+        }
         Ok(Self { lanes, ledgers: PerLane::default() })
     }
 

@@ -42,6 +42,10 @@ impl<'a> Conductor<'a> {
         let mut next = self.soon();
         for (index, phase) in self.scenario.phases.iter().enumerate() {
             let bursts = PerLane::from_fn(|lane| self.tallies[lane].bursts.get());
+            if phase.preload {
+                // Before the load, which does not wait for this thread to wake.
+                self.watch.sink.behave(None);
+            }
             self.load.begin_phase(index, next);
             self.sleep_until(next)?;
             self.watch.sink.behave((!phase.preload).then(|| self.scenario.sink_in(phase)));

@@ -54,6 +54,8 @@ impl Scenario {
 
     /// The same rates, with durations and bursts scaled so that a run takes about `length`.
     pub fn scale_to(&mut self, length: Duration) -> Result<()> {
+        let longest = *limits::DURATION.end();
+        ensure!(length <= longest, "a run may last {}", humantime::format_duration(longest));
         let timed: Duration = self.phases.iter().filter_map(|phase| phase.duration).sum();
         let bursts = self.phases.iter().filter_map(|phase| phase.burst);
         let drains: Duration = bursts.map(|burst| self.time_to_drain(burst.messages)).sum();

@@ -31,6 +31,7 @@ struct Config {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "a table with `brokers`")]
 struct Kafka {
     brokers: String,
     #[serde(default)]
@@ -38,11 +39,13 @@ struct Kafka {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "a table with `uri`")]
 struct Mongo {
     uri: Secret,
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "a table with `url`")]
 struct Redis {
     url: Secret,
 }
@@ -78,7 +81,13 @@ impl Endpoints {
         // The error's own text quotes the line, which may hold a password.
         let Config { kafka, mongodb, redis } = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            let problem = error.message();
+            // So does the message about a value of the wrong type, before it says what is right.
+            let problem = problem
+                .rfind(", expected ")
+                .filter(|_| problem.starts_with("invalid "))
+                .map_or(problem, |at| &problem[at + 2..]);
+            anyhow!("line {}: {problem}", before.matches('\n').count() + 1)
         })?;
         let is_access = |key: &str| ACCESS_PROPERTIES.iter().any(|start| key.starts_with(start));
         let access = kafka.properties.into_iter().filter(|(key, _)| is_access(key));
@@ -134,6 +143,8 @@ mod tests {
         let mistakes = [
             ("[kafka]\nbrokers = 'b'\n[mongodb]\nuri = mongodb://me:s3cret@h", "line 4"),
             ("[kafka]\nbrokers = 'b'\n[mongodb]\nuri = ['s3cret']", "line 4: expected a string"),
+            ("mongodb = 'mongodb://me:s3cret@h'", "line 1: expected a table with `uri`"),
+            ("kafka = { brokers = 'b', properties = 'sasl.password=s3cret' }", "expected a map"),
             ("listen = '127.0.0.1:1'", "missing field `kafka`"),
         ];
         for (config, expected) in mistakes {

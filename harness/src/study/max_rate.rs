@@ -43,26 +43,29 @@ pub struct Search {
     trials: Vec<Trial>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Trial {
     rate: u32,
     outcome: Outcome,
     p99_us: Option<u64>,
-    backlog_growth: i64,
+    backlog_growth: Option<i64>,
     store_backlog_growth: Option<i64>,
     notes: Vec<String>,
     /// Within the output folder.
     folder: PathBuf,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Outcome {
     Held,
     TooSlow,
     BacklogGrew,
     StoreBacklogGrew,
+    SendsFellBehind,
     AuditFailed,
+    #[default]
+    RunFailed,
 }
 
 impl Search {
@@ -76,18 +79,17 @@ impl Search {
         let mut trials = Vec::new();
         let mut attempt = |rate: u32| -> Result<Outcome> {
             let folder = Path::new(RUNS_FOLDER).join(format!("trial-{}", trials.len() + 1));
-            let report = site.run(
-                subject,
-                &scenario.at_rate(rate, PARTS)?,
-                &out.join(&folder),
-                Manner::Brief,
-            );
-            let trial = Trial::new(
-                rate,
-                goal,
-                &report.with_context(|| format!("at {rate} a second"))?,
-                folder,
-            );
+            let work = scenario.at_rate(rate, PARTS)?;
+            let has_held = trials.iter().any(|trial: &Trial| trial.outcome == Outcome::Held);
+            let trial = match site.run(subject, &work, &out.join(&folder), Manner::Brief) {
+                Ok(report) => Trial::new(rate, goal, &report, folder),
+                // Overload can break a run, and that is an answer too.
+                Err(error) if has_held && site.interrupt.check().is_ok() => {
+                    eprintln!("warning: at {rate} a second: {error:#}");
+                    Trial { rate, notes: vec![format!("{error:#}")], folder, ..Trial::default() }
+                }
+                Err(error) => return Err(error).context(format!("at {rate} a second")),
+            };
             eprintln!(
                 "{:>9} a second: p99 {}, {}",
                 count(rate.into()),
@@ -152,22 +154,21 @@ impl Bracket {
 impl Trial {
     fn new(rate: u32, goal: Goal, report: &Report, folder: PathBuf) -> Self {
         let parts: Vec<_> = report.phases.iter().filter(|phase| !phase.warmup).collect();
-        let growth_of = |backlog: fn(&PhaseFigures) -> Option<u64>| {
-            growth(&parts.iter().map(|part| backlog(part)).collect::<Option<Vec<_>>>()?)
+        let growth_of = |waiting: &dyn Fn(&PhaseFigures) -> Option<u64>| {
+            growth(&parts.iter().map(|part| waiting(part)).collect::<Option<Vec<_>>>()?)
         };
-        let backlog_growth = growth_of(|part| Some(part.backlog_at_end)).unwrap_or(0);
-        let store_backlog_growth = growth_of(|part| part.store_backlog_at_end);
+        let backlog_growth = growth_of(&|part| Some(part.backlog_at_end));
+        let store_backlog_growth = growth_of(&|part| part.store_backlog_at_end);
+        let unsent_growth = growth_of(&|part| Some(unsent(part)));
         let half_seconds = parts.iter().map(|part| part.seconds).sum::<f64>() / 2.0;
         let tolerated =
             (f64::from(rate) * half_seconds * TOLERATED_GROWTH).max(TOLERATED_MESSAGES) as i64;
         let p99_us = report.lanes[goal.lane].p99_us;
         let faults = [
             (report.verdict == Verdict::AuditFailed, Outcome::AuditFailed),
-            (backlog_growth > tolerated, Outcome::BacklogGrew),
-            (
-                store_backlog_growth.is_some_and(|grown| grown > tolerated),
-                Outcome::StoreBacklogGrew,
-            ),
+            (backlog_growth > Some(tolerated), Outcome::BacklogGrew),
+            (store_backlog_growth > Some(tolerated), Outcome::StoreBacklogGrew),
+            (unsent_growth > Some(tolerated), Outcome::SendsFellBehind),
             (
                 p99_us.is_none_or(|p99_us| Duration::from_micros(p99_us) > goal.p99),
                 Outcome::TooSlow,
@@ -177,6 +178,13 @@ impl Trial {
         let (outcome, notes) = (outcome.unwrap_or(Outcome::Held), report.notes.clone());
         Self { rate, outcome, p99_us, backlog_growth, store_backlog_growth, notes, folder }
     }
+}
+
+/// About how many messages were due and not yet sent. They are in no backlog.
+fn unsent(part: &PhaseFigures) -> u64 {
+    let of_lanes =
+        part.lanes.iter().map(|(_, lane)| lane.sent * lane.generator_lag_p99_us.unwrap_or(0));
+    (of_lanes.sum::<u64>() as f64 / 1e6 / part.seconds) as u64
 }
 
 /// From the first half's least to the second half's: a hiccup raises a reading, never the least.
@@ -192,6 +200,8 @@ impl Display for Outcome {
             Self::TooSlow => "too slow",
             Self::BacklogGrew => "the backlog grew",
             Self::StoreBacklogGrew => "the store fell behind",
+            Self::SendsFellBehind => "the generator or intake fell behind",
+            Self::RunFailed => "the run failed",
             Self::AuditFailed => "the audit FAILED",
         })
     }
@@ -203,7 +213,7 @@ impl Display for Search {
             vec![
                 count(trial.rate.into()),
                 whole_time(trial.p99_us),
-                trial.backlog_growth.to_string(),
+                or_missing(trial.backlog_growth, |grown| grown.to_string()),
                 or_missing(trial.store_backlog_growth, |grown| grown.to_string()),
                 trial.outcome.to_string(),
             ]

@@ -7,11 +7,15 @@ mod studies;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Ended, Process, corelane};
+use crate::support::{Ended, Process, corelane, wait_up_to};
+
+/// Longer than the gate allows itself.
+const PATIENCE: Duration = Duration::from_secs(240);
 
 const SETTINGS: &str = r#"
 seed = 7
@@ -87,6 +91,9 @@ impl Bench {
     #[track_caller]
     fn run(&self, words: &str) -> Ended {
         let mut command = corelane(&["bench"]);
-        Process::run(command.args(words.split(' ')).args(["--out", "out"]).current_dir(&self.0))
+        command.args(words.split(' ')).args(["--out", "out"]).current_dir(&self.0);
+        let mut process = Process::spawn(&mut command, "");
+        wait_up_to(PATIENCE, "the harness to end", || (!process.is_running()).then_some(()));
+        process.wait()
     }
 }

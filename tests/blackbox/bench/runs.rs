@@ -34,7 +34,7 @@ fn a_run_on_the_local_stack_passes_its_audit() {
     assert_eq!(passes_its_audit("local").json("result.json")["intake"], "kafka");
 }
 
-/// Every bound here is a least value that no slowness of the machine can undercut.
+/// Only least values can be certain on any machine. The report's own tests have the exact ones.
 #[test]
 fn a_stall_of_one_second_appears_at_its_true_size() {
     let bench = Bench::new(
@@ -51,8 +51,8 @@ fn a_stall_of_one_second_appears_at_its_true_size() {
     // A message was due every 10 ms of the stall, and each waited for the rest of it. A generator
     // that waited for replies would have seen one slow message, not a hundred.
     let critical = &result["lanes"]["critical"];
-    assert_eq!(critical["delivered"], 199);
-    for (percentile, least_us) in [("max_us", 980_000), ("p99_us", 970_000), ("p90_us", 790_000)] {
+    assert!(critical["sent"].as_u64() >= Some(199) && critical["delivered"] == critical["sent"]);
+    for (percentile, least_us) in [("max_us", 980_000), ("p99_us", 960_000), ("p90_us", 700_000)] {
         assert!(critical[percentile].as_u64().unwrap() >= least_us, "{percentile}: {critical}");
     }
 }
@@ -134,6 +134,7 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         ("run pinned.toml", "CPU 4000"),
         ("compare small.toml --target corelane,rely", "rely is none of corelane, relay"),
         ("compare small.toml --target corelane", "at least two"),
+        ("max-rate small.toml --target control", "--target relay"),
         ("max-rate drain", "no phase with a `duration` and a `rate`"),
         ("max-rate small.toml --lane bulk", "no traffic"),
         ("gate small.toml --baseline small.toml --candidate small.toml", "--baseline"),

@@ -74,7 +74,7 @@ fn a_rate_beyond_the_sink_is_not_held_however_patient_the_goal() {
     assert!(trials.len() > 1 && ended.code == Some(0), "{ended:?}");
     let held = trials.iter().filter(|trial| trial["outcome"] == "held");
     assert_eq!(json!(held.map(|trial| trial["rate"].as_u64()).max()), search["max_rate"]);
-    assert!(trials.iter().any(|trial| trial["outcome"] == "backlog_grew"), "{search}");
+    assert!(search["max_rate"].as_u64().unwrap() < 600, "{search}");
 }
 
 #[test]
