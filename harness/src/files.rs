@@ -24,6 +24,12 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// Whether `path` is one of these files of `out`, or lies in one of these folders.
+pub fn is_among(path: &Path, out: &Path, names: &[&str]) -> bool {
+    let Ok(path) = path.canonicalize() else { return false };
+    names.iter().any(|name| out.join(name).canonicalize().is_ok_and(|own| path.starts_with(own)))
+}
+
 /// Makes `out`, and removes these files and folders from it: a command that fails must not leave
 /// an earlier result to be taken for its own.
 pub fn clear(out: &Path, names: &[&str]) -> Result<()> {

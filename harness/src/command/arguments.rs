@@ -11,7 +11,7 @@ use rustix::fs::Access;
 use crate::run::{Stack, Subject};
 use crate::scenario::{IntakeKind, Pinning, Replay, Scenario};
 use crate::stack::Endpoints;
-use crate::target::Target;
+use crate::target::{self, Target};
 use crate::{files, machine};
 
 const PAGE_FILES: [&str; 4] = ["report.html", "percentiles.svg", "latency.svg", "backlog.svg"];
@@ -98,7 +98,17 @@ impl WorkArgs {
         let default_out =
             || format!("bench-out/{}-{}{suffix}", scenario.name, stack.kind().name()).into();
         let out = self.out.clone().unwrap_or_else(default_out);
-        files::clear(&out, &[outputs, &PAGE_FILES].concat())?;
+        let outputs = [outputs, &PAGE_FILES].concat();
+        let binaries = subjects.iter().map(|subject| subject.binary.as_path());
+        for input in binaries.chain(self.stack.as_deref()).chain([Path::new(&self.scenario)]) {
+            let is_lost = files::is_among(input, &out, &[&outputs[..], &target::FILES].concat());
+            ensure!(
+                !is_lost,
+                "the results would overwrite {}: give another --out",
+                input.display()
+            );
+        }
+        files::clear(&out, &outputs)?;
         Ok(Work { scenario, stack, out })
     }
 
@@ -121,7 +131,7 @@ impl WorkArgs {
 impl ReplayArgs {
     pub fn apply(&self, mut scenario: Scenario) -> Result<Scenario> {
         let Some(path) = &self.replay else { return Ok(scenario) };
-        ensure!(self.speed > 0.0 && self.speed.is_finite(), "--speed must be a number above 0");
+        ensure!((1e-6..=1e9).contains(&self.speed), "--speed must be from 0.000001 to 1 billion");
         let replay = Replay::open(path, self.speed, self.replay_dates);
         replay.and_then(|replay| scenario.set_replay(replay)).context("--replay")?;
         Ok(scenario)

@@ -19,6 +19,8 @@ use crate::target::Target;
 use crate::{files, report};
 
 const GATE_RUN_LENGTH: Duration = Duration::from_secs(2);
+/// With the default length, this leaves ten seconds of three minutes.
+const RUNS_IN_TIME_LIMIT: u32 = 85;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -103,8 +105,9 @@ impl MaxRateArgs {
             subjects[0].target != Target::Control,
             "the control drops most of a rate: use --target relay"
         );
-        let trial = scenario.at_rate(scenario.paced_phase()?.total_rate(), max_rate::PARTS)?;
-        let rates = trial.paced_phase()?.rate;
+        ensure!(!self.p99.is_zero(), "--p99 must be above 0");
+        let rates = scenario.paced_phase()?.rate;
+        scenario.at_rate(*max_rate::rates(&scenario)?.end(), max_rate::PARTS)?;
         let lanes =
             Lane::ALL.into_iter().filter(|&lane| self.lane.is_none_or(|given| given == lane));
         let lane = lanes
@@ -151,9 +154,9 @@ pub struct GateArgs {
     /// The build to judge
     #[arg(long, value_name = "BINARY")]
     candidate: PathBuf,
-    /// No pair of runs begins that would end after this
-    #[arg(long, value_name = "D", default_value = "170s", value_parser = humantime::parse_duration)]
-    time_limit: Duration,
+    /// No pair of runs begins that would end after this [default: 170s, or more for longer runs]
+    #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
+    time_limit: Option<Duration>,
 }
 
 impl GateArgs {
@@ -165,17 +168,21 @@ impl GateArgs {
         };
         let builds = [build("baseline", &self.baseline)?, build("candidate", &self.candidate)?];
         let length = self.work.duration.take().unwrap_or(GATE_RUN_LENGTH);
-        ensure!(
-            !length.is_zero() && length <= self.time_limit,
-            "--duration must be above 0 and within --time-limit"
-        );
+        ensure!(!length.is_zero(), "--duration must be above 0");
         let mut scenario = self.work.load()?;
         scenario.scale_to(length).context("--duration")?;
+        let time_limit =
+            self.time_limit.unwrap_or(length.max(GATE_RUN_LENGTH) * RUNS_IN_TIME_LIMIT);
+        let pairs = gate::LEAST_PAIRS as u32;
+        ensure!(
+            length * 2 * pairs <= time_limit,
+            "--time-limit leaves no room for the {pairs} pairs of runs that a verdict needs"
+        );
         let outputs = [gate::SUMMARY_FILE, gate::MARKDOWN_FILE, gate::RUNS_FOLDER];
         let Work { scenario, stack, out } =
             self.work.check(scenario, &builds, "-gate", &outputs)?;
         Ok(Box::new(move || {
-            let gate = Gate::run(&Site::open(&stack)?, &builds, &scenario, self.time_limit, &out)?;
+            let gate = Gate::run(&Site::open(&stack)?, &builds, &scenario, time_limit, &out)?;
             files::write_json(&out.join(gate::SUMMARY_FILE), &gate)?;
             files::write(&out.join(gate::MARKDOWN_FILE), gate.to_string())?;
             print(&gate);

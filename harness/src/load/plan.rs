@@ -25,7 +25,10 @@ impl Plan {
         let stream = (phase * Lane::ALL.len() + lane as usize) as u64;
         Ok(Self {
             random: Xoshiro256PlusPlus::seed_from_u64(base ^ stream),
-            users: Zipf::new(scenario.users.into(), scenario.zipf[lane])?,
+            users: Zipf::new(
+                scenario.users.into(),
+                scenario.phases[phase].zipf.unwrap_or(scenario.zipf)[lane],
+            )?,
             bytes: scenario.message_bytes.of(lane),
             arrivals: scenario.phases[phase].arrivals.unwrap_or(scenario.arrivals),
         })

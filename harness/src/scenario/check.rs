@@ -11,7 +11,7 @@ use super::{
     Arrivals, Cap, Ending, Fault, Figure, Metric, Phase, Scenario, Sizes, Threshold, Tolerance,
     limits,
 };
-use crate::lane::Lane;
+use crate::lane::{Lane, PerLane};
 
 pub fn scenario(scenario: &Scenario) -> Result<()> {
     population(scenario)?;
@@ -33,7 +33,11 @@ fn population(scenario: &Scenario) -> Result<()> {
         })?,
     }
     arrivals(scenario.arrivals)?;
-    let mut exponents = scenario.zipf.iter();
+    zipf(scenario.zipf)
+}
+
+fn zipf(exponents: PerLane<f64>) -> Result<()> {
+    let mut exponents = exponents.iter();
     exponents.try_for_each(|(lane, &zipf)| within(&format!("zipf.{lane}"), zipf, limits::ZIPF))
 }
 
@@ -72,6 +76,7 @@ fn phase(phase: &Phase) -> Result<()> {
         within(&format!("rate.{lane}"), rate, limits::RATE)?;
     }
     phase.arrivals.map(arrivals).transpose()?;
+    phase.zipf.map(zipf).transpose()?;
     let Phase { sink_capacity, sink_latency, sink_error_rate, .. } = *phase;
     sink_capacity.map(|rate| within("sink_capacity", rate, limits::SINK_CAPACITY)).transpose()?;
     sink_latency.map(|time| lasts("sink_latency", time, limits::SINK_LATENCY)).transpose()?;

@@ -22,6 +22,7 @@ pub struct Phase {
     #[serde(default)]
     pub rate: PerLane<u32>,
     pub arrivals: Option<Arrivals>,
+    pub zipf: Option<PerLane<f64>>,
     #[serde(default, with = "humantime_serde")]
     pub duration: Option<Duration>,
     pub burst: Option<Burst>,

@@ -27,10 +27,9 @@ impl Replay {
         let (seconds, longest) = (traffic.span().as_secs_f64(), *limits::DURATION.end());
         ensure!(
             seconds / speed <= longest.as_secs_f64(),
-            "it spans {}, and a run may last {}: give --speed {} or more",
-            format_duration(Duration::from_secs(seconds as u64)),
+            "at that speed it takes longer than the {} that a run may last: give --speed {} or more",
             format_duration(longest),
-            (seconds / longest.as_secs_f64() * 1.1).ceil(),
+            (seconds / longest.as_secs_f64() * 100.0).ceil() / 100.0,
         );
         let messages = PerLane::from_fn(|lane| traffic.count(recorded(lane)));
         Ok(Self { speed, messages, users: traffic.users(), traffic })

@@ -53,6 +53,7 @@ fn a_mistake_is_refused_by_its_key() {
         ("\"10s\"", "\"10s\"\npreload = true", "phases[1]: `preload` needs a `burst`"),
         ("\"10s\"", "\"10s\"\nsink_error_rate = 1", "phases[1]: `sink_error_rate`"),
         ("name = \"burst\"", "name = \"burst\"\npreload = true", "`preload` phases must come"),
+        ("\"10s\"", "\"10s\"\nzipf = { bulk = 5 }", "phases[1]: `zipf.bulk`"),
         ("at_least = 0.8", "", "thresholds[1]: give exactly one"),
     ];
     for (right, wrong, expected) in mistakes {

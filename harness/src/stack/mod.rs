@@ -75,12 +75,12 @@ pub fn versions(endpoints: &Endpoints) -> Result<Versions> {
         .map_or_else(|| "unknown".to_owned(), |record| record.kafka_version);
     Ok(Versions {
         kafka,
-        mongodb: mongo::version(&endpoints.mongodb_uri).context("cannot ask MongoDB's version")?,
+        mongodb: mongo::version(&endpoints.mongodb_uri).context("cannot use MongoDB")?,
         redis: endpoints
             .redis_url
             .as_deref()
             .map(redis::version)
             .transpose()
-            .context("cannot ask Redis's version")?,
+            .context("cannot use Redis")?,
     })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{panic, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use mongodb::bson::{Document, doc};
 use mongodb::options::ClientOptions;
 use mongodb::{Client, Database};
@@ -77,8 +77,11 @@ fn with_admin<T: Send>(
     let converse = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
-            let client = Client::with_options(ClientOptions::parse(uri).await?)?;
-            timeout(ANSWER_TIMEOUT, ask(&client.database("admin"))).await?
+            let options = ClientOptions::parse(uri).await?;
+            let hosts: Vec<_> = options.hosts.iter().map(ToString::to_string).collect();
+            let admin = Client::with_options(options)?.database("admin");
+            let answer = timeout(ANSWER_TIMEOUT, ask(&admin)).await;
+            answer.map_err(|_| anyhow!("no answer from {}", hosts.join(", ")))?
         })
     };
     thread::scope(|scope| scope.spawn(converse).join()).unwrap_or_else(|p| panic::resume_unwind(p))

@@ -1,6 +1,7 @@
 //! `bench max-rate`: the highest rate that holds a p99 with no growing backlog.
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ pub const SUMMARY_FILE: &str = "max-rate.json";
 pub const RUNS_FOLDER: &str = "max-rate-runs";
 /// A trial's backlog is read at the end of each.
 pub const PARTS: u32 = 6;
-const LOWEST_RATE: u32 = 10;
+/// With fewer in a trial, a lane may have none.
+const FEWEST_MESSAGES: f64 = 30.0;
 /// The search ends when the rate that failed is this close to the one that held.
 const PRECISION: f64 = 0.05;
 /// Of what was sent meanwhile. Less than that is what batching makes a backlog swing by.
@@ -98,11 +100,10 @@ impl Search {
             );
             Ok(trials.push_mut(trial).outcome)
         };
-        let model = scenario.paced_phase()?;
-        let seconds = model.duration.unwrap_or_default().as_secs_f64() * 2.0;
-        let highest = (*limits::RATE.end()).min((f64::from(limits::MESSAGES) / seconds) as u32);
+        let rates = rates(scenario)?;
         let (mut bracket, mut has_audit_failed) = (Bracket::default(), false);
-        let mut next = Some(model.total_rate().min(highest));
+        let mut next =
+            Some(scenario.paced_phase()?.total_rate().clamp(*rates.start(), *rates.end()));
         while let Some(rate) = next.filter(|_| !has_audit_failed) {
             let mut outcome = attempt(rate)?;
             if outcome == Outcome::TooSlow {
@@ -111,7 +112,7 @@ impl Search {
             }
             *(if outcome == Outcome::Held { &mut bracket.held } else { &mut bracket.failed }) =
                 Some(rate);
-            (next, has_audit_failed) = (bracket.next(highest), outcome == Outcome::AuditFailed);
+            (next, has_audit_failed) = (bracket.next(&rates), outcome == Outcome::AuditFailed);
         }
         Ok(Self {
             scenario: scenario.name.clone(),
@@ -131,6 +132,15 @@ impl Search {
     }
 }
 
+/// Those that a trial can be run at.
+pub fn rates(scenario: &Scenario) -> Result<RangeInclusive<u32>> {
+    let shortest = *limits::DURATION.start() * PARTS;
+    let seconds = scenario.paced_phase()?.duration.unwrap_or_default().max(shortest).as_secs_f64();
+    // Half the limit leaves room for the warm-up.
+    let highest = (f64::from(limits::MESSAGES) / 2.0 / seconds) as u32;
+    Ok((FEWEST_MESSAGES / seconds).ceil() as u32..=highest.min(*limits::RATE.end()))
+}
+
 /// The highest rate that held, and the lowest that did not.
 #[derive(Default)]
 struct Bracket {
@@ -139,10 +149,11 @@ struct Bracket {
 }
 
 impl Bracket {
-    fn next(&self, highest: u32) -> Option<u32> {
+    fn next(&self, rates: &RangeInclusive<u32>) -> Option<u32> {
+        let highest = *rates.end();
         match (self.held, self.failed) {
             (Some(held), None) => (held < highest).then(|| (held * 2).min(highest)),
-            (None, failed) => failed.map(|failed| failed / 2).filter(|&rate| rate >= LOWEST_RATE),
+            (None, failed) => failed.map(|failed| failed / 2).filter(|rate| rates.contains(rate)),
             (Some(held), Some(failed)) => {
                 let is_open = f64::from(failed - held - 1) > f64::from(held) * PRECISION;
                 is_open.then(|| held.midpoint(failed))
@@ -248,7 +259,7 @@ mod tests {
         let (mut bracket, mut next) = (Bracket::default(), Some(start));
         while let Some(rate) = next {
             *(if rate <= limit { &mut bracket.held } else { &mut bracket.failed }) = Some(rate);
-            next = bracket.next(1_000_000);
+            next = bracket.next(&(10..=1_000_000));
         }
         bracket.held
     }

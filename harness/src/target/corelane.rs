@@ -13,10 +13,11 @@ use crate::scenario::Cap;
 use crate::stack::Namespace;
 use crate::{files, worker};
 
+pub const CONFIG_FILE: &str = "engine.toml";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn command(launch: &Launch) -> Result<Command> {
-    let (mut command, config_file) = (Command::new(launch.binary), launch.out.join("engine.toml"));
+    let (mut command, config_file) = (Command::new(launch.binary), launch.out.join(CONFIG_FILE));
     files::write(&config_file, config(launch, &mut command)?.to_string())?;
     command.args(["serve", "--config"]).arg(config_file);
     Ok(command)

@@ -11,6 +11,7 @@ use crate::files;
 use crate::scenario::limits;
 use crate::sink::Protocol;
 
+pub const CONFIG_FILE: &str = "gorush.yml";
 const CA_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "key.p8";
 /// It repeats a 5xx at once. At the highest error rate, this many all fail once in 10^45.
@@ -24,7 +25,7 @@ pub fn command(launch: &Launch) -> Result<(Command, Front)> {
     files::write(&launch.data_dir.join(KEY_FILE), &apns.key_pem)?;
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     // JSON is YAML.
-    let config_file = std::path::absolute(launch.out.join("gorush.yml"))?;
+    let config_file = std::path::absolute(launch.out.join(CONFIG_FILE))?;
     files::write_json(
         &config_file,
         &config(address, launch.sink, launch.scenario.channel.max_in_flight),

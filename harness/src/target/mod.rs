@@ -25,6 +25,9 @@ use crate::scenario::{IntakeKind, Scenario};
 use crate::sink::{Apns, Protocol};
 use crate::stack::Namespace;
 
+/// What starting a target may write to the output folder.
+pub const FILES: [&str; 3] = [corelane::CONFIG_FILE, gorush::CONFIG_FILE, process::LOG_FILE];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Target {

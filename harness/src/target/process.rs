@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::machine;
 
+pub const LOG_FILE: &str = "engine.log";
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 const STOP_POLL: Duration = Duration::from_millis(10);
 const TAIL_BYTES: u64 = 64 << 10;
@@ -24,7 +25,7 @@ pub struct Process {
 impl Process {
     /// Leaves its log in `out`.
     pub fn start(mut command: Command, out: &Path, cpus: &[usize]) -> Result<Self> {
-        let log = out.join("engine.log");
+        let log = out.join(LOG_FILE);
         let output = File::create(&log)?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         // A child has the CPUs of the thread that starts it.

@@ -46,7 +46,7 @@ fn a_failed_audit_of_either_build_exits_with_3() {
 
 #[test]
 fn too_little_evidence_is_inconclusive() {
-    assert_ends(gate("", "", " --time-limit 2ms"), 4, "The time limit of 2ms was reached");
+    assert_ends(gate("", "", " --time-limit 32ms"), 4, "The time limit of 32ms was reached");
 }
 
 #[test]

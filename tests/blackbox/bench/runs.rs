@@ -123,9 +123,11 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         "pinned.toml",
         &format!("pinning = {{ sink = [4000] }}\n{}", bench.read("small.toml")),
     );
+    std::fs::create_dir(bench.path("out")).unwrap();
+    bench.write("out/engine.toml", &bench.read("small.toml"));
     let cases = [
         ("run small.toml --replay bad.csv", "line 3"),
-        ("run small.toml --replay week.csv", "give --speed 222"),
+        ("run small.toml --replay week.csv", "give --speed 201.61"),
         ("run small.toml --replay week.csv --speed 0", "--speed must be"),
         ("run small.toml --target gorush", "--engine"),
         ("run small.toml --target relay --stack embedded", "--stack local"),
@@ -135,6 +137,9 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         ("compare small.toml --target corelane,rely", "rely is none of corelane, relay"),
         ("compare small.toml --target corelane", "at least two"),
         ("max-rate small.toml --target control", "--target relay"),
+        ("max-rate small.toml --p99 0s", "--p99"),
+        ("run out/engine.toml", "would overwrite out/engine.toml"),
+        ("gate small.toml --baseline /bin/sh --candidate /bin/sh --time-limit 30s", "8 pairs"),
         ("max-rate drain", "no phase with a `duration` and a `rate`"),
         ("max-rate small.toml --lane bulk", "no traffic"),
         ("gate small.toml --baseline small.toml --candidate small.toml", "--baseline"),

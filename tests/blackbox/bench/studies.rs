@@ -80,7 +80,7 @@ fn a_rate_beyond_the_sink_is_not_held_however_patient_the_goal() {
 #[test]
 fn a_goal_that_no_rate_holds_exits_with_1() {
     let bench = Bench::new(
-        "arrivals = 'even'\nphases = [{ name = 'p', duration = '1s', rate = { critical = 15 } }]",
+        "arrivals = 'even'\nphases = [{ name = 'p', duration = '100ms', rate = { critical = 100 } }]",
     );
     let ended = bench.run("max-rate small.toml --p99 1us");
     assert!(ended.code == Some(1) && ended.stdout.contains("No rate held"), "{ended:?}");

@@ -10,7 +10,7 @@ use crate::study::statistics::Estimate;
 pub const CONFIDENCE: f64 = 0.99;
 /// With fewer, even the whole range of the pairs holds the median less often than that. A bootstrap
 /// of so few still falls a little short of its confidence: 96% at nine pairs.
-const LEAST_PAIRS: usize = 8;
+pub const LEAST_PAIRS: usize = 8;
 
 /// Each with its margin and its floor. A higher percentile is noisier, so it is allowed more.
 const LATENCY_DEFAULTS: [(Metric, f64, f64); 3] =

@@ -11,6 +11,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
 
+pub use self::check::LEAST_PAIRS;
 use self::check::{Check, Finding};
 use super::statistics::median;
 use crate::report::{Report, Verdict};

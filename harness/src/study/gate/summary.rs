@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::check::{CONFIDENCE, Check, Finding};
+use super::check::{CONFIDENCE, Check, Finding, LEAST_PAIRS};
 use super::{Decision, Gate};
 use crate::study::statistics::median;
 use crate::units::{or_missing, time};
@@ -22,7 +22,8 @@ impl Display for Gate {
         let (scenario, pairs, seconds) = (code(&self.scenario), self.pairs, self.seconds);
         writeln!(
             out,
-            "{candidate} against {baseline} on {scenario}: {pairs} pairs of runs in {seconds:.0} s.\n"
+            "Candidate {candidate} against baseline {baseline}, on {scenario}, in {seconds:.0} s. \
+             Pairs of runs: {pairs} (a check needs {LEAST_PAIRS}).\n"
         )?;
         if pairs == 0 {
             return Ok(());
@@ -50,8 +51,9 @@ fn row(out: &mut Formatter<'_>, check: &Check) -> fmt::Result {
         [0, 1].map(|side| or_missing(median(check.pairs.iter().map(|pair| pair[side])), show));
     let change = |ratio: f64| format!("{:+.0}%", (ratio - 1.0) * 100.0);
     let worse = or_missing(check.ratio, |ratio| change(ratio.median));
-    let interval =
-        or_missing(check.ratio, |ratio| format!("{} to {}", change(ratio.low), change(ratio.high)));
+    let interval = or_missing(check.ratio.filter(|_| check.pairs.len() >= LEAST_PAIRS), |ratio| {
+        format!("{} to {}", change(ratio.low), change(ratio.high))
+    });
     let mut allowed = change(1.0 + check.margin);
     allowed.extend((check.floor > 0.0).then(|| format!(" or {}", show(check.floor))));
     let finding = match check.finding {
