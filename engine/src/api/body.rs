@@ -45,7 +45,7 @@ pub async fn read<'a>(
             }
             bytes.extend_from_slice(&data);
             if !body.is_end_stream() {
-                runtime::next_round().await;
+                runtime::rest().await;
             }
         }
         Ok(())
@@ -62,7 +62,7 @@ pub async fn discard(head: &Parts, mut body: Incoming) {
     if !head.headers.contains_key(EXPECT) {
         let draining = async {
             while let Some(Ok(_)) = body.frame().await {
-                runtime::next_round().await;
+                runtime::rest().await;
             }
         };
         runtime::timeout(DISCARD_TIMEOUT, draining).await;

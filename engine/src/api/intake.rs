@@ -68,7 +68,7 @@ impl Api {
             step_bytes += json.len() + MESSAGE_WEIGHT_BYTES;
             if step_bytes >= STEP_BYTES {
                 step_bytes = 0;
-                runtime::next_round().await;
+                runtime::rest().await;
             }
         }
         drop((body, charge));
@@ -147,7 +147,7 @@ impl Api {
                 }
                 receipts.push(self.writers[lane].borrow_mut().append(some));
                 if records.len() > 0 {
-                    runtime::next_round().await;
+                    runtime::rest().await;
                 }
             }
         }

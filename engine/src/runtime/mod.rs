@@ -117,6 +117,12 @@ fn overdue_timer(context: &mut std::task::Context) -> Timer {
     }
 }
 
+/// Like [`next_round`], but an executor with nothing else to do sleeps. Intake goes by this: without
+/// the pauses, a long burst took up to 20 MiB more.
+pub async fn rest() {
+    sleep(Duration::from_micros(1)).await;
+}
+
 pub async fn sleep(duration: Duration) {
     glommio::timer::sleep(duration).await;
 }
