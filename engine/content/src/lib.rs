@@ -1,0 +1,1 @@
+//! Templates and content safety, with no I/O.
