@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use corelane_client::ClientCommand;
 use corelane_engine::EngineCommand;
 use corelane_harness::BenchCommand;
 
@@ -15,6 +16,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     #[command(flatten)]
     Engine(EngineCommand),
+    #[command(flatten)]
+    Client(ClientCommand),
     /// Measure a build, or run the servers to measure it on
     #[command(subcommand)]
     Bench(BenchCommand),
@@ -23,6 +26,7 @@ enum Command {
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Engine(command) => command.run(),
+        Command::Client(command) => command.run(),
         Command::Bench(command) => command.run(),
     }
 }

@@ -1,7 +1,5 @@
 //! The engine's commands.
 
-mod send;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -27,25 +25,17 @@ pub enum EngineCommand {
         #[arg(long, value_name = "FILE")]
         config: PathBuf,
     },
-    /// Send messages to a running node
-    Send(Box<send::SendCommand>),
 }
-
-/// The user's input is at fault, so trying again cannot help.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct BadInput(String);
 
 impl EngineCommand {
     pub fn run(self) -> ExitCode {
         let result = match self {
             EngineCommand::Serve { config, overrides } => serve(config.as_deref(), overrides),
             EngineCommand::Check { config } => check(&config),
-            EngineCommand::Send(send) => send.run(),
         };
         let Err(error) = result else { return ExitCode::SUCCESS };
         eprintln!("corelane: {error:#}");
-        ExitCode::from(if error.is::<ConfigError>() || error.is::<BadInput>() { 2 } else { 1 })
+        ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use corelane_core::limits::REQUEST_BYTES;
+use corelane_net::Endpoint;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
@@ -18,8 +19,7 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::BadInput;
-use crate::tls::{self, Endpoint};
+use crate::BadInput;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -84,7 +84,8 @@ impl SendCommand {
             .map_err(|error| BadInput(format!("--url {error}")))?;
         let request = self.request(&endpoint)?;
         let exchange = async { tokio::time::timeout(TIMEOUT, post(&endpoint, request)).await? };
-        let (status, reply) = (crate::store::tokio_runtime()?.block_on(exchange))
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (status, reply) = (runtime.block_on(exchange))
             .with_context(|| format!("no answer from {}", endpoint.authority()))?;
         if status == StatusCode::ACCEPTED {
             return Ok(io::stdout().write_all(&reply)?);
@@ -139,7 +140,7 @@ async fn post(
     if !endpoint.is_tls {
         return exchange(stream, request).await;
     }
-    let connector = tls::connector(tls::roots(None)?, &["http/1.1"]);
+    let connector = corelane_net::connector(corelane_net::roots(None)?, &["http/1.1"]);
     exchange(endpoint.secure(&connector, stream).await?, request).await
 }
 
