@@ -1,1 +1,15 @@
 //! Templates and content safety, with no I/O.
+//!
+//! [`Templates`] turns a name and [`Params`] into a message's text, and [`Filter`] judges that
+//! text. Both are built once and then only read, so all shards share them without a lock.
+
+mod filter;
+mod template;
+
+pub use filter::{Filter, FilterError, Finding, WordListError, read_word_list};
+pub use template::{Params, RenderError, Rendered, TemplateError, Templates};
+
+/// The start of `text`, cut between characters.
+fn at_most(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}

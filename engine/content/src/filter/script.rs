@@ -1,0 +1,32 @@
+//! Tells scripts whose words stand apart from those whose words run together.
+
+use icu_properties::CodePointMapData;
+use icu_properties::props::LineBreak;
+
+/// A letter of Chinese, Japanese, Thai and the like, where a word may begin anywhere. Korean
+/// counts too, because its particles attach to the word.
+pub fn is_unspaced_letter(c: char) -> bool {
+    !c.is_ascii()
+        && c.is_alphanumeric()
+        && matches!(
+            CodePointMapData::<LineBreak>::new().get(c),
+            LineBreak::Ideographic
+                | LineBreak::ConditionalJapaneseStarter
+                | LineBreak::Nonstarter
+                | LineBreak::ComplexContext
+                | LineBreak::H2
+                | LineBreak::H3
+                | LineBreak::JL
+                | LineBreak::JV
+                | LineBreak::JT
+        )
+}
+
+/// A letter, digit or mark of a script that sets its words apart.
+pub fn is_word_part(c: char) -> bool {
+    if c.is_alphanumeric() {
+        !is_unspaced_letter(c)
+    } else {
+        !c.is_ascii() && CodePointMapData::<LineBreak>::new().get(c) == LineBreak::CombiningMark
+    }
+}

@@ -1,0 +1,97 @@
+//! One string of a template: compiled once, rendered within bounds.
+
+use std::io;
+
+use minijinja::{Environment, Error, ErrorKind, Value};
+
+use super::{RenderError, dialect, reads};
+
+const NAME: &str = "template";
+
+self_cell::self_cell!(
+    /// An environment that owned its source would take a mutex for each look-up of it.
+    pub struct Compiled {
+        owner: String,
+        #[not_covariant]
+        dependent: Environment,
+    }
+    impl {Debug}
+);
+
+#[derive(Debug)]
+pub enum Text {
+    Fixed(String),
+    Varying(Compiled),
+}
+
+impl Text {
+    pub fn compile(source: &str) -> Result<Self, String> {
+        if !source.contains('{') {
+            return Ok(Self::Fixed(source.to_owned()));
+        }
+        let compiled = Compiled::try_new(source.to_owned(), |source| {
+            let mut environment = dialect::environment();
+            environment.add_template(NAME, source).map(|()| environment)
+        })
+        .map_err(|error| describe(&error))?;
+        dialect::check(source)?;
+        Ok(Self::Varying(compiled))
+    }
+
+    pub fn render(&self, context: &Value, most_bytes: usize) -> Result<String, RenderError> {
+        let compiled = match self {
+            Self::Fixed(text) if text.len() > most_bytes => return Err(RenderError::TooLarge),
+            Self::Fixed(text) => return Ok(text.clone()),
+            Self::Varying(compiled) => compiled,
+        };
+        let mut output = BoundedOutput { bytes: Vec::new(), most_bytes };
+        reads::reset();
+        compiled
+            .with_dependent(|_, environment| {
+                let template = environment.get_template(NAME)?;
+                template.render_captured_to(context, &mut output).map(drop)
+            })
+            .map_err(|error| explain(&error))?;
+        String::from_utf8(output.bytes).map_err(|error| RenderError::Other(error.to_string()))
+    }
+}
+
+fn explain(error: &Error) -> RenderError {
+    match (error.kind(), reads::latest_missing()) {
+        (ErrorKind::WriteFailure, _) => RenderError::TooLarge,
+        (ErrorKind::OutOfFuel, _) => {
+            RenderError::Other("the template takes too many steps with these parameters".to_owned())
+        }
+        (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(name)) => {
+            RenderError::MissingParameter(name)
+        }
+        _ => RenderError::Other(describe(error)),
+    }
+}
+
+fn describe(error: &Error) -> String {
+    let problem = (error.detail()).map_or_else(|| error.kind().to_string(), str::to_owned);
+    match error.line() {
+        Some(line) => format!("{problem} (line {line} of the template)"),
+        None => problem,
+    }
+}
+
+struct BoundedOutput {
+    bytes: Vec<u8>,
+    most_bytes: usize,
+}
+
+impl io::Write for BoundedOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.len() > self.most_bytes - self.bytes.len() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
