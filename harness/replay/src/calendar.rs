@@ -1,12 +1,10 @@
 //! Takes a written date and time apart. `jiff` does the arithmetic, and knows which dates exist.
 
 use anyhow::{Result, anyhow, bail};
+use corelane_csv::{is_digits, is_one_of};
 use jiff::{civil::DateTime, tz::Offset};
 
-use crate::{
-    DateOrder,
-    cells::{is_digits, is_one_of},
-};
+use crate::DateOrder;
 
 const MONTHS: [&str; 12] = [
     "january",

@@ -6,11 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use corelane_csv::quoted;
 
 use crate::{
     DateOrder,
     calendar::{Date, Written},
-    cells::quoted,
     number::{BILLION, Number},
     table::Table,
 };

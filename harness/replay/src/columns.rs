@@ -1,13 +1,11 @@
 //! Which column holds what, from the names in a header or the keys of a JSON object.
 
 use anyhow::{Result, bail};
-
-use crate::cells::{Cells, quoted};
+use corelane_csv::{Cells, USER_NAMES, plain_name, quoted};
 
 // The first name of each list is the documented one, and wins over the others.
 const TIME: &[&str] =
     &["time", "timestamp", "ts", "datetime", "at", "sentat", "createdat", "eventtime", "offset"];
-const USER: &[&str] = &["user", "userid", "uid", "username", "recipient", "recipientid"];
 const LANE: &[&str] = &["lane", "lanename", "priority", "prio", "urgency", "queue"];
 const BYTES: &[&str] =
     &["bytes", "size", "sizebytes", "messagebytes", "payloadbytes", "payloadsize"];
@@ -49,7 +47,9 @@ impl Columns {
             plain.iter().map(|name| split_unit(name)).unzip();
         let pick = |aliases: &[&str]| pick(names, &stems, aliases);
         let date = pick(&["date", "day"])?;
-        let (Some(time), Some(user)) = (pick(TIME)?.or(date), pick(USER)?) else { return Ok(None) };
+        let (Some(time), Some(user)) = (pick(TIME)?.or(date), pick(USER_NAMES)?) else {
+            return Ok(None);
+        };
         let indexes = || 0..stems.len();
         Ok(Some(Columns {
             time,
@@ -61,15 +61,11 @@ impl Columns {
             content: indexes().filter(|&index| CONTENT.contains(&stems[index])).collect(),
             unknown: indexes()
                 .filter(|&index| {
-                    [USER, CONTENT, LABELS].iter().all(|known| !known.contains(&stems[index]))
+                    [USER_NAMES, CONTENT, LABELS].iter().all(|known| !known.contains(&stems[index]))
                 })
                 .collect(),
         }))
     }
-}
-
-fn plain_name(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// `timems` is `time` in milliseconds. Other names come back whole.

@@ -1,41 +1,14 @@
 //! The user, lane and size of a row.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use corelane_csv::{check_user, is_one_of, quoted};
 
-use crate::{
-    Lane,
-    cells::{is_digits, is_one_of, quoted},
-    number::Number,
-    table::Table,
-};
+use crate::{Lane, number::Number, table::Table};
 
 pub fn user(table: &Table) -> Result<&str> {
     let user = table.cells.get(table.columns.user);
-    ensure!(!user.is_empty(), "the user is empty; fill it in, or remove the row");
-    ensure!(
-        !is_rounded(user),
-        "user {} was rounded by a spreadsheet, which merges users; export again with the column as text",
-        quoted(user)
-    );
-    let is_placeholder = is_one_of(user, &["#N/A", "#REF!", "#VALUE!", "#NAME?", "true", "false"]);
-    let is_nested = user.starts_with('[') || user.starts_with("{\"") || user.starts_with("{ ");
-    ensure!(
-        !is_placeholder && !is_nested,
-        "user {} is not an id; give one string or integer",
-        quoted(user)
-    );
+    check_user(user)?;
     Ok(user)
-}
-
-/// `1.23E+11` and `1E+11`, but not the hexadecimal id `12e45`.
-fn is_rounded(value: &str) -> bool {
-    let Some((mantissa, exponent)) = value.split_once(['e', 'E']) else { return false };
-    match mantissa.split_once(['.', ',']) {
-        Some((whole, fraction)) => {
-            is_digits(whole) && is_digits(fraction) && is_digits(exponent.trim_matches('+'))
-        }
-        None => is_digits(mantissa) && exponent.strip_prefix('+').is_some_and(is_digits),
-    }
 }
 
 /// A row without a lane is normal, as in the API, unless the lane is evidently in another column.

@@ -3,13 +3,12 @@
 use std::{borrow::Cow, fmt};
 
 use anyhow::{Result, anyhow};
+use corelane_csv::Cells;
 use serde::{
     Deserializer as _,
     de::{Error, MapAccess, Visitor},
 };
 use serde_json::{Deserializer, value::RawValue};
-
-use crate::cells::Cells;
 
 pub fn split(line: &str, names: &mut Cells, cells: &mut Cells) -> Result<()> {
     names.clear();

@@ -6,14 +6,11 @@
 //! except in errors.
 
 mod calendar;
-mod cells;
 mod clock;
 mod columns;
-mod delimited;
 mod fields;
 mod json;
 mod limits;
-mod lines;
 mod number;
 mod ordered;
 mod table;

@@ -1,7 +1,7 @@
 //! Numbers as locales write them. They never pass through a float, which would cost a Unix time its
 //! last digits.
 
-use crate::cells::is_digits;
+use corelane_csv::is_digits;
 
 pub const BILLION: u32 = 1_000_000_000;
 const MARKS: [char; 2] = ['.', ','];

@@ -7,10 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use corelane_csv::quoted;
 
-use crate::{
-    DateOrder, Lane, cells::quoted, clock::Clock, fields, table::Table, users::fingerprint,
-};
+use crate::{DateOrder, Lane, clock::Clock, fields, table::Table, users::fingerprint};
 
 #[derive(PartialEq, Eq)]
 pub struct Entry {

@@ -1,17 +1,13 @@
 //! The rows of a file of either format, without titles, empty rows, repeated headers and totals.
 
-use std::{borrow::Cow, mem, path::Path};
+use std::{borrow::Cow, fs::File, mem, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::{
-    cells::{Cells, is_one_of, quoted},
-    columns::Columns,
-    delimited::Splitter,
-    json,
-    limits::HEADER_LINES,
-    lines::Lines,
+use corelane_csv::{
+    Cells, DELIMITERS, HEADER_LINES, Lines, Splitter, is_total, quoted, stated_delimiter,
 };
+
+use crate::{columns::Columns, json};
 
 pub struct Table {
     lines: Lines,
@@ -29,7 +25,7 @@ pub struct Table {
 impl Table {
     /// The content decides the format, as exports are often misnamed.
     pub fn open(path: &Path) -> Result<Table> {
-        let mut lines = Lines::open(path)?;
+        let mut lines = Lines::new(File::open(path)?)?;
         while lines.text().trim().is_empty() {
             ensure!(lines.advance()?, "the file is empty");
         }
@@ -54,14 +50,12 @@ impl Table {
 
     /// The header is the first line that some separator splits into the names of a time and a user.
     fn find_header(&mut self) -> Result<()> {
-        let mut delimiters = b",;\t|".to_vec();
+        let mut delimiters = DELIMITERS.to_vec();
         let mut widest = (0, 0, String::new());
         while self.lines.advance()? && self.lines.number() <= HEADER_LINES {
             let (number, line) = (self.lines.number(), self.lines.text());
-            if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', stated, ..] =
-                line.trim_matches('"').as_bytes()
-            {
-                delimiters.insert(0, *stated);
+            if let Some(stated) = stated_delimiter(line) {
+                delimiters.insert(0, stated);
                 continue;
             }
             ensure!(
@@ -118,7 +112,7 @@ impl Table {
 
     fn read_json(&mut self) -> Result<()> {
         json::split(self.lines.text(), &mut self.next_names, &mut self.cells)?;
-        if self.next_names != self.names || self.names.len() == 0 {
+        if self.next_names != self.names || self.names.is_empty() {
             mem::swap(&mut self.names, &mut self.next_names);
             self.columns = Columns::find(&self.names)?.with_context(|| {
                 let keys = self.names.iter().collect::<Vec<_>>().join(", ");
@@ -176,8 +170,4 @@ impl Table {
     pub fn dots_may_group(&self) -> bool {
         self.splitter.as_ref().is_some_and(|splitter| splitter.delimiter == b';')
     }
-}
-
-fn is_total(cell: &str) -> bool {
-    is_one_of(cell.trim_end_matches(':'), &["total", "totals", "subtotal", "grand total", "sum"])
 }

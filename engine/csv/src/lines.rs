@@ -2,15 +2,14 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read, Seek},
     mem,
-    path::Path,
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 
-use crate::limits::ROW_BYTES;
+use crate::ROW_BYTES;
 
 pub struct Lines {
     input: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
@@ -21,9 +20,12 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn open(path: &Path) -> Result<Lines> {
-        refuse_containers(path)?;
-        let input = BufReader::new(DecodeReaderBytes::new(File::open(path)?));
+    /// Reads from the start of the file, wherever its cursor was.
+    pub fn new(mut file: File) -> Result<Lines> {
+        file.rewind()?;
+        refuse_containers(&file)?;
+        file.rewind()?;
+        let input = BufReader::new(DecodeReaderBytes::new(file));
         Ok(Lines { input, text: String::new(), number: 0, after_cr: false, held: false })
     }
 
@@ -79,9 +81,9 @@ impl Lines {
     }
 }
 
-fn refuse_containers(path: &Path) -> Result<()> {
+fn refuse_containers(file: &File) -> Result<()> {
     let mut magic = Vec::new();
-    File::open(path)?.take(4).read_to_end(&mut magic)?;
+    file.take(4).read_to_end(&mut magic)?;
     match magic[..] {
         [b'P', b'K', 3, 4] | [0xd0, 0xcf, 0x11, 0xe0] => {
             bail!(

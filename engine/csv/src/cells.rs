@@ -21,6 +21,10 @@ impl Cells {
         self.ends.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
     pub fn is_blank(&self) -> bool {
         self.text.is_empty()
     }

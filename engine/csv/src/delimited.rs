@@ -6,7 +6,7 @@
 use anyhow::{Result, ensure};
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use crate::{cells::Cells, limits::ROW_BYTES, lines::Lines};
+use crate::{ROW_BYTES, cells::Cells, lines::Lines};
 
 pub struct Splitter {
     pub delimiter: u8,
