@@ -12,10 +12,110 @@ pub struct Asset {
     pub body: &'static [u8],
 }
 
+macro_rules! embed {
+    ($($name:literal,)*) => {
+        &[$(($name, include_bytes!(concat!("../assets/", $name))),)*]
+    };
+}
+
+const FILES: &[(&str, &[u8])] = embed![
+    "app.js",
+    "campaigns/campaigns.css",
+    "campaigns/outcomes.js",
+    "campaigns/panel.js",
+    "campaigns/recall-dialog.js",
+    "campaigns/row.js",
+    "campaigns/totals.js",
+    "icon.svg",
+    "index.html",
+    "lanes/card.js",
+    "lanes/chart.js",
+    "lanes/histogram.js",
+    "lanes/history.js",
+    "lanes/lanes.css",
+    "lanes/panel.js",
+    "lib/api.js",
+    "lib/controls.css",
+    "lib/dom.js",
+    "lib/format.js",
+    "lib/keyed-list.js",
+    "lib/notice.js",
+    "lib/pager.js",
+    "lib/poll.js",
+    "lib/query.js",
+    "lib/results.js",
+    "lib/search-form.js",
+    "lib/table.js",
+    "shell/key-form.js",
+    "shell/key-store.js",
+    "shell/node-state.js",
+    "shell/router.js",
+    "shell/shell.css",
+    "tenants/panel.js",
+    "tenants/row.js",
+    "tenants/tenants.css",
+    "theme.css",
+    "trace/lag-note.js",
+    "trace/message.js",
+    "trace/panel.js",
+    "trace/trace.css",
+    "views.js",
+];
+
 /// Finds the file for a request's full path, such as `/ui` or `/ui/app.js`.
 pub fn asset(path: &str) -> Option<Asset> {
-    matches!(path, "/ui" | "/ui/").then_some(Asset {
-        content_type: "text/html; charset=utf-8",
-        body: b"<!doctype html><title>Corelane</title>",
-    })
+    let name = match path.strip_prefix("/ui")? {
+        "" | "/" => "index.html",
+        rest => rest.strip_prefix('/')?,
+    };
+    let &(_, body) = FILES.iter().find(|(known, _)| *known == name)?;
+    Some(Asset { content_type: content_type(name)?, body })
+}
+
+fn content_type(name: &str) -> Option<&'static str> {
+    match name.rsplit_once('.')?.1 {
+        "html" => Some("text/html; charset=utf-8"),
+        "css" => Some("text/css; charset=utf-8"),
+        "js" => Some("text/javascript; charset=utf-8"),
+        "svg" => Some("image/svg+xml"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::asset;
+
+    fn assert_served(folder: &Path, prefix: &str) {
+        for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            let path = format!("{prefix}/{}", entry.file_name().display());
+            if entry.path().is_dir() {
+                assert_served(&entry.path(), &path);
+            } else if !path.ends_with(".d.ts") {
+                assert!(asset(&path).is_some(), "{path} is missing from FILES");
+            }
+        }
+    }
+
+    #[test]
+    fn every_file_of_the_dashboard_is_served() {
+        assert_served(&Path::new(env!("CARGO_MANIFEST_DIR")).join("assets"), "/ui");
+    }
+
+    #[test]
+    fn the_dashboard_opens_with_and_without_a_slash() {
+        for path in ["/ui", "/ui/"] {
+            assert_eq!(asset(path).unwrap().content_type, "text/html; charset=utf-8");
+        }
+    }
+
+    #[test]
+    fn other_paths_are_not_the_dashboard() {
+        for path in ["", "/", "/uiapp.js", "/ui//app.js", "/ui/lib", "/ui/../Cargo.toml"] {
+            assert!(asset(path).is_none(), "{path}");
+        }
+    }
 }

@@ -1,0 +1,64 @@
+// The API's replies, as far as the dashboard reads them. Only the type checker uses this file.
+
+export interface LaneCounters {
+  lane: string;
+  delivered: number;
+  ended: number;
+  lag: number;
+  latency: { bounds_ms: number[]; counts: number[] };
+}
+
+export interface Overview {
+  time: string;
+  lanes: LaneCounters[];
+}
+
+export interface Tenant {
+  tenant: string;
+  lanes: string[];
+  paused: boolean;
+  rate: number | null;
+}
+
+export type Outcome =
+  "delivered" | "pending" | "capped" | "blocked" | "recalled" | "expired" | "failed" | "duplicate";
+
+export type Counts = Record<Outcome | "accepted" | "opened" | "clicked", number>;
+
+export interface Funnel extends Counts {
+  tenant: string;
+  campaign: string | null;
+  lane: string;
+  first_accepted_at: string | null;
+  recalled_at: string | null;
+}
+
+export interface Stats extends Counts {
+  funnels: Funnel[];
+  next: string | null;
+}
+
+export interface TraceEvent {
+  at: string;
+  event: string;
+  detail?: string;
+}
+
+export interface TracedMessage {
+  id: string;
+  tenant: string;
+  lane: string;
+  channel: string;
+  campaign?: string;
+  scene?: string;
+  accepted_at: string;
+  status: string;
+  reason: string | null;
+  events: TraceEvent[];
+}
+
+export interface Trace {
+  messages: TracedMessage[];
+  next: string | null;
+  lag: Record<string, number>;
+}

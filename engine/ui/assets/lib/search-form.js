@@ -1,0 +1,40 @@
+// A form whose values live in the page's address, so that a search can be shared and gone back to.
+
+import { el, field, form } from "./dom.js";
+
+/** @typedef {{ name: string, label: string, control: HTMLInputElement | HTMLSelectElement }} Field */
+
+/**
+ * @param {string} name
+ * @param {string} label
+ * @param {Record<string, string>} [attributes]
+ * @returns {Field}
+ */
+export function textField(name, label, attributes = { placeholder: "Any" }) {
+  const control = el("input", { spellcheck: "false", autocapitalize: "off", ...attributes });
+  return { name, label, control };
+}
+
+/**
+ * @param {Field[]} fields
+ * @param {string} submitLabel
+ * @param {(values: Record<string, string>) => void} onSubmit
+ */
+export function searchForm(fields, submitLabel, onSubmit) {
+  const values = () => Object.fromEntries(fields.map(({ name, control }) => [name, control.value]));
+  const element = form(
+    "search",
+    () => onSubmit(values()),
+    ...fields.map(({ label, control }) => field(label, control)),
+    el("button", { class: "primary" }, submitLabel),
+  );
+  element.role = "search";
+  return {
+    element,
+    /** @param {URLSearchParams} parameters */
+    fill(parameters) {
+      for (const { name, control } of fields) control.value = parameters.get(name) ?? "";
+      return values();
+    },
+  };
+}
