@@ -2,8 +2,8 @@
 
 import { Api, ApiError } from "./lib/api.js";
 import { button, byId, el } from "./lib/dom.js";
-import { notice } from "./lib/notice.js";
 import { poll } from "./lib/poll.js";
+import { results } from "./lib/results.js";
 import { keyForm } from "./shell/key-form.js";
 import { storedKey, storeKey } from "./shell/key-store.js";
 import { watchNode } from "./shell/node-state.js";
@@ -36,15 +36,15 @@ function connect(key) {
   const api = new Api(key, signal, () =>
     askForKey(key ? "The node does not accept that key." : undefined),
   );
-  const trouble = notice();
-  byId("main").append(trouble.element);
+  const progress = results();
+  byId("main").append(progress.element);
   let isOpen = false;
   poll({
     signal,
     intervalMs: 2000,
     isWanted: () => !isOpen,
     load: () => hasAdminRights(api, key),
-    fail: trouble.failedToLoad,
+    fail: progress.showFailure,
     show(isAdmin) {
       isOpen = true;
       storeKey(key);

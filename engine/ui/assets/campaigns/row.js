@@ -43,6 +43,7 @@ function describeAge({ recalled_at, first_accepted_at }) {
 export function funnelRow(funnel, onRecall) {
   const { tenant, campaign, lane } = funnel;
   const title = campaign === null ? el("i", {}, "No campaign") : callerText(campaign);
+  title.title = campaign ?? "";
   const age = el("small", { class: "age" });
   const accepted = el("span", { "data-figure": "accepted" });
   const bar = outcomeBar();

@@ -1,7 +1,6 @@
 // Live figures for each lane. It polls behind other views too, so that its history stays whole.
 
 import { el, section } from "../lib/dom.js";
-import { formatDuration } from "../lib/format.js";
 import { keyedList } from "../lib/keyed-list.js";
 import { poll } from "../lib/poll.js";
 import { results } from "../lib/results.js";
@@ -37,7 +36,7 @@ export function lanesPanel({ api, signal }) {
   });
 
   const summary =
-    `This node only. Rate and latency cover the last ${formatDuration(WINDOW_MS)}, ` +
-    `and the charts ${formatDuration(HISTORY_MS)}.`;
+    `This node only. Rate and latency cover the last ${WINDOW_MS / 1000} seconds, ` +
+    `and the charts ${HISTORY_MS / 60_000} minutes.`;
   return { element: section("Lanes", summary, frame.element) };
 }

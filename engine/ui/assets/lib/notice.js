@@ -4,7 +4,7 @@ import { ApiError, NoReply } from "./api.js";
 import { el, setText } from "./dom.js";
 
 /** @param {unknown} error */
-const describe = (error) => (error instanceof Error ? error.message : String(error));
+export const describe = (error) => (error instanceof Error ? error.message : String(error));
 
 export function notice() {
   const element = el("p", { class: "notice", role: "status" });
@@ -22,8 +22,6 @@ export function notice() {
     element,
     say,
     clear: () => say(""),
-    /** @param {unknown} error */
-    failedToLoad: (error) => say(describe(error), "bad"),
     /** @param {unknown} error */
     failedToChange(error) {
       const isUncertain =

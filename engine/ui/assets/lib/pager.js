@@ -22,6 +22,7 @@ export function pager(backLabel, forwardLabel, onTurn) {
     cursors = trail;
     next = null;
     onTurn();
+    element.closest("section")?.scrollIntoView();
   }
 
   return {

@@ -1,7 +1,7 @@
 // The frame around what a panel has loaded: its loading, empty, failed and stale states.
 
 import { el, setText } from "./dom.js";
-import { notice } from "./notice.js";
+import { describe, notice } from "./notice.js";
 
 /** @param {Node[]} children */
 export function results(...children) {
@@ -26,7 +26,8 @@ export function results(...children) {
     showEmpty: (text) => present(text),
     /** @param {unknown} error */
     showFailure(error) {
-      trouble.failedToLoad(error);
+      const warning = content.hidden ? "" : "What follows is out of date. ";
+      trouble.say(warning + describe(error), "bad");
       placeholder.hidden = true;
       content.classList.add("stale");
     },
