@@ -1,0 +1,64 @@
+// Callers choose the names of users, messages and campaigns.
+
+import assert from "node:assert/strict";
+import { withDashboard } from "./support/dashboard.js";
+import { eventually, expectText } from "./support/eventually.js";
+
+const NAMES = [
+  '<img src=x onerror="alert(1)">',
+  "a/b?c#d",
+  " 50% + tax&lane=bulk",
+  "%2e%2e",
+  "双十一大促🧧",
+  "W".repeat(256),
+];
+
+async function assertPlainAndFitting(page) {
+  assert.equal(await page.locator("main img").count(), 0);
+  const overflow = await page.evaluate(() => document.documentElement.scrollWidth - innerWidth);
+  assert.ok(overflow <= 0, `the page is ${overflow}px too wide`);
+}
+
+export default {
+  awkward_names_stay_text_and_fit_a_phone: withDashboard(
+    { viewport: { width: 360, height: 740 } },
+    async ({ page, engine }) => {
+      await page.getByRole("switch").waitFor();
+      await assertPlainAndFitting(page);
+      await engine.send(
+        ...NAMES.map((name) => ({ user: name, id: name, campaign: name, scene: name })),
+      );
+      const search = async (label, name) => {
+        await page.getByRole("textbox", { name: label }).fill(name);
+        await page.keyboard.press("Enter");
+      };
+
+      await page.getByRole("link", { name: "Trace" }).click();
+      for (const name of NAMES) {
+        await search("User", name);
+        await expectText(page.locator(".message .name"), [name, "default", name, name, "hook"]);
+        await assertPlainAndFitting(page);
+      }
+      for (const name of ["..", "."]) {
+        await search("User", name);
+        await page.getByText(`cannot put the name “${name}” in a path`).waitFor();
+      }
+
+      await page.getByRole("link", { name: "Campaigns" }).click();
+      await engine.send({ user: "u1", campaign: ".." });
+      for (const name of [...NAMES, ".."]) {
+        await search("Campaign", name);
+        await expectText(page.locator(".funnels th > .name"), [name]);
+        await page.locator(".funnels button").click();
+        await expectText(page.getByRole("dialog").locator(".name"), [name, "default"]);
+        await page.getByRole("button", { name: "Recall campaign" }).click();
+        await expectText(page.locator(".notice[data-tone=good]"), `Recalled “${name}”.`);
+        await assertPlainAndFitting(page);
+      }
+      await eventually(async () => {
+        const { funnels } = await engine.call("GET", "/v1/stats");
+        assert.equal(funnels.filter((funnel) => funnel.recalled_at).length, NAMES.length + 1);
+      });
+    },
+  ),
+};

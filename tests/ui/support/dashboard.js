@@ -1,0 +1,72 @@
+// Opens the dashboard of a new node, and fails the test on anything that the page must never do.
+
+import assert from "node:assert/strict";
+import { sharedBrowser } from "./browser.js";
+import { startEngine } from "./engine.js";
+import { PATIENCE_MS } from "./eventually.js";
+
+/** Chromium itself logs each request that fails, so a test names the failures that it causes. */
+const FAILED_REQUEST = /^Failed to load resource: /;
+export const NO_KEY = /status of 401/;
+export const FORBIDDEN = /status of 403/;
+export const NODE_DOWN = /net::ERR_(CONNECTION_|EMPTY_RESPONSE|SOCKET_)|status of 503/;
+
+async function recordOffences(page, origin, expectedFailures) {
+  const offences = [];
+  page.on("pageerror", (error) => offences.push(`uncaught: ${error.stack}`));
+  page.on("console", (message) => {
+    const text = message.text();
+    const isExpected = FAILED_REQUEST.test(text) && expectedFailures.some((one) => one.test(text));
+    if (message.type() === "error" && !isExpected) {
+      offences.push(`console: ${text} (${message.location().url})`);
+    }
+  });
+  page.on("request", (request) => {
+    if (new URL(request.url()).origin !== origin) offences.push(`foreign: ${request.url()}`);
+    if (request.url().includes("key-for-tests")) offences.push(`key in a URL: ${request.url()}`);
+  });
+  await page.addInitScript(() => {
+    addEventListener("securitypolicyviolation", (event) => {
+      console.error(`CSP violation: ${event.violatedDirective} ${event.blockedURI}`);
+    });
+  });
+  return offences;
+}
+
+export async function enterKey(page, key) {
+  await page.getByLabel("API key").fill(key);
+  await page.keyboard.press("Enter");
+}
+
+/** Returns once the page has shown a reply to a request for `path` that it made after this call. */
+export async function nextPoll(page, path) {
+  // The page asks again only after it has shown the last reply.
+  const isPoll = (request) => new URL(request.url()).pathname === path;
+  await page.waitForRequest(isPoll);
+  await page.waitForRequest(isPoll);
+}
+
+/** Makes a test of `body`, which gets the page and the engine. */
+export function withDashboard({ view = "", config, key, failures = [], viewport }, body) {
+  return async (t) => {
+    const browser = await sharedBrowser();
+    const engine = await startEngine(t, config);
+    const page = await browser.newPage({ viewport });
+    try {
+      page.setDefaultTimeout(PATIENCE_MS);
+      const expectedFailures = key ? [NO_KEY, ...failures] : failures;
+      const offences = await recordOffences(page, engine.origin, expectedFailures);
+      const reply = await page.goto(`${engine.origin}/ui${view}`);
+      assert.match(reply.headers()["content-security-policy"], /frame-ancestors 'none'/);
+      if (key) await enterKey(page, key);
+      try {
+        await body({ page, engine });
+      } finally {
+        // An offence explains more than the timeout that it led to.
+        assert.deepEqual(offences, []);
+      }
+    } finally {
+      await page.close();
+    }
+  };
+}
