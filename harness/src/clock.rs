@@ -1,13 +1,15 @@
 //! The one clock that load and sink share, and a timer fine enough to follow it.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
     timerfd_settime,
 };
 use tokio::net::unix::pipe::Receiver;
+
+const NS_PER_MS: u32 = 1_000_000;
 
 /// Microseconds since the run began. 32 bits keep records small and last 71 minutes.
 pub type Micros = u32;
@@ -19,11 +21,24 @@ pub fn micros(time: Duration) -> Micros {
 #[derive(Debug, Clone, Copy)]
 pub struct Clock {
     origin: Instant,
+    /// Read after `origin`, so that the gap between the two cannot make a message look early.
+    wall_origin: SystemTime,
 }
 
 impl Clock {
     pub fn start() -> Self {
-        Self { origin: Instant::now() }
+        Self { origin: Instant::now(), wall_origin: SystemTime::now() }
+    }
+
+    pub fn wall_time(self, at: Duration) -> SystemTime {
+        self.wall_origin + at
+    }
+
+    /// The first time from `at` that a timestamp in milliseconds can name.
+    pub fn next_whole_millisecond(self, at: Duration) -> Duration {
+        let since_epoch = self.wall_time(at).duration_since(UNIX_EPOCH).unwrap_or_default();
+        let beyond_ns = since_epoch.subsec_nanos() % NS_PER_MS;
+        at + Duration::from_nanos(((NS_PER_MS - beyond_ns) % NS_PER_MS).into())
     }
 
     pub fn now(self) -> Duration {

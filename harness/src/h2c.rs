@@ -41,6 +41,11 @@ impl Connection {
         self.exchange(request.body(Full::new(body))?).await
     }
 
+    pub async fn put_json(&self, path: &str, body: Bytes) -> Result<Response<Bytes>> {
+        let request = Request::put(self.url(path)).header(header::CONTENT_TYPE, "application/json");
+        self.exchange(request.body(Full::new(body))?).await
+    }
+
     fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }

@@ -13,15 +13,16 @@ mod lane;
 mod load;
 mod machine;
 mod message;
+mod probe;
 mod report;
 mod run;
 mod scenario;
 mod sink;
 mod stack;
 mod study;
+mod table;
 mod tally;
 mod target;
-mod units;
 mod worker;
 
 pub use command::BenchCommand;

@@ -51,10 +51,18 @@ impl Composer {
         Self { dialect, filler: random.sample_iter(Alphanumeric).take(length).collect() }
     }
 
-    /// In Corelane's dialect, the line has exactly `bytes` before its end.
-    pub fn append_line(&self, message: Identity, bytes: u32, out: &mut Vec<u8>) -> io::Result<()> {
+    /// In Corelane's dialect, the line has exactly `bytes` before its end, unless its fields alone
+    /// take more. Each of the further `fields` ends in a comma.
+    pub fn append_line(
+        &self,
+        message: Identity,
+        fields: &str,
+        bytes: u32,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let (Identity { lane, sequence, user }, start) = (message, out.len());
         write!(out, r#"{{"id":"{lane}-{sequence}","user":"u{user}","lane":"{lane}","#)?;
+        out.extend_from_slice(fields.as_bytes());
         out.extend_from_slice(br#""title":"Bench","body":""#);
         let mut text_bytes = (start + bytes as usize).saturating_sub(out.len() + ENDING.len());
         if self.dialect == Dialect::Gorush {
@@ -76,31 +84,34 @@ impl Composer {
 
 /// The fields of a webhook's message, or of an APNs payload, that identify it; the rest is skipped unparsed.
 #[derive(Deserialize)]
-struct Delivery<'a> {
+pub struct Delivery<'a> {
     #[serde(borrow)]
     id: Cow<'a, str>,
     #[serde(borrow)]
     user: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub tenant: Cow<'a, str>,
 }
 
 impl Delivery<'_> {
-    fn identity(&self) -> Option<Identity> {
-        let (lane, sequence) = self.id.split_once('-')?;
-        Some(Identity {
-            lane: Lane::ALL.into_iter().find(|known| known.name() == lane)?,
-            sequence: sequence.parse().ok()?,
-            user: self.user.strip_prefix('u')?.parse().ok()?,
-        })
+    /// `None` if the harness cannot have written it.
+    pub fn identity(&self) -> Option<Identity> {
+        let (lane, sequence) = parse_id(&self.id)?;
+        Some(Identity { lane, sequence, user: self.user.strip_prefix('u')?.parse().ok()? })
     }
 }
 
-/// The messages in a webhook's body, with `None` for each that the harness cannot have written.
-pub fn identify(body: &[u8]) -> serde_json::Result<Vec<Option<Identity>>> {
+pub fn parse_id(id: &str) -> Option<(Lane, u32)> {
+    let (lane, sequence) = id.split_once('-')?;
+    Some((Lane::ALL.into_iter().find(|known| known.name() == lane)?, sequence.parse().ok()?))
+}
+
+/// The messages in a webhook's body.
+pub fn read_deliveries(body: &[u8]) -> serde_json::Result<Vec<Delivery<'_>>> {
     if body.trim_ascii_start().starts_with(b"[") {
-        let batch: Vec<Delivery> = serde_json::from_slice(body)?;
-        Ok(batch.iter().map(Delivery::identity).collect())
+        serde_json::from_slice(body)
     } else {
-        Ok(vec![serde_json::from_slice::<Delivery>(body)?.identity()])
+        Ok(vec![serde_json::from_slice(body)?])
     }
 }
 
@@ -110,16 +121,20 @@ mod tests {
 
     use super::*;
 
+    fn identities(body: &[u8]) -> Vec<Option<Identity>> {
+        read_deliveries(body).unwrap().iter().map(Delivery::identity).collect()
+    }
+
     #[test]
     fn the_longest_identity_fits_every_size_exactly_and_reads_back() {
         let message = Identity { lane: Lane::Critical, sequence: u32::MAX, user: u32::MAX };
         for size in [*MESSAGE_BYTES.start(), 300, *MESSAGE_BYTES.end()] {
             let mut line = Vec::new();
             Composer::new(Dialect::Corelane, rand::rng())
-                .append_line(message, size, &mut line)
+                .append_line(message, "", size, &mut line)
                 .unwrap();
             assert_eq!(line.len(), size as usize + 1);
-            assert_eq!(identify(&line).unwrap(), [Some(message)]);
+            assert_eq!(identities(&line), [Some(message)]);
         }
     }
 
@@ -129,7 +144,7 @@ mod tests {
             let (message, mut line) =
                 (Identity { lane: Lane::Bulk, sequence: 7, user: 255 }, vec![]);
             let composer = Composer::new(dialect, rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1));
-            composer.append_line(message, 300, &mut line).unwrap();
+            composer.append_line(message, "", 300, &mut line).unwrap();
             serde_json::from_slice::<serde_json::Value>(&line).unwrap()
         });
         assert_eq!((&theirs["message"], &theirs["data"]["id"]), (&ours["body"], &ours["id"]));
@@ -140,6 +155,6 @@ mod tests {
     fn a_stranger_in_a_batch_does_not_hide_its_neighbours() {
         let body = br#" [{"id":"x","user":"u1"}, {"type":"message","user":"u2","id":"bulk-7"}]"#;
         let known = Identity { lane: Lane::Bulk, sequence: 7, user: 2 };
-        assert_eq!(identify(body).unwrap(), [None, Some(known)]);
+        assert_eq!(identities(body), [None, Some(known)]);
     }
 }

@@ -1,8 +1,10 @@
 //! Live counts that steer the run and show its progress. The audit does not use them.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::clock::Micros;
 use crate::lane::{Lane, PerLane};
 use crate::scenario::Scenario;
 
@@ -11,17 +13,79 @@ pub type Tallies = Arc<PerLane<Tally>>;
 #[derive(Debug, Default)]
 pub struct Tally {
     pub acknowledged: Counter,
-    /// Sent, and within the caps.
-    pub owed: Counter,
-    /// Distinct messages that the sink accepted, within the caps.
-    pub delivered: Counter,
     /// Bursts that intake has acknowledged in full.
     pub bursts: Counter,
+    /// What a drain waits for, once it is due.
+    pub awaited: Flow,
+    /// What a tenant's rate may hold back for longer than a run lasts.
+    throttled: Flow,
 }
 
 impl Tally {
+    pub fn flow(&self, is_throttled: bool) -> &Flow {
+        if is_throttled { &self.throttled } else { &self.awaited }
+    }
+
+    /// The messages that were scheduled for before `now_us` are due from here on.
+    pub fn advance(&self, now_us: Micros) {
+        self.awaited.advance(now_us);
+        self.throttled.advance(now_us);
+    }
+
+    pub fn delivered(&self) -> u64 {
+        self.sum(|flow| flow.delivered.get())
+    }
+
     pub fn backlog(&self) -> u64 {
-        self.owed.get().saturating_sub(self.delivered.get())
+        self.sum(Flow::backlog)
+    }
+
+    pub fn scheduled(&self) -> u64 {
+        self.sum(|flow| flow.timetable().values().sum())
+    }
+
+    /// Due or not.
+    pub fn undelivered(&self) -> u64 {
+        (self.sum(|flow| flow.due.get()) + self.scheduled()).saturating_sub(self.delivered())
+    }
+
+    fn sum(&self, count: impl Fn(&Flow) -> u64) -> u64 {
+        count(&self.awaited) + count(&self.throttled)
+    }
+}
+
+/// Messages within the caps, on their way from the load to the sink.
+#[derive(Debug, Default)]
+pub struct Flow {
+    /// How many fall due at each time to come.
+    timetable: Mutex<BTreeMap<Micros, u64>>,
+    due: Counter,
+    /// Distinct messages that the sink accepted.
+    pub delivered: Counter,
+}
+
+impl Flow {
+    pub fn expect(&self, messages: u64, due_us: Option<Micros>) {
+        match due_us {
+            Some(due_us) => *self.timetable().entry(due_us).or_default() += messages,
+            None => self.due.add(messages),
+        }
+    }
+
+    /// Due, and not yet delivered.
+    pub fn backlog(&self) -> u64 {
+        self.due.get().saturating_sub(self.delivered.get())
+    }
+
+    fn advance(&self, now_us: Micros) {
+        let mut timetable = self.timetable();
+        while let Some(next) = timetable.first_entry().filter(|next| *next.key() < now_us) {
+            self.due.add(next.remove());
+        }
+    }
+
+    fn timetable(&self) -> MutexGuard<'_, BTreeMap<Micros, u64>> {
+        self.timetable.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -57,5 +121,22 @@ impl Allowance {
                 *used <= cap
             })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drain_awaits_neither_what_is_not_yet_due_nor_what_is_throttled() {
+        let tally = Tally::default();
+        tally.flow(false).expect(3, Some(100));
+        tally.flow(false).expect(20, Some(200));
+        tally.flow(true).expect(500, None);
+        tally.flow(true).delivered.add(100);
+        tally.advance(200);
+        assert_eq!([tally.awaited.backlog(), tally.backlog(), tally.scheduled()], [3, 403, 20]);
+        assert_eq!(tally.undelivered(), 423);
     }
 }

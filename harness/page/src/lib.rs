@@ -9,7 +9,7 @@ mod page;
 mod palette;
 mod saved;
 mod section;
-mod units;
+pub mod units;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,18 @@ use anyhow::Context;
 
 use crate::chart::Figures;
 use crate::section::Section;
+
+const PAGE_FILE: &str = "report.html";
+
+/// What [`Results::draw`] writes for the results of one scenario and stack.
+pub fn file_names() -> Vec<String> {
+    let images = Figures::NAMES.map(|name| image_file(name, ""));
+    images.into_iter().chain([PAGE_FILE.to_owned()]).collect()
+}
+
+fn image_file(name: &str, suffix: &str) -> String {
+    format!("{name}{suffix}.svg")
+}
 
 /// Saved runs and comparisons, grouped by scenario and stack.
 pub struct Results {
@@ -41,10 +53,10 @@ impl Results {
         for (section, figures) in &drawn {
             let suffix = if drawn.len() > 1 { format!("-{}", section.slug) } else { String::new() };
             for (name, figure) in figures.by_file_name() {
-                write(&out.join(format!("{name}{suffix}.svg")), &figure.standalone(section))?;
+                write(&out.join(image_file(name, &suffix)), &figure.standalone(section))?;
             }
         }
-        let page = out.join("report.html");
+        let page = out.join(PAGE_FILE);
         write(&page, &page::report(&drawn).into_string())?;
         Ok(page)
     }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::units::Unit;
+
 pub const CRITICAL: &str = "critical";
 pub const LANES: [&str; 3] = [CRITICAL, "normal", "bulk"];
 
@@ -85,10 +87,17 @@ pub struct Audit {
     pub cap_violations: Option<f64>,
     pub order_violations: Option<f64>,
     pub unknown: Option<f64>,
+    pub pending: Option<f64>,
+    pub early: Option<f64>,
+    pub unaccounted: Option<f64>,
+    pub wrong_traces: Option<f64>,
 }
 
 #[derive(Deserialize)]
 pub struct Lane {
+    pub sent: Option<f64>,
+    pub pending: Option<f64>,
+    pub lateness: Option<Lateness>,
     pub delivered: Option<f64>,
     pub p50_us: Option<f64>,
     pub p90_us: Option<f64>,
@@ -114,6 +123,11 @@ pub struct Phase {
     pub peak_rss_bytes: Option<f64>,
     pub critical_mean: Option<Split>,
     pub critical_engine_p99_us: Option<f64>,
+    pub scheduled_at_end: Option<f64>,
+    pub state: Option<State>,
+    pub traces: Option<Traces>,
+    #[serde(default)]
+    pub tenants: BTreeMap<String, Tenant>,
     #[serde(default)]
     pub lanes: BTreeMap<String, Lane>,
 }
@@ -122,6 +136,41 @@ impl Phase {
     pub fn critical(&self) -> Option<&Lane> {
         self.lanes.get(CRITICAL)
     }
+}
+
+#[derive(Deserialize)]
+pub struct Lateness {
+    pub scheduled: Option<f64>,
+    pub delivered: Option<f64>,
+    pub p50_us: Option<f64>,
+    pub p99_us: Option<f64>,
+    pub max_us: Option<f64>,
+}
+
+#[derive(Deserialize)]
+pub struct Tenant {
+    pub delivered_per_second: Option<f64>,
+    pub lanes: BTreeMap<String, Lane>,
+}
+
+#[derive(Deserialize)]
+pub struct Traces {
+    pub asked: Option<f64>,
+    pub messages: Option<f64>,
+    pub p50_us: Option<f64>,
+    pub p99_us: Option<f64>,
+    pub max_us: Option<f64>,
+}
+
+#[derive(Deserialize)]
+pub struct State {
+    pub rss_growth_bytes: Option<f64>,
+    pub net_rss_growth_bytes: Option<f64>,
+    pub dedup_ids: Option<f64>,
+    pub fatigue_users: Option<f64>,
+    pub fatigue_bytes_per_user: Option<f64>,
+    pub rss_growth_bytes_per_user: Option<f64>,
+    pub longest_turn_cpu_us: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -144,6 +193,7 @@ pub struct Process {
 pub struct Threshold {
     pub rule: String,
     pub metric: String,
+    pub unit: Option<Unit>,
     pub value: Option<f64>,
     pub baseline: Option<f64>,
     pub ratio: Option<f64>,
@@ -185,7 +235,7 @@ pub struct Comparison {
 #[derive(Deserialize)]
 pub struct ComparedFigure {
     pub figure: String,
-    pub unit: String,
+    pub unit: Unit,
     pub cells: Vec<Cell>,
 }
 

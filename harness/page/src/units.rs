@@ -1,26 +1,58 @@
-//! Figures in human units, to the three significant digits that the histograms have.
+//! Figures in human units, to the three significant digits that the histograms have. The page and the
+//! harness's text both use them.
+
+use serde::{Deserialize, Serialize};
 
 pub const MISSING: &str = "–";
 
 pub type Show = fn(f64) -> String;
 
-pub fn or_missing(value: Option<f64>, show: Show) -> String {
-    value.map_or_else(|| MISSING.to_owned(), show)
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Us,
+    PerSecond,
+    Bytes,
+    Share,
+    Count,
+    /// Also any unit of a later release.
+    #[serde(other)]
+    Plain,
 }
 
-/// For a `unit` of a comparison, or a threshold's `metric`, whose name ends in its unit.
-pub fn named(unit: &str) -> Show {
-    match unit {
-        "per_second" => rate,
-        "share" | "sink_use" => percent,
-        _ if unit == "us" || unit.ends_with("_us") => time,
-        _ if unit.ends_with("bytes") => bytes,
-        _ => significant,
+impl Unit {
+    /// For results of earlier releases, whose thresholds name no unit.
+    pub fn of_metric(metric: &str) -> Self {
+        match metric {
+            "sink_use" => Self::Share,
+            _ if metric.ends_with("_us") => Self::Us,
+            _ if metric.ends_with("bytes") => Self::Bytes,
+            _ => Self::Plain,
+        }
     }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Us => time(value),
+            Self::PerSecond => rate(value),
+            Self::Bytes => bytes(value),
+            Self::Share => percent(value),
+            Self::Count => count(value),
+            Self::Plain => significant(value),
+        }
+    }
+}
+
+pub fn or_missing<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or_else(|| MISSING.to_owned(), show)
 }
 
 pub fn time(microseconds: f64) -> String {
     scaled(microseconds, 1e3, &[" µs", " ms", " s"], significant)
+}
+
+pub fn whole_time(microseconds: Option<u64>) -> String {
+    or_missing(microseconds, |whole| time(whole as f64))
 }
 
 pub fn seconds(seconds: f64) -> String {
@@ -54,6 +86,10 @@ pub fn count(count: f64) -> String {
         text.push(digit);
     }
     text
+}
+
+pub fn whole_count(whole: u64) -> String {
+    count(whole as f64)
 }
 
 pub fn time_tick(microseconds: f64) -> String {

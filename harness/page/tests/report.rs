@@ -232,3 +232,31 @@ fn bad_input_is_refused_with_the_file_and_the_cause() {
         assert!(error.contains(path.to_str().unwrap()) && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn schedules_tenants_traces_and_state_appear_only_where_a_result_has_them() {
+    let mut held = result("corelane", 2000);
+    held["audit"]["early"] = json!(3);
+    held["thresholds"] = json!([{ "rule": "users", "metric": "fatigue_users", "unit": "count", "value": 7, "met": false }]);
+    let phase = &mut held["phases"]["drain"];
+    phase["lanes"]["bulk"]["lateness"] = json!({ "scheduled": 4321, "p99_us": 7650 });
+    phase["tenants"] = json!({ "<ads>": { "delivered_per_second": 101, "lanes": {} } });
+    phase["traces"] = json!({ "asked": 1000, "p99_us": 43_200 });
+    phase["state"] = json!({
+        "dedup_ids": 5, "net_rss_growth_bytes": 77 << 20, "fatigue_users": 7, "fatigue_bytes_per_user": 82.2,
+    });
+    let [with, without] = [held, result("corelane", 2000)].map(|one| Drawn::of(&[one]).page());
+    for shown in
+        ["Early", ">7<", "7.65 ms", "&lt;ads&gt;", "101/s", "43.2 ms", "77.0 MiB", "82.2 B"]
+    {
+        assert!(with.contains(shown) && !without.contains(shown), "{shown}");
+    }
+}
+
+#[test]
+fn the_file_names_are_those_that_are_written() {
+    let drawn = Drawn::of(&[result("corelane", 2000)]);
+    let names = corelane_page::file_names();
+    assert_eq!(fs::read_dir(drawn.0.path().join("out")).expect("a folder").count(), names.len());
+    assert!(names.iter().all(|name| !drawn.read(name).is_empty()));
+}

@@ -1,66 +1,21 @@
-//! Judges a run from what was acknowledged and what arrived. It asks the target nothing.
+//! Judges a run from what was acknowledged and what arrived. It takes the target's word for
+//! nothing: what the target says that it holds, or has traced, is judged too.
 
+mod findings;
 mod order;
+mod pending;
 #[cfg(test)]
 mod tests;
+mod traces;
 
-use serde::Serialize;
-
+pub use self::findings::{FAULT_KINDS, Findings, Promises};
+pub use self::pending::Held;
+use crate::clock::Micros;
 use crate::lane::{Lane, PerLane};
 use crate::load::{Ledger, Request};
 use crate::sink::{Arrival, SinkLog};
 
 const NEVER: u32 = u32::MAX;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Findings {
-    pub sent: u64,
-    pub owed: u64,
-    pub delivered: u64,
-    pub lost: u64,
-    pub duplicates: u64,
-    pub order_violations: u64,
-    pub cap_violations: u64,
-    /// Arrivals that were never sent, or not to that user.
-    pub unknown: u64,
-}
-
-/// What a target is held to, besides losing, repeating and inventing nothing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Promises {
-    pub exact_caps: bool,
-    pub order: bool,
-}
-
-impl Promises {
-    pub fn phrases(self) -> Vec<&'static str> {
-        let all = [
-            (true, "nothing lost"),
-            (true, "no repeats"),
-            (self.exact_caps, "exact caps"),
-            (self.order, "order"),
-        ];
-        all.into_iter().filter_map(|(is_made, phrase)| is_made.then_some(phrase)).collect()
-    }
-}
-
-impl Findings {
-    /// Each count with its name, and whether any of it breaks a promise.
-    pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); 5] {
-        [
-            ("lost", self.lost, true),
-            ("duplicates", self.duplicates, true),
-            ("order violations", self.order_violations, promises.order),
-            ("cap violations", self.cap_violations, promises.exact_caps),
-            ("unknown", self.unknown, true),
-        ]
-    }
-
-    pub fn passed(&self, promises: Promises) -> bool {
-        let is_kept = |&(_, count, is_promised): &(&str, u64, bool)| count == 0 || !is_promised;
-        self.delivered > 0 && self.faults(promises).iter().all(is_kept)
-    }
-}
 
 /// What became of one message.
 #[derive(Debug, Clone, Copy)]
@@ -69,6 +24,7 @@ pub struct Fate {
     first_attempt: u32,
     delivered_in: u32,
     pub is_owed: bool,
+    pub is_pending: bool,
 }
 
 impl Fate {
@@ -84,17 +40,35 @@ pub struct Audit {
     pub fates: PerLane<Vec<Fate>>,
 }
 
+/// How a run ended.
+pub struct Close<'a> {
+    /// The end of the last phase.
+    pub at_us: Micros,
+    pub held: &'a [Held],
+}
+
 impl Audit {
-    pub fn of(ledgers: &PerLane<Ledger>, sink: &SinkLog, caps: PerLane<Option<u32>>) -> Self {
+    pub fn of(
+        ledgers: &PerLane<Ledger>,
+        sink: &SinkLog,
+        caps: PerLane<Option<u32>>,
+        close: &Close,
+    ) -> Self {
         let mut findings = Findings { unknown: sink.unreadable, ..Findings::default() };
         let fates = PerLane::from_fn(|lane| {
             let ledger = &ledgers[lane];
             let mut fates = match_arrivals(ledger, &sink.arrivals[lane], &mut findings);
-            let same_user =
-                |a: &u32, b: &u32| ledger.users[*a as usize] == ledger.users[*b as usize];
+            findings.early += count_early(lane, ledger, sink, &fates);
+            pending::settle(lane, ledger, close, &mut fates, &mut findings);
+            let (same_user, has_one_order) = (
+                |a: &u32, b: &u32| ledger.users[*a as usize] == ledger.users[*b as usize],
+                order::is_one_for_all(ledger),
+            );
             for sequences in sorted_by_user(ledger).chunk_by(same_user) {
-                let lost = settle_user(sequences, caps[lane], &mut fates, &mut findings);
-                findings.order_violations += order::violations(sequences, ledger, &fates, lost > 0);
+                let has_loss = settle_user(sequences, caps[lane], &mut fates, &mut findings) > 0;
+                let count =
+                    if has_one_order { order::violations } else { order::violations_by_tenant };
+                findings.order_violations += count(sequences, ledger, &fates, has_loss);
             }
             fates
         });
@@ -107,7 +81,8 @@ impl Audit {
 }
 
 fn match_arrivals(ledger: &Ledger, arrivals: &[Arrival], findings: &mut Findings) -> Vec<Fate> {
-    let unseen = Fate { first_attempt: NEVER, delivered_in: NEVER, is_owed: false };
+    let unseen =
+        Fate { first_attempt: NEVER, delivered_in: NEVER, is_owed: false, is_pending: false };
     let mut fates = vec![unseen; ledger.users.len()];
     for (place, arrival) in (0..).zip(arrivals) {
         if ledger.users.get(arrival.sequence as usize) != Some(&arrival.user) {
@@ -126,10 +101,26 @@ fn match_arrivals(ledger: &Ledger, arrivals: &[Arrival], findings: &mut Findings
     fates
 }
 
+fn count_early(lane: Lane, ledger: &Ledger, sink: &SinkLog, fates: &[Fate]) -> u64 {
+    let first_received_us = |sequence: u32| {
+        let arrival = sink.arrivals[lane].get(fates[sequence as usize].first_attempt as usize)?;
+        // Before the wait for admission, which could hide an early request.
+        let admission = sink.admissions[arrival.admission as usize];
+        Some(admission.admitted_us.saturating_sub(admission.queued_us))
+    };
+    let early = |request: &Request| {
+        let not_before_us = request.not_before_us()?;
+        let received = request.sequences.clone().filter_map(first_received_us);
+        Some(received.filter(|&received_us| received_us < not_before_us).count() as u64)
+    };
+    ledger.requests.iter().filter_map(early).sum()
+}
+
 fn sorted_by_user(ledger: &Ledger) -> Vec<u32> {
-    let mut pairs: Vec<(u32, u32)> = ledger.users.iter().copied().zip(0..).collect();
-    pairs.sort_unstable();
-    pairs.into_iter().map(|(_, sequence)| sequence).collect()
+    let key = |(&user, sequence): (&u32, u64)| u64::from(user) << 32 | sequence;
+    let mut keys: Vec<_> = ledger.users.iter().zip(0..).map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| key as u32).collect()
 }
 
 /// Reckons each user alone, so that one's excess cannot hide another's loss. Returns the loss.
@@ -140,7 +131,9 @@ fn settle_user(
     findings: &mut Findings,
 ) -> u64 {
     let sent = sequences.len() as u64;
-    let owed = cap.map_or(sent, |cap| sent.min(cap.into()));
+    let due =
+        sequences.iter().filter(|&&sequence| !fates[sequence as usize].is_pending).count() as u64;
+    let owed = cap.map_or(due, |cap| due.min(cap.into()));
     let arrived =
         sequences.iter().filter(|&&sequence| fates[sequence as usize].admission().is_some());
     let delivered = arrived.count() as u64;
@@ -150,6 +143,9 @@ fn settle_user(
     let (mut came, mut missing) = (owed - lost, lost);
     for &sequence in sequences {
         let fate = &mut fates[sequence as usize];
+        if fate.is_pending {
+            continue;
+        }
         let left = if fate.admission().is_some() { &mut came } else { &mut missing };
         fate.is_owed = *left > 0;
         *left = left.saturating_sub(1);

@@ -3,6 +3,26 @@
 use super::{Fate, NEVER};
 use crate::load::{Ledger, Order};
 
+/// Whether all of a user's messages have one order: none is scheduled, and they have one tenant.
+pub fn is_one_for_all(ledger: &Ledger) -> bool {
+    ledger.requests.iter().all(|request| !request.is_scheduled() && request.stamp.tenant == 0)
+}
+
+/// Each tenant's messages have their own order, and a scheduled message has no place in it.
+pub fn violations_by_tenant(
+    sequences: &[u32],
+    ledger: &Ledger,
+    fates: &[Fate],
+    has_loss: bool,
+) -> u64 {
+    let tenant = |sequence: &u32| ledger.request_of(*sequence).stamp.tenant;
+    let mut ordered = sequences.to_vec();
+    ordered.retain(|&sequence| !ledger.request_of(sequence).is_scheduled());
+    ordered.sort_by_key(tenant);
+    let by_tenant = ordered.chunk_by(|a, b| tenant(a) == tenant(b));
+    by_tenant.map(|sequences| violations(sequences, ledger, fates, has_loss)).sum()
+}
+
 /// Counts the messages that one which had to follow them overtook. `sequences` ascend.
 ///
 /// A message that was capped while a later one went out counts too, unless the user is already

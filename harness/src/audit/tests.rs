@@ -1,19 +1,25 @@
 use super::*;
-use crate::load::{Order, Request};
+use crate::load::{Order, Request, Schedule, Stamp};
+use crate::probe::{Entry, PAGE, Probe, Trace};
+use crate::sink::Admission;
 
 const CLEAN: [u64; 5] = [0; 5];
+const END_US: Micros = 50_000;
 const ALL: Promises = Promises { exact_caps: true, order: true };
 
 /// One lane's run, built a step at a time.
 struct Run {
     ledger: Ledger,
     arrivals: Vec<Arrival>,
+    admissions: Vec<Admission>,
     cap: Option<u32>,
+    held: Vec<Held>,
 }
 
 impl Run {
     fn new(order: Order, cap: Option<u32>) -> Self {
-        Self { ledger: Ledger { order, ..Ledger::default() }, arrivals: Vec::new(), cap }
+        let (arrivals, admissions, held) = Default::default();
+        Self { ledger: Ledger { order, ..Ledger::default() }, arrivals, admissions, cap, held }
     }
 
     fn produced(users: &[u32], cap: Option<u32>) -> Self {
@@ -24,12 +30,47 @@ impl Run {
         let first = self.ledger.users.len() as u32;
         let sequences = first..first + users.len() as u32;
         self.ledger.users.extend(users);
-        self.ledger.requests.push(Request { sequences, intended_us: 0, sent_us, acknowledged_us });
+        let stamp = Stamp::default();
+        self.ledger.requests.push(Request {
+            sequences,
+            intended_us: 0,
+            sent_us,
+            acknowledged_us,
+            stamp,
+        });
         self
     }
 
     fn arrive(mut self, sequence: u32, user: u32, is_accepted: bool) -> Self {
-        self.arrivals.push(Arrival { sequence, user, admission: 0, is_accepted });
+        let admission = self.admissions.len() as u32;
+        self.admissions.push(Admission { admitted_us: END_US, queued_us: 0, late_us: 0 });
+        self.arrivals.push(Arrival { sequence, user, admission, is_accepted });
+        self
+    }
+
+    /// Moves the last arrival.
+    fn received_at(mut self, received_us: Micros) -> Self {
+        self.admissions.last_mut().unwrap().queued_us = END_US - received_us;
+        self
+    }
+
+    /// Adds a message for user 1, sent at 5 ms and acknowledged at 6 ms.
+    fn stamped(mut self, stamp: Stamp) -> Self {
+        self = self.request(&[1], 5000, 6000);
+        self.ledger.requests.last_mut().unwrap().stamp = stamp;
+        self
+    }
+
+    fn scheduled(self, schedule: Schedule) -> Self {
+        self.stamped(Stamp { schedule, ..Stamp::default() })
+    }
+
+    fn throttled(self, tenant: u8) -> Self {
+        self.stamped(Stamp { tenant, is_throttled: true, ..Stamp::default() })
+    }
+
+    fn holding(mut self, tenant: u8, messages: u64) -> Self {
+        self.held.push(Held { lane: Lane::Bulk, tenant, messages });
         self
     }
 
@@ -44,8 +85,9 @@ impl Run {
         let arrivals = PerLane { bulk: self.arrivals, ..PerLane::default() };
         Audit::of(
             &PerLane { bulk: self.ledger, ..PerLane::default() },
-            &SinkLog { arrivals, ..SinkLog::default() },
+            &SinkLog { arrivals, admissions: self.admissions, unreadable: 0 },
             PerLane { bulk: self.cap, ..PerLane::default() },
+            &Close { at_us: END_US, held: &self.held },
         )
     }
 
@@ -53,8 +95,15 @@ impl Run {
     fn faults(self) -> [u64; 5] {
         let findings = self.audit().findings;
         let faults = findings.faults(ALL).map(|(_, count, _)| count);
-        assert_eq!(findings.passed(ALL), faults == CLEAN);
-        faults
+        assert_eq!(findings.passed(ALL), faults == [0; FAULT_KINDS]);
+        assert_eq!(faults[5..], [0; 3]);
+        faults[..5].try_into().unwrap()
+    }
+
+    /// Pending, lost, early, unaccounted.
+    fn holding_findings(self) -> [u64; 4] {
+        let Findings { pending, lost, early, unaccounted, .. } = self.audit().findings;
+        [pending, lost, early, unaccounted]
     }
 }
 
@@ -142,4 +191,76 @@ fn a_target_is_excused_only_from_what_it_does_not_promise() {
     for delivered in [&[0][..], &[0, 1, 1]] {
         assert!(!Run::produced(&[1, 2], None).deliver(delivered).audit().findings.passed(lax));
     }
+}
+
+#[test]
+fn an_attempt_before_its_time_is_early_even_if_it_was_queued_or_refused() {
+    let early = |schedule, received_us| {
+        let run = Run::produced(&[], None).scheduled(schedule);
+        let findings =
+            run.arrive(0, 1, false).received_at(received_us).deliver(&[0]).audit().findings;
+        assert_eq!(findings.passed(ALL), findings.early == 0);
+        findings.early
+    };
+    assert_eq!([19_999, 20_000].map(|us| early(Schedule::At(20_000), us)), [1, 0]);
+    assert_eq!([23_999, 24_000].map(|us| early(Schedule::After(20_000), us)), [1, 0]);
+    assert_eq!(early(Schedule::At(Micros::MAX), END_US), 1);
+}
+
+#[test]
+fn a_scheduled_message_is_lost_only_if_it_was_due_by_the_end() {
+    let missing = |schedule, held| Run::produced(&[], None).scheduled(schedule).holding(0, held);
+    assert_eq!(missing(Schedule::At(END_US), 1).holding_findings(), [0, 1, 0, 0]);
+    assert_eq!(missing(Schedule::At(END_US + 1), 1).holding_findings(), [1, 0, 0, 0]);
+    assert_eq!(missing(Schedule::After(END_US - 6000), 1).holding_findings(), [0, 1, 0, 0]);
+    assert_eq!(missing(Schedule::After(END_US - 5999), 1).holding_findings(), [1, 0, 0, 0]);
+}
+
+#[test]
+fn what_is_pending_must_be_held_exactly_and_for_the_right_tenant() {
+    let run = || Run::produced(&[], None).throttled(0).throttled(0).throttled(1).deliver(&[0]);
+    assert_eq!(run().holding(0, 1).holding(1, 1).faults(), CLEAN);
+    assert_eq!(run().holding_findings(), [2, 0, 0, 2]);
+    assert_eq!(run().holding(0, 2).holding_findings(), [2, 0, 0, 2]);
+    assert!(!run().holding(0, 1).audit().findings.passed(ALL));
+}
+
+#[test]
+fn order_binds_within_a_tenant_and_not_a_scheduled_message() {
+    let run = || Run::produced(&[1], None).scheduled(Schedule::At(0)).throttled(1).throttled(1);
+    assert_eq!(run().deliver(&[2, 3, 1, 0]).faults(), CLEAN);
+    assert_eq!(run().deliver(&[0, 1, 3, 2]).faults(), [0, 0, 1, 0, 0]);
+    assert_eq!(run().deliver(&[0, 1, 3]).holding(1, 1).faults(), [0, 0, 1, 0, 0], "passed over");
+}
+
+/// `listed` has each sequence with whether it is called delivered. The store had all that was acknowledged by 1 ms.
+fn is_wrong(run: impl Fn() -> Run, listed: Option<&[(u32, bool)]>, has_more: bool) -> bool {
+    let entry = |&(sequence, is_delivered)| Entry { lane: Lane::Bulk, sequence, is_delivered };
+    let trace = listed.map(|all| Trace { entries: all.iter().map(entry).collect(), has_more });
+    let (mut audit, ledgers) =
+        (run().audit(), PerLane { bulk: run().ledger, ..PerLane::default() });
+    audit.judge_traces(&[Probe { phase: 0, user: 1, took_us: 0, trace }], &ledgers, |_| 1000);
+    assert_eq!(audit.findings.passed(ALL), audit.findings.wrong_traces == 0);
+    audit.findings.wrong_traces > 0
+}
+
+#[test]
+fn a_trace_holds_all_that_was_stored_for_its_user_and_nothing_else() {
+    let run = || Run::produced(&[1, 2, 1], Some(1)).request(&[1], 0, 1001).deliver(&[0, 1]);
+    let wrong = |listed: &[(u32, bool)]| is_wrong(run, Some(listed), false);
+    assert!(!wrong(&[(2, false), (0, true)]) && !wrong(&[(3, false), (2, false), (0, true)]));
+    assert!(wrong(&[]) && wrong(&[(0, true)]), "incomplete");
+    assert!(wrong(&[(2, false), (1, true), (0, true)]), "another user's");
+    assert!(wrong(&[(9, false), (2, false), (0, true)]), "never sent");
+    assert!(wrong(&[(2, false), (0, true), (0, true)]), "twice");
+    assert!(wrong(&[(2, true), (0, true)]), "never arrived");
+    assert!(is_wrong(run, None, false), "no answer");
+}
+
+#[test]
+fn only_a_full_page_may_leave_the_rest_to_the_next() {
+    let run = || Run::produced(&[1; PAGE + 1], Some(1)).deliver(&[0]);
+    let page: Vec<_> = (1..=PAGE as u32).map(|sequence| (sequence, false)).collect();
+    assert!(!is_wrong(run, Some(&page), true));
+    assert!(is_wrong(run, Some(&page), false) && is_wrong(run, Some(&page[1..]), true));
 }

@@ -14,17 +14,17 @@ use crate::stack::Endpoints;
 use crate::target::{self, Target};
 use crate::{files, machine};
 
-const PAGE_FILES: [&str; 4] = ["report.html", "percentiles.svg", "latency.svg", "backlog.svg"];
-
 #[derive(clap::Args)]
 pub struct WorkArgs {
-    /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, or a TOML file
+    /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, scheduled,
+    /// noisy-tenant, fatigue, trace, or a TOML file
     pub scenario: String,
     /// embedded, local, or an engine's config that names your own servers [default: embedded, or
     /// local for a target that needs Kafka]
     #[arg(long, value_name = "STACK")]
     stack: Option<PathBuf>,
-    /// The length of each timed phase but the warm-up, such as 30s
+    /// The length of each timed phase but the warm-up, such as 30s. A scenario with a
+    /// `nominal_duration` is scaled as a whole to about this length
     #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
     pub duration: Option<Duration>,
     /// Replaces the scenario's seed
@@ -98,7 +98,9 @@ impl WorkArgs {
         let default_out =
             || format!("bench-out/{}-{}{suffix}", scenario.name, stack.kind().name()).into();
         let out = self.out.clone().unwrap_or_else(default_out);
-        let outputs = [outputs, &PAGE_FILES].concat();
+        let drawn = corelane_page::file_names();
+        let outputs: Vec<_> =
+            drawn.iter().map(String::as_str).chain(outputs.iter().copied()).collect();
         let binaries = subjects.iter().map(|subject| subject.binary.as_path());
         for input in binaries.chain(self.stack.as_deref()).chain([Path::new(&self.scenario)]) {
             let is_lost = files::is_among(input, &out, &[&outputs[..], &target::FILES].concat());

@@ -8,6 +8,7 @@ mod outbox;
 mod plan;
 mod replay;
 mod sender;
+mod stamp;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use self::gorush::GorushIntake;
 use self::http::HttpIntake;
 use self::kafka::KafkaIntake;
-pub use self::ledger::{Ledger, Order, Request};
+pub use self::ledger::{Ledger, Order, Request, Schedule, Stamp};
 use self::sender::{Cue, Sender};
 use crate::clock::Clock;
 use crate::lane::{Lane, PerLane};

@@ -9,6 +9,7 @@ use futures_util::{FutureExt, StreamExt};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+use super::stamp::Stamper;
 use super::{Intake, Ledger, Request};
 use crate::clock::{Clock, Micros, micros};
 use crate::lane::Lane;
@@ -72,27 +73,30 @@ impl Outbox {
     }
 
     /// Sends them in one request, and does not wait for the reply.
-    pub fn send(&mut self, drafts: &[Draft], intended: Duration) -> Result<()> {
+    pub fn send(&mut self, drafts: &[Draft], stamper: &Stamper, intended: Duration) -> Result<()> {
         let first = self.ledger.users.len() as u32;
         let sequences = first..first + drafts.len() as u32;
         ensure!(sequences.end <= limits::MESSAGES, "the limit is {} a lane", limits::MESSAGES);
         let mut ndjson = Vec::with_capacity(drafts.iter().map(|one| one.bytes as usize + 1).sum());
         for (sequence, &Draft { user, bytes }) in sequences.clone().zip(drafts) {
             let identity = Identity { lane: self.lane, sequence, user };
-            self.composer.append_line(identity, bytes, &mut ndjson)?;
+            self.composer.append_line(identity, &stamper.fields, bytes, &mut ndjson)?;
             self.ledger.users.push(user);
         }
         let users = &self.ledger.users[first as usize..];
         let owed = users.iter().filter(|&&user| self.allowance.admits(user)).count();
-        self.tallies[self.lane].owed.add(owed as u64);
 
         let request = self.ledger.requests.len();
-        self.ledger.requests.push(Request {
+        let sent = self.ledger.requests.push_mut(Request {
             sequences,
             intended_us: micros(intended),
             sent_us: self.clock.now_us(),
             acknowledged_us: Micros::MAX,
+            stamp: stamper.stamp,
         });
+        self.tallies[self.lane]
+            .flow(sent.stamp.is_throttled)
+            .expect(owed as u64, sent.not_before_us());
         let reply = self.intake.submit(ndjson.into(), users);
         let receipt = async move { Ok(Receipt { request, repeats: reply.await? }) };
         self.unacknowledged.push(receipt.boxed_local());

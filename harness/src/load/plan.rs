@@ -1,5 +1,7 @@
 //! Who gets a message and when: a function of the seed, never of the target's pace.
 
+use std::iter::Cycle;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,24 +13,28 @@ use super::outbox::Draft;
 use crate::lane::Lane;
 use crate::scenario::{Arrivals, Scenario};
 
-/// One lane in one phase. Each has its own generator, so a longer phase changes no other.
+/// One stream of one lane in one phase. Each has its own generator, so a longer phase changes no other.
 pub struct Plan {
     random: Xoshiro256PlusPlus,
     users: Zipf<f64>,
+    /// Takes the place of `users` in a burst that goes through them in turn.
+    turns: Option<Cycle<RangeInclusive<u32>>>,
     bytes: u32,
     arrivals: Arrivals,
 }
 
 impl Plan {
-    pub fn new(scenario: &Scenario, lane: Lane, phase: usize) -> Result<Self> {
+    pub fn new(scenario: &Scenario, lane: Lane, phase: usize, stream: usize) -> Result<Self> {
         let base: u64 = Xoshiro256PlusPlus::seed_from_u64(scenario.seed).random();
-        let stream = (phase * Lane::ALL.len() + lane as usize) as u64;
+        let own = (stream as u64) << 32 | (phase * Lane::ALL.len() + lane as usize) as u64;
+        let burst = scenario.phases[phase].burst.as_ref().filter(|burst| burst.lane == lane);
         Ok(Self {
-            random: Xoshiro256PlusPlus::seed_from_u64(base ^ stream),
+            random: Xoshiro256PlusPlus::seed_from_u64(base ^ own),
             users: Zipf::new(
                 scenario.users.into(),
                 scenario.phases[phase].zipf.unwrap_or(scenario.zipf)[lane],
             )?,
+            turns: burst.filter(|burst| burst.in_turn).map(|_| (1..=scenario.users).cycle()),
             bytes: scenario.message_bytes.of(lane),
             arrivals: scenario.phases[phase].arrivals.unwrap_or(scenario.arrivals),
         })
@@ -36,7 +42,8 @@ impl Plan {
 
     /// From 1 to the scenario's `users`.
     pub fn next_user(&mut self) -> u32 {
-        self.random.sample(self.users) as u32
+        let in_turn = self.turns.as_mut().and_then(Iterator::next);
+        in_turn.unwrap_or_else(|| self.random.sample(self.users) as u32)
     }
 
     pub fn drafts(&mut self, count: u32) -> Vec<Draft> {
@@ -68,7 +75,7 @@ mod tests {
     }
 
     fn opening(seed: u64, lane: Lane, phase: usize) -> Vec<(u32, Duration)> {
-        let mut plan = Plan::new(&flood(seed), lane, phase).unwrap();
+        let mut plan = Plan::new(&flood(seed), lane, phase, 0).unwrap();
         (0..20).map(|_| (plan.next_user(), plan.next_gap(500))).collect()
     }
 
@@ -87,7 +94,7 @@ mod tests {
             [(Arrivals::Poisson, 1), (Arrivals::Even, 1), (Arrivals::Clumps(4), 4)]
         {
             let mut plan =
-                Plan::new(&Scenario { arrivals, ..flood(1) }, Lane::Critical, 0).unwrap();
+                Plan::new(&Scenario { arrivals, ..flood(1) }, Lane::Critical, 0, 0).unwrap();
             let gaps: Vec<_> = (0..50_000).map(|_| plan.next_gap(500)).collect();
             let seconds = gaps.iter().sum::<Duration>().as_secs_f64() / at_once as f64;
             assert!((98.0..102.0).contains(&seconds), "{seconds}");
@@ -97,11 +104,18 @@ mod tests {
     }
 
     #[test]
+    fn a_burst_in_turn_gives_every_user_the_same_number() {
+        let scenario = Scenario { users: 3, ..Scenario::load("fatigue").unwrap() };
+        let mut plan = Plan::new(&scenario, Lane::Bulk, 0, 0).unwrap();
+        assert_eq!([(); 7].map(|()| plan.next_user()), [1, 2, 3, 1, 2, 3, 1]);
+    }
+
+    #[test]
     fn about_a_tenth_of_the_flood_is_over_the_cap() {
         for scenario in [Scenario::load("flood").unwrap(), flood(99)] {
             let burst = Traffic::Burst { messages: 330_000 };
             let phase = scenario.traffic(Lane::Bulk).position(|kind| kind == burst).unwrap();
-            let mut plan = Plan::new(&scenario, Lane::Bulk, phase).unwrap();
+            let mut plan = Plan::new(&scenario, Lane::Bulk, phase, 0).unwrap();
             let mut allowance = Allowance::new(&scenario, Lane::Bulk);
             let over = (0..330_000).filter(|_| !allowance.admits(plan.next_user())).count();
             assert!((30_000..36_000).contains(&over), "{over}");

@@ -15,6 +15,9 @@ pub struct LaneFigures {
     pub sent: u64,
     pub owed: u64,
     pub delivered: u64,
+    pub pending: u64,
+    /// Of the scheduled messages, which are in none of the latencies below.
+    pub lateness: Option<Lateness>,
     pub p50_us: Option<u64>,
     pub p90_us: Option<u64>,
     pub p99_us: Option<u64>,
@@ -25,6 +28,16 @@ pub struct LaneFigures {
     pub histogram: Vec<Bucket>,
     /// Each percentile with its latency.
     pub percentiles: Vec<(f64, u64)>,
+}
+
+/// From the due time to the sink.
+#[derive(Debug, Serialize)]
+pub struct Lateness {
+    pub scheduled: u64,
+    pub delivered: u64,
+    pub p50_us: Option<u64>,
+    pub p99_us: Option<u64>,
+    pub max_us: Option<u64>,
 }
 
 /// Where the mean latency goes. The first four parts add up to `total_us`.
@@ -45,6 +58,9 @@ pub struct Split {
 pub struct Samples {
     sent: u64,
     owed: u64,
+    pending: u64,
+    scheduled: u64,
+    lateness: Distribution,
     latency: Distribution,
     sink_queue: Distribution,
     acknowledgement: Distribution,
@@ -52,12 +68,17 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// A message belongs to the phase of its intended send time.
-    pub fn by_phase(lane: Lane, recording: &Recording, audit: &Audit) -> Vec<Self> {
+    /// A message belongs to the phase of its intended send time. Without a `tenant`, all count.
+    pub fn by_phase(
+        lane: Lane,
+        tenant: Option<u8>,
+        recording: &Recording,
+        audit: &Audit,
+    ) -> Vec<Self> {
         let boundaries = &recording.timeline.boundaries;
         let inner = &boundaries[1..boundaries.len() - 1];
         let mut phases: Vec<_> = (0..=inner.len()).map(|_| Self::default()).collect();
-        for request in &recording.ledgers[lane].requests {
+        for request in recording.ledgers[lane].requests_of(tenant) {
             let phase = inner.partition_point(|mark| micros(mark.at) <= request.intended_us);
             for &fate in audit.fates_of(lane, request) {
                 phases[phase].record(request, fate, &recording.sink.admissions);
@@ -69,9 +90,14 @@ impl Samples {
     fn record(&mut self, request: &Request, fate: Fate, admissions: &[Admission]) {
         self.sent += 1;
         self.owed += u64::from(fate.is_owed);
+        self.pending += u64::from(fate.is_pending);
         self.generator_lag.record(request.sent_us.saturating_sub(request.intended_us));
-        if let Some(admission) = fate.admission().map(|index| admissions[index]) {
-            self.latency.record(request.latency_us(admission.admitted_us));
+        self.scheduled += u64::from(request.is_scheduled());
+        let Some(admission) = fate.admission().map(|index| admissions[index]) else { return };
+        if request.is_scheduled() {
+            self.lateness.record(request.wait_us(admission.admitted_us));
+        } else {
+            self.latency.record(request.wait_us(admission.admitted_us));
             self.sink_queue.record(admission.queued_us);
             self.acknowledgement.record(request.acknowledged_us - request.sent_us);
         }
@@ -82,6 +108,9 @@ impl Samples {
         for phase in phases {
             whole.sent += phase.sent;
             whole.owed += phase.owed;
+            whole.pending += phase.pending;
+            whole.scheduled += phase.scheduled;
+            whole.lateness.add(&phase.lateness);
             whole.latency.add(&phase.latency);
             whole.sink_queue.add(&phase.sink_queue);
             whole.acknowledgement.add(&phase.acknowledgement);
@@ -94,7 +123,15 @@ impl Samples {
         LaneFigures {
             sent: self.sent,
             owed: self.owed,
-            delivered: self.latency.count(),
+            delivered: self.latency.count() + self.lateness.count(),
+            pending: self.pending,
+            lateness: (self.scheduled > 0).then(|| Lateness {
+                scheduled: self.scheduled,
+                delivered: self.lateness.count(),
+                p50_us: self.lateness.quantile(0.5),
+                p99_us: self.lateness.quantile(0.99),
+                max_us: self.lateness.quantile(1.0),
+            }),
             p50_us: self.latency.quantile(0.5),
             p90_us: self.latency.quantile(0.9),
             p99_us: self.latency.quantile(0.99),

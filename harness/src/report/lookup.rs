@@ -10,25 +10,50 @@ impl Report {
             Some(name) => Some(self.phases.iter().find(|phase| phase.name == *name)?),
             None => None,
         };
-        let lanes = phase.map_or(&self.lanes, |phase| &phase.lanes);
-        let lane = figure.lane.map(|lane| &lanes[lane]);
+        let tenant = match &figure.tenant {
+            Some(name) => Some(phase.map_or(&self.tenants, |phase| &phase.tenants).get(name)?),
+            None => None,
+        };
+        let all_lanes = phase.map_or(&self.lanes, |phase| &phase.lanes);
+        let lane = figure.lane.map(|lane| &tenant.map_or(all_lanes, |own| &own.lanes)[lane]);
+        let lateness = lane.and_then(|lane| lane.lateness.as_ref());
+        let traces = phase.map_or(&self.traces, |phase| &phase.traces).as_ref();
+        let state = phase.map_or(&self.state, |phase| &phase.state);
         let whole = |value: u64| Some(value as f64);
-        match (figure.metric, phase) {
-            (Metric::P50Us, _) => whole(lane?.p50_us?),
-            (Metric::P90Us, _) => whole(lane?.p90_us?),
-            (Metric::P99Us, _) => whole(lane?.p99_us?),
-            (Metric::P999Us, _) => whole(lane?.p999_us?),
-            (Metric::MaxUs, _) => whole(lane?.max_us?),
-            (Metric::SinkUse, _) => Some(phase?.sink_use),
-            (Metric::TotalCpuUsPerMessage, _) => self.total_cpu_us_per_message,
-            (Metric::PeakRssBytes, None) => whole(self.peak_rss_bytes),
-            (Metric::PeakRssBytes, Some(phase)) => whole(phase.peak_rss_bytes),
-            (Metric::DeliveredPerSecond, None) => self.delivered_per_second,
-            (Metric::DeliveredPerSecond, Some(phase)) => Some(phase.delivered_per_second),
-            (Metric::CpuUsPerMessage, None) => self.cpu_us_per_message,
-            (Metric::CpuUsPerMessage, Some(phase)) => {
-                ratio(phase.engine_cores * 1e6, phase.delivered_per_second)
+        match figure.metric {
+            Metric::P50Us => whole(lane?.p50_us?),
+            Metric::P90Us => whole(lane?.p90_us?),
+            Metric::P99Us => whole(lane?.p99_us?),
+            Metric::P999Us => whole(lane?.p999_us?),
+            Metric::MaxUs => whole(lane?.max_us?),
+            Metric::LatenessP50Us => whole(lateness?.p50_us?),
+            Metric::LatenessP99Us => whole(lateness?.p99_us?),
+            Metric::LatenessMaxUs => whole(lateness?.max_us?),
+            Metric::TraceP50Us => whole(traces?.p50_us?),
+            Metric::TraceP99Us => whole(traces?.p99_us?),
+            Metric::TraceMaxUs => whole(traces?.max_us?),
+            Metric::SinkUse => Some(phase?.sink_use),
+            Metric::BacklogAtEnd => whole(phase?.backlog_at_end),
+            Metric::ScheduledAtEnd => whole(phase?.scheduled_at_end),
+            Metric::StoreBacklogAtEnd => whole(phase?.store_backlog_at_end?),
+            Metric::PeakRssBytes => {
+                whole(phase.map_or(self.peak_rss_bytes, |phase| phase.peak_rss_bytes))
             }
+            Metric::RssGrowthBytes => Some(state.rss_growth_bytes),
+            Metric::NetRssGrowthBytes => state.net_rss_growth_bytes,
+            Metric::DoneMessages => whole(state.done_messages?),
+            Metric::FatigueUsers => state.fatigue_users,
+            Metric::FatigueBytesPerUser => state.fatigue_bytes_per_user,
+            Metric::LongestTurnCpuUs => state.longest_turn_cpu_us,
+            Metric::DeliveredPerSecond => match (tenant, phase) {
+                (Some(tenant), _) => tenant.delivered_per_second,
+                (None, Some(phase)) => Some(phase.delivered_per_second),
+                (None, None) => self.delivered_per_second,
+            },
+            Metric::CpuUsPerMessage => phase.map_or(self.cpu_us_per_message, |phase| {
+                ratio(phase.engine_cores * 1e6, phase.delivered_per_second)
+            }),
+            Metric::TotalCpuUsPerMessage => self.total_cpu_us_per_message,
         }
     }
 }

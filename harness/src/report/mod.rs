@@ -1,15 +1,19 @@
 //! The figures of a run, as `result.json` and as text.
 
+mod deliveries;
 mod distribution;
 mod lanes;
 mod lookup;
 mod notes;
 mod phases;
 mod series;
+mod state;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod text;
 mod thresholds;
+mod traces;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,12 +21,16 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
+use self::deliveries::Deliveries;
 use self::lanes::{LaneFigures, Samples};
 pub use self::phases::PhaseFigures;
 use self::series::Series;
+use self::state::State;
+use self::tenants::ByTenant;
 use self::thresholds::Outcome;
-use crate::audit::{Audit, Findings};
-use crate::clock::{Micros, micros};
+use self::traces::TraceFigures;
+use crate::audit::{Audit, Close, Findings};
+use crate::clock::micros;
 use crate::lane::PerLane;
 use crate::machine::Hardware;
 use crate::run::{HARNESS, Recording, StackKind, TARGET, Timeline};
@@ -53,7 +61,10 @@ pub struct Report {
     peak_rss_bytes: u64,
     processes: BTreeMap<&'static str, Cost>,
     faults: Vec<FaultFigures>,
+    state: State,
+    traces: Option<TraceFigures>,
     pub lanes: PerLane<LaneFigures>,
+    tenants: ByTenant,
     #[serde(serialize_with = "by_name")]
     pub phases: Vec<PhaseFigures>,
     series: Series,
@@ -112,40 +123,41 @@ pub struct Versions {
 
 impl Report {
     pub fn new(scenario: Scenario, setting: Setting, recording: &Recording) -> Result<Self> {
-        let (timeline, caps) = (&recording.timeline, PerLane::from_fn(|lane| scenario.cap(lane)));
-        let audit = Audit::of(&recording.ledgers, &recording.sink, caps);
-        let samples = PerLane::from_fn(|lane| Samples::by_phase(lane, recording, &audit));
-        let deliveries = delivery_times(recording, &audit);
-        let phases = PhaseFigures::all(&scenario, recording, &samples, &deliveries);
-
-        let played = &scenario.phases[..phases.len()];
+        let (timeline, audit) = (&recording.timeline, audit(&scenario, recording));
+        let played = &scenario.phases[..timeline.boundaries.len() - 1];
         let warmups = played.iter().take_while(|phase| phase.warmup).count();
         let unmeasured = played.iter().take_while(|phase| phase.warmup || phase.preload).count();
-        let start_us = micros(timeline.boundaries[unmeasured].at);
-        let delivered = count_between(&deliveries, start_us, Micros::MAX);
-        let last_us = deliveries.last().map_or(0, |&last| last.saturating_sub(start_us));
-        let processes = costs(timeline, unmeasured, delivered);
+        let start = &timeline.boundaries[unmeasured];
+
+        let samples = PerLane::from_fn(|lane| Samples::by_phase(lane, None, recording, &audit));
+        let deliveries = Deliveries::of(None, recording, &audit);
+        let phases = PhaseFigures::all(&scenario, recording, &samples, &deliveries, warmups);
+        let processes = costs(timeline, unmeasured, deliveries.since(start));
         let mut report = Self {
             scenario: scenario.name.clone(),
             seed: scenario.seed,
             verdict: Verdict::Passed,
             started_at: humantime::format_rfc3339_seconds(recording.origin).to_string(),
-            promises: setting.target.promises().phrases(),
+            promises: promises(&scenario, setting.target),
             audit: audit.findings,
             thresholds: Vec::new(),
             notes: notes::all(&scenario, &setting, recording, &phases),
-            delivered_per_second: ratio(delivered, f64::from(last_us) / 1e6),
+            delivered_per_second: deliveries.per_second_since(start),
             cpu_us_per_message: processes.get(TARGET).and_then(|cost| cost.cpu_us_per_message),
             total_cpu_us_per_message: total_cpu_us(&processes, &setting),
             peak_rss_bytes: timeline.peak_rss_bytes(TARGET),
             processes,
             faults: faults(timeline),
             lanes: PerLane::from_fn(|lane| Samples::merge(&samples[lane][warmups..]).figures()),
+            tenants: ByTenant::new(),
+            state: State::of(timeline, warmups, &timeline.boundaries[warmups], &timeline.settled),
+            traces: TraceFigures::of(&timeline.probes, |phase| phase >= warmups),
             phases,
             series: Series::new(recording, &audit)?,
             setting,
             definition: scenario,
         };
+        report.add_tenants(recording, &audit, warmups, start);
         report.judge();
         Ok(report)
     }
@@ -169,6 +181,24 @@ impl Report {
             (true, true) => Verdict::Passed,
         };
     }
+}
+
+fn audit(scenario: &Scenario, recording: &Recording) -> Audit {
+    let Recording { timeline, ledgers, sink, .. } = recording;
+    let at_us = timeline.boundaries.last().map_or(0, |end| micros(end.at));
+    let caps = PerLane::from_fn(|lane| scenario.cap(lane));
+    let mut audit = Audit::of(ledgers, sink, caps, &Close { at_us, held: &timeline.held });
+    audit.judge_traces(&timeline.probes, ledgers, |probe| {
+        scenario.stored_before(probe.phase).map_or(0, |phase| micros(timeline.boundaries[phase].at))
+    });
+    audit
+}
+
+fn promises(scenario: &Scenario, target: Target) -> Vec<&'static str> {
+    let mut phrases = target.promises().phrases();
+    phrases.extend(scenario.has_schedules().then_some("never early"));
+    phrases.extend(scenario.has_probes().then_some("true traces"));
+    phrases
 }
 
 /// CPU counts from the start of the phase `first`; memory over the whole run.
@@ -198,20 +228,6 @@ fn faults(timeline: &Timeline) -> Vec<FaultFigures> {
         seconds: fault.duration.as_secs_f64(),
     });
     figures.collect()
-}
-
-/// When each delivered message first arrived, ascending.
-fn delivery_times(recording: &Recording, audit: &Audit) -> Vec<Micros> {
-    let fates = audit.fates.iter().flat_map(|(_, fates)| fates);
-    let admissions = fates.filter_map(|fate| fate.admission());
-    let mut times: Vec<_> =
-        admissions.map(|at| recording.sink.admissions[at].admitted_us).collect();
-    times.sort_unstable();
-    times
-}
-
-fn count_between(times: &[Micros], start: Micros, end: Micros) -> f64 {
-    (times.partition_point(|&time| time < end) - times.partition_point(|&time| time < start)) as f64
 }
 
 fn ratio(numerator: f64, denominator: f64) -> Option<f64> {

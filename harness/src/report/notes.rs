@@ -1,11 +1,12 @@
 //! Says plainly where something other than the engine shaped a figure.
 
+use corelane_page::units::{significant, time};
+
 use super::Setting;
 use super::phases::PhaseFigures;
 use crate::lane::Lane;
 use crate::run::Recording;
 use crate::scenario::{Phase, Scenario, Traffic};
-use crate::units::time;
 
 const SATURATED_SINK_USE: f64 = 0.95;
 const LATE_SINK_US: u64 = 1000;
@@ -40,6 +41,16 @@ fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<
     let mut notes = Vec::new();
     if setting.is_debug_build {
         notes.push("this is a debug build; measure with --release".to_owned());
+    }
+    if let Some(factor) = scenario.scaled_by.filter(|_| !scenario.thresholds.is_empty()) {
+        let factor = significant(factor);
+        notes.push(format!("the scenario was scaled by {factor}, but its thresholds were not"));
+    }
+    if let Some(count) =
+        recording.timeline.settled.metrics.lease_fallbacks.filter(|&count| count > 0.0)
+    {
+        notes
+            .push(format!("Redis failed the engine, which granted {count} rate leases without it"));
     }
     if setting.is_data_in_memory {
         notes.push("the output folder is on tmpfs, where a sync costs nothing".to_owned());

@@ -2,10 +2,13 @@
 
 use serde::Serialize;
 
-use super::count_between;
+use super::deliveries::Deliveries;
 use super::distribution::Distribution;
 use super::lanes::{LaneFigures, Samples, Split};
-use crate::clock::{Micros, micros};
+use super::state::State;
+use super::tenants::ByTenant;
+use super::traces::TraceFigures;
+use crate::clock::micros;
 use crate::lane::PerLane;
 use crate::run::{HARNESS, Mark, Recording, TARGET};
 use crate::scenario::Scenario;
@@ -25,6 +28,8 @@ pub struct PhaseFigures {
     pub sink_use: f64,
     pub sink_late_p99_us: Option<u64>,
     pub backlog_at_end: u64,
+    /// Sent and not yet due.
+    pub scheduled_at_end: u64,
     /// Accepted messages whose end the engine's store has yet to commit.
     pub store_backlog_at_end: Option<u64>,
     pub peak_rss_bytes: u64,
@@ -34,7 +39,10 @@ pub struct PhaseFigures {
     pub critical_mean: Option<Split>,
     /// An upper bound, by the engine's own histogram.
     pub critical_engine_p99_us: Option<f64>,
+    pub state: State,
+    pub traces: Option<TraceFigures>,
     pub lanes: PerLane<LaneFigures>,
+    pub tenants: ByTenant,
 }
 
 impl PhaseFigures {
@@ -43,7 +51,8 @@ impl PhaseFigures {
         scenario: &Scenario,
         recording: &Recording,
         samples: &PerLane<Vec<Samples>>,
-        deliveries: &[Micros],
+        deliveries: &Deliveries,
+        warmups: usize,
     ) -> Vec<Self> {
         let spans = recording.timeline.boundaries.array_windows();
         let figures =
@@ -59,21 +68,21 @@ impl PhaseFigures {
                     .as_ref()
                     .zip(start.metrics.critical_dispatch.as_ref());
                 let engine_us = dispatch.and_then(|(after, before)| after.mean_us_since(before));
-                let delivered = count_between(deliveries, micros(start.at), micros(end.at));
                 Self {
                     name: phase.name.clone(),
                     warmup: phase.warmup,
                     start_seconds: (start.at - recording.timeline.boundaries[0].at).as_secs_f64(),
                     seconds,
-                    delivered_per_second: delivered / seconds,
+                    delivered_per_second: deliveries.per_second_between(start, end),
                     sink_use: admitted.len() as f64
                         / seconds
                         / f64::from(scenario.sink_in(phase).capacity),
                     sink_late_p99_us: lateness.quantile(0.99),
                     backlog_at_end: end.backlog,
+                    scheduled_at_end: end.scheduled,
                     store_backlog_at_end: end
                         .metrics
-                        .done
+                        .all_done()
                         .map(|done| end.acknowledged.saturating_sub(done)),
                     peak_rss_bytes: end.usage(TARGET).peak_rss_bytes,
                     engine_cores: cores(TARGET),
@@ -82,7 +91,10 @@ impl PhaseFigures {
                     critical_mean: samples.critical[index].split(engine_us),
                     critical_engine_p99_us: dispatch
                         .and_then(|(after, before)| after.p99_us_since(before)),
+                    state: State::of(&recording.timeline, warmups.min(index), start, end),
+                    traces: TraceFigures::of(&recording.timeline.probes, |phase| phase == index),
                     lanes: PerLane::from_fn(|lane| samples[lane][index].figures()),
+                    tenants: ByTenant::new(),
                 }
             });
         figures.collect()

@@ -28,11 +28,11 @@ pub struct Series {
 /// A value for each step from the first phase's start.
 #[derive(Debug, Default, Serialize)]
 pub struct LaneSeries {
-    /// Of the messages that were due in the step.
+    /// Of the messages that were meant to be sent in the step, but for scheduled ones.
     p50_us: Vec<Option<u64>>,
     p99_us: Vec<Option<u64>>,
     max_us: Vec<Option<u64>>,
-    /// Owed and not yet delivered at its end.
+    /// Due and not yet delivered at its end.
     backlog: Vec<u64>,
     delivered: Vec<u64>,
     #[serde(skip)]
@@ -72,8 +72,10 @@ impl LaneSeries {
         let mut changes = vec![0_i64; steps.count];
         self.delivered = vec![0; steps.count];
         for request in &recording.ledgers[lane].requests {
+            let due_us = request.not_before_us().unwrap_or_default().max(request.sent_us);
+            let is_due = due_us < micros(recording.timeline.settled.at);
             for fate in audit.fates_of(lane, request) {
-                changes[steps.of(request.sent_us)] += i64::from(fate.is_owed);
+                changes[steps.of(due_us)] += i64::from(fate.is_owed || (fate.is_pending && is_due));
                 if let Some(admission) = fate.admission() {
                     let step = steps.of(recording.sink.admissions[admission].admitted_us);
                     self.delivered[step] += 1;
@@ -105,7 +107,8 @@ impl LaneSeries {
             .with_base_time(start)
             .with_max_value_divisor(1e6)
             .begin_log_with(&mut self.interval_log, &mut serializer)?;
-        let mut requests = recording.ledgers[lane].requests.iter().peekable();
+        let all = recording.ledgers[lane].requests.iter();
+        let mut requests = all.filter(|request| !request.is_scheduled()).peekable();
         for step in 0..steps.count {
             histogram.reset();
             while let Some(request) = requests.next_if(|next| steps.of(next.intended_us) <= step) {
@@ -113,7 +116,7 @@ impl LaneSeries {
                     audit.fates_of(lane, request).iter().filter_map(|fate| fate.admission())
                 {
                     let latency_us =
-                        request.latency_us(recording.sink.admissions[admission].admitted_us);
+                        request.wait_us(recording.sink.admissions[admission].admitted_us);
                     histogram.saturating_record(u64::from(latency_us) * NS_PER_US);
                 }
             }

@@ -3,8 +3,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::audit::Held;
+use crate::clock::Micros;
 use crate::lane::Lane;
-use crate::load::Request;
+use crate::load::{Request, Schedule, Stamp};
+use crate::probe::Probe;
 use crate::run::{Mark, Usage};
 use crate::sink::{Admission, Arrival, SinkLog};
 use crate::target::{Metrics, Timing};
@@ -18,13 +21,17 @@ const DRAIN: Micros = 3 * SECOND;
 fn mark(second: u64) -> Mark {
     let sum = second as f64 * 125e-6;
     let text = format!("t_sum{{lane=\"critical\"}} {sum}\nt_count{{lane=\"critical\"}} {second}");
-    let usage = Usage { cpu: Duration::from_millis(10 * second), peak_rss_bytes: 1 };
+    let usage = Usage {
+        cpu: Duration::from_millis(10 * second),
+        peak_rss_bytes: 1,
+        rss_bytes: 10_000 * second,
+    };
     Mark {
         at: Duration::from_secs(second),
         processes: [TARGET, HARNESS, "kafka"].map(|name| (name, usage)).into(),
         metrics: Metrics {
             critical_dispatch: Timing::parse(&text, "t", Lane::Critical),
-            done: None,
+            ..Metrics::default()
         },
         ..Mark::default()
     }
@@ -34,8 +41,7 @@ fn mark(second: u64) -> Mark {
 /// Each is sent 100 µs late, and waits 50 µs at the sink.
 fn recording(messages: &[(Micros, Micros)]) -> Recording {
     let boundaries = (0..5).map(mark).collect();
-    let timeline =
-        Timeline { boundaries, settled: mark(4), faults: Vec::new(), has_stalled: false };
+    let timeline = Timeline { boundaries, settled: mark(4), ..Timeline::default() };
     let mut recording = Recording {
         origin: std::time::UNIX_EPOCH,
         timeline,
@@ -47,7 +53,13 @@ fn recording(messages: &[(Micros, Micros)]) -> Recording {
         let (sent_us, acknowledged_us) = (intended_us + 100, intended_us + 400);
         let sequences = sequence..sequence + 1;
         ledger.users.push(sequence);
-        ledger.requests.push(Request { sequences, intended_us, sent_us, acknowledged_us });
+        ledger.requests.push(Request {
+            sequences,
+            intended_us,
+            sent_us,
+            acknowledged_us,
+            stamp: Stamp::default(),
+        });
         let admitted_us = intended_us + latency_us;
         sink.admissions.push(Admission { admitted_us, queued_us: 50, late_us: 0 });
         let arrival = Arrival { sequence, user: sequence, admission: sequence, is_accepted: true };
@@ -60,6 +72,10 @@ fn recording(messages: &[(Micros, Micros)]) -> Recording {
 fn report(recording: &Recording) -> Report {
     let mut flood = Scenario::load("flood").unwrap();
     flood.sink.capacity = 1;
+    report_of(flood, recording)
+}
+
+fn report_of(scenario: Scenario, recording: &Recording) -> Report {
     let setting = Setting {
         target: Target::Corelane,
         label: String::new(),
@@ -72,7 +88,7 @@ fn report(recording: &Recording) -> Report {
         is_debug_build: false,
         is_data_in_memory: false,
     };
-    Report::new(flood, setting, recording).unwrap()
+    Report::new(scenario, setting, recording).unwrap()
 }
 
 fn saved(messages: &[(Micros, Micros)]) -> Value {
@@ -189,4 +205,79 @@ fn the_series_and_the_interval_log_have_each_message_in_the_step_that_it_was_due
         Some((interval.start_timestamp().as_millis(), histogram.len(), histogram.max() / 1_000_000))
     });
     assert_eq!(intervals.take(3).collect::<Vec<_>>(), [(0, 1, 1), (100, 1, 200), (200, 0, 0)]);
+}
+
+#[test]
+fn a_scheduled_message_has_a_lateness_and_no_latency() {
+    let mut recording = recording(&[(QUIET, 500), (QUIET + 1, 900_700), (QUIET + 2, SECOND)]);
+    let requests = &mut recording.ledgers.critical.requests;
+    requests[1].stamp.schedule = Schedule::After(900_000);
+    requests[2].stamp.schedule = Schedule::At(2 * SECOND - 298);
+    let report = report(&recording);
+    assert!(report.to_string().contains("Lateness from the due time"));
+    let result = serde_json::to_value(report).unwrap();
+    let critical = &result["phases"]["quiet"]["lanes"]["critical"];
+    assert_eq!([&critical["delivered"], &critical["max_us"]], [3, 500]);
+    let lateness =
+        json!({ "scheduled": 2, "delivered": 2, "p50_us": 300, "p99_us": 700, "max_us": 700 });
+    assert_eq!(critical["lateness"], lateness);
+    assert_eq!(result["series"]["lanes"]["critical"]["max_us"][10], 500);
+}
+
+#[test]
+fn a_tenant_has_its_own_latency_and_its_rate_counts_arrivals() {
+    let late = 2 * SECOND;
+    let mut recording =
+        recording(&[(QUIET, 500), (QUIET + 1, late), (QUIET + 2, late), (QUIET + 3, late)]);
+    for request in &mut recording.ledgers.critical.requests[1..] {
+        request.stamp = Stamp { tenant: 1, is_throttled: true, ..Stamp::default() };
+    }
+    recording.sink.arrivals.critical.pop();
+    recording.timeline.held.push(Held { lane: Lane::Critical, tenant: 1, messages: 1 });
+    let report = report_of(Scenario::load("noisy-tenant").unwrap(), &recording);
+    assert!(report.to_string().contains("Audit passed: 4 sent, 3 owed, 3 delivered, 1 pending\n"));
+    let figure = |metric, lane, tenant: &str, phase: &str| {
+        let (tenant, phase) = (Some(tenant.to_owned()), Some(phase.to_owned()));
+        report.figure(&crate::scenario::Figure { metric, lane, tenant, phase })
+    };
+    use crate::scenario::Metric::{DeliveredPerSecond, MaxUs};
+    assert_eq!(figure(MaxUs, Some(Lane::Critical), "shop", "quiet"), Some(500.0));
+    let rates = ["quiet", "parking"].map(|phase| figure(DeliveredPerSecond, None, "ads", phase));
+    assert_eq!(rates, [Some(0.0), Some(2.0)]);
+}
+
+#[test]
+fn memory_grows_from_the_end_of_the_warmup_and_only_new_ids_are_taken_off() {
+    let mut recording = recording(&[(QUIET, 500)]);
+    recording.timeline.boundaries[1].metrics.dedup_ids = Some(50.0);
+    recording.timeline.settled.metrics = Metrics::parse(
+        "corelane_dedup_ids 1050\ncorelane_fatigue_users 100\ncorelane_fatigue_bytes 8200\n",
+    );
+    let Report { state, phases, .. } = report(&recording);
+    assert_eq!((state.rss_growth_bytes, state.net_rss_growth_bytes), (30_000.0, Some(6000.0)));
+    assert_eq!(
+        [state.fatigue_bytes_per_user, state.rss_growth_bytes_per_user],
+        [Some(82.0), Some(300.0)]
+    );
+    assert_eq!(phases[3].state.net_rss_growth_bytes, None, "the engine gave no count then");
+}
+
+#[test]
+fn no_threshold_on_the_engines_state_is_met_without_its_metrics() {
+    for name in ["fatigue", "trace"] {
+        let report = report_of(Scenario::load(name).unwrap(), &recording(&[(QUIET, 500)]));
+        assert!(report.thresholds.iter().all(|outcome| outcome.value.is_none() && !outcome.met));
+    }
+}
+
+#[test]
+fn a_quick_error_in_place_of_a_trace_fails_the_audit() {
+    let mut recording = recording(&[(QUIET, 500)]);
+    recording.timeline.probes.push(Probe { phase: 3, user: 0, took_us: 900, trace: None });
+    let report = report_of(Scenario::load("trace").unwrap(), &recording);
+    assert_eq!(report.thresholds[1].value, Some(900.0));
+    assert_eq!(
+        (report.verdict, &*report.broken_promises()),
+        (Verdict::AuditFailed, "1 wrong traces")
+    );
 }

@@ -1,5 +1,6 @@
 //! Holds the figures against the scenario's thresholds.
 
+use corelane_page::units::Unit;
 use serde::Serialize;
 
 use super::{Report, ratio};
@@ -9,6 +10,7 @@ use crate::scenario::{Metric, Threshold};
 pub struct Outcome {
     pub rule: String,
     pub metric: Metric,
+    pub unit: Unit,
     pub value: Option<f64>,
     /// The same figure in the phase `relative_to`.
     pub baseline: Option<f64>,
@@ -27,6 +29,7 @@ impl Outcome {
             threshold.at_least.is_none_or(|bound| judged >= bound)
                 && threshold.at_most.is_none_or(|bound| judged <= bound)
         });
-        Self { rule: threshold.to_string(), metric: threshold.metric, value, baseline, ratio, met }
+        let (rule, metric) = (threshold.to_string(), threshold.metric);
+        Self { rule, metric, unit: metric.unit(), value, baseline, ratio, met }
     }
 }

@@ -2,26 +2,33 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use humantime::format_duration;
 
 use super::progress::Progress;
+use super::stocktaking;
+use super::storing::Storing;
 use super::timeline::{Mark, Timeline};
 use super::watch::{TICK, Watch};
 use crate::lane::{Lane, PerLane};
 use crate::load::{Ledger, Load};
-use crate::scenario::{Ending, Phase, Scenario, limits};
+use crate::probe::Probes;
+use crate::scenario::{Ending, Event, Phase, Scenario, limits};
 use crate::tally::Tallies;
 
 /// Lanes hear of a boundary this far ahead, so that none sends past it or starts late.
 const NOTICE: Duration = Duration::from_millis(10);
+const STORE_POLL: Duration = Duration::from_millis(200);
 
 pub struct Conductor<'a> {
     scenario: &'a Scenario,
     watch: Watch<'a>,
     load: Load,
+    probes: Probes,
     tallies: Tallies,
     progress: Option<Progress>,
+    /// The start of each phase so far.
+    boundaries: Vec<Mark>,
     has_stalled: bool,
 }
 
@@ -33,12 +40,12 @@ impl<'a> Conductor<'a> {
         tallies: Tallies,
         progress: Option<Progress>,
     ) -> Self {
-        Self { scenario, watch, load, tallies, progress, has_stalled: false }
+        let (probes, boundaries) = Default::default();
+        Self { scenario, watch, load, probes, tallies, progress, boundaries, has_stalled: false }
     }
 
     /// At the end the sink listens on, until `grace` has passed in silence.
     pub fn perform(mut self, grace: Duration) -> Result<(Timeline, PerLane<Ledger>)> {
-        let mut boundaries = Vec::new();
         let mut next = self.soon();
         for (index, phase) in self.scenario.phases.iter().enumerate() {
             let bursts = PerLane::from_fn(|lane| self.tallies[lane].bursts.get());
@@ -47,41 +54,60 @@ impl<'a> Conductor<'a> {
                 self.watch.sink.behave(None);
             }
             self.load.begin_phase(index, next);
+            if phase.trace_rate.is_some() {
+                let (api, clock) = (self.watch.api()?, self.watch.clock);
+                self.probes.begin_phase(self.scenario, index, next, api.0, clock)?;
+            }
             self.sleep_until(next)?;
             self.watch.sink.behave((!phase.preload).then(|| self.scenario.sink_in(phase)));
-            boundaries.push(self.watch.mark(next, &self.tallies)?);
+            self.boundaries.push(self.watch.mark(next, &self.tallies)?);
             let faults = self.scenario.faults.iter().filter(|fault| fault.phase == phase.name);
             faults.for_each(|fault| self.watch.faults.plan(fault, next));
-            next = self.await_ending(phase, next, bursts)?;
+            next = self.await_ending(index, next, bursts)?;
             if self.has_stalled {
                 break;
             }
         }
         self.load.end(next);
         self.sleep_until(next)?;
-        boundaries.push(self.watch.mark(next, &self.tallies)?);
+        self.boundaries.push(self.watch.mark(next, &self.tallies)?);
         let settled = self.settle()?;
         self.await_silence(&Lane::ALL, grace, |_| false)?;
-        let (faults, has_stalled) = (self.watch.faults.past, self.has_stalled);
-        Ok((Timeline { boundaries, settled, faults, has_stalled }, self.load.into_ledgers()))
+        let held = stocktaking::take(&mut self.watch, self.scenario, &self.tallies)
+            .context("counting the messages that the engine still holds")?;
+        let timeline = Timeline {
+            boundaries: self.boundaries,
+            settled,
+            faults: self.watch.faults.past,
+            turns: self.watch.scraper.map(|scraper| scraper.turns).unwrap_or_default(),
+            probes: self.probes.answered,
+            held,
+            has_stalled: self.has_stalled,
+        };
+        Ok((timeline, self.load.into_ledgers()))
     }
 
     /// Returns, a little ahead of it, the time at which the phase ends.
     fn await_ending(
         &mut self,
-        phase: &Phase,
+        index: usize,
         start: Duration,
         earlier_bursts: PerLane<u64>,
     ) -> Result<Duration> {
+        let phase = &self.scenario.phases[index];
         let ending = phase.ending()?;
+        self.advance_tallies();
         self.progress.iter_mut().for_each(|progress| progress.begin(&phase.name, ending));
         match ending {
-            Ending::After(duration) => {
-                self.sleep_until(start + duration - 2 * NOTICE)?;
-                return Ok(self.soon().max(start + duration));
+            Ending::After(duration) => return self.approach(start + duration),
+            Ending::Until(Event::Due) => {
+                let (earlier, after) = self.scenario.due_before(index).context("nothing is due")?;
+                let due = self.boundaries[earlier].at + after;
+                return self.approach(self.watch.clock.next_whole_millisecond(due));
             }
-            Ending::Acknowledged(burst) => {
-                while self.tallies[burst.lane].bursts.get() == earlier_bursts[burst.lane] {
+            Ending::Until(Event::Stored) => self.await_store(phase)?,
+            Ending::Acknowledged { lane, .. } => {
+                while self.tallies[lane].bursts.get() == earlier_bursts[lane] {
                     let is_in_time =
                         !phase.preload || self.watch.clock.now() < start + limits::PRELOAD;
                     ensure!(is_in_time, "a preload may last {}", format_duration(limits::PRELOAD));
@@ -93,9 +119,33 @@ impl<'a> Conductor<'a> {
         Ok(self.soon())
     }
 
+    fn approach(&mut self, end: Duration) -> Result<Duration> {
+        self.sleep_until(end.saturating_sub(2 * NOTICE))?;
+        Ok(self.soon().max(end))
+    }
+
+    fn await_store(&mut self, phase: &Phase) -> Result<()> {
+        let (clock, patience) = (self.watch.clock, self.scenario.stall_timeout);
+        let mut storing = Storing::new(phase, self.acknowledged(), clock.now(), patience);
+        loop {
+            let (acknowledged, done) = (self.acknowledged(), self.watch.scrape(clock.now()).done);
+            if storing.is_over(acknowledged, done, clock.now())? {
+                return Ok(());
+            }
+            self.sleep_until(clock.now() + STORE_POLL)?;
+        }
+    }
+
+    fn acknowledged(&self) -> PerLane<u64> {
+        PerLane::from_fn(|lane| self.tallies[lane].acknowledged.get())
+    }
+
     fn settle(&mut self) -> Result<Mark> {
         self.watch.faults.call_off();
-        while !self.load.has_ended() || self.watch.faults.is_target_stopped() {
+        while !self.load.has_ended()
+            || !self.probes.have_ended()
+            || self.watch.faults.is_target_stopped()
+        {
             self.tick(TICK)?;
         }
         if !self.has_stalled {
@@ -105,7 +155,8 @@ impl<'a> Conductor<'a> {
     }
 
     fn drain(&mut self, lanes: &[Lane]) -> Result<()> {
-        let is_empty = |tallies: &Tallies| lanes.iter().all(|&lane| tallies[lane].backlog() == 0);
+        let is_empty =
+            |tallies: &Tallies| lanes.iter().all(|&lane| tallies[lane].awaited.backlog() == 0);
         self.has_stalled = self.await_silence(lanes, self.scenario.stall_timeout, is_empty)?;
         Ok(())
     }
@@ -118,16 +169,24 @@ impl<'a> Conductor<'a> {
         is_done: impl Fn(&Tallies) -> bool,
     ) -> Result<bool> {
         let (mut seen, mut since) = (0, self.watch.clock.now());
+        self.advance_tallies();
         while !is_done(&self.tallies) {
-            let delivered = lanes.iter().map(|&lane| self.tallies[lane].delivered.get()).sum();
+            let delivered =
+                lanes.iter().map(|&lane| self.tallies[lane].awaited.delivered.get()).sum();
             if delivered != seen {
                 (seen, since) = (delivered, self.watch.clock.now());
             } else if self.watch.clock.now() - since > silence {
                 return Ok(true);
             }
             self.tick(TICK)?;
+            self.advance_tallies();
         }
         Ok(false)
+    }
+
+    /// Not on every tick: a boundary's mark counts what was due before its own time.
+    fn advance_tallies(&self) {
+        self.tallies.iter().for_each(|(_, tally)| tally.advance(self.watch.clock.now_us()));
     }
 
     fn soon(&self) -> Duration {
@@ -144,6 +203,7 @@ impl<'a> Conductor<'a> {
     fn tick(&mut self, time: Duration) -> Result<()> {
         self.watch.sleep(time)?;
         self.progress.iter().for_each(Progress::update);
+        self.probes.poll()?;
         self.load.poll()
     }
 }

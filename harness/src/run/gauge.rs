@@ -22,6 +22,7 @@ pub struct Usage {
     pub cpu: Duration,
     /// Since the reading before.
     pub peak_rss_bytes: u64,
+    pub rss_bytes: u64,
 }
 
 impl Gauge {
@@ -45,6 +46,10 @@ impl Gauge {
         self.sample();
         let peak_rss_bytes =
             std::mem::replace(&mut self.recent_peak_bytes, self.seen.resident_bytes);
-        Ok(Usage { cpu: machine::cpu_time(self.pid)?, peak_rss_bytes })
+        Ok(Usage {
+            cpu: machine::cpu_time(self.pid)?,
+            peak_rss_bytes,
+            rss_bytes: self.seen.resident_bytes,
+        })
     }
 }

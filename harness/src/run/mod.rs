@@ -4,7 +4,10 @@ mod conductor;
 mod faults;
 mod gauge;
 mod progress;
+mod scraper;
 mod site;
+mod stocktaking;
+mod storing;
 mod timeline;
 mod watch;
 
@@ -102,7 +105,7 @@ impl Run<'_> {
         // Beside the output, because the system's temporary folder is often in memory.
         let data_dir = tempfile::Builder::new().prefix("data-").tempdir_in(out);
         let data_dir = data_dir.context("make the target's data folder")?;
-        let (origin, clock, tallies) = (SystemTime::now(), Clock::start(), Tallies::default());
+        let (clock, tallies) = (Clock::start(), Tallies::default());
         let protocol = subject.target.protocol()?;
         let mut sink = Sink::start(scenario, protocol.clone(), clock, tallies.clone())?;
         let (mut process, front) = subject.target.start(&Launch {
@@ -123,7 +126,12 @@ impl Run<'_> {
         // The sink outlives the target, so that what it sends while it drains is audited too.
         let stopped = played.and_then(|played| process.stop().map(|()| played));
         let (timeline, ledgers) = stopped.map_err(|error| process.explain(error))?;
-        Ok(Recording { origin, timeline, ledgers, sink: sink.finish()? })
+        Ok(Recording {
+            origin: clock.wall_time(Duration::ZERO),
+            timeline,
+            ledgers,
+            sink: sink.finish()?,
+        })
     }
 
     fn play(

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::scenario::Ending;
+use crate::scenario::{Ending, Event};
 use crate::tally::{Tallies, Tally};
 
 const DRAWS_PER_SECOND: u8 = 4;
@@ -30,16 +30,25 @@ impl Progress {
                 self.position = Box::new(move |_| began.elapsed().as_millis() as u64);
                 (duration.as_millis() as u64, humantime::format_duration(duration).to_string())
             }
-            Ending::Acknowledged(burst) => {
-                let before = self.tallies[burst.lane].acknowledged.get();
-                self.position = Box::new(move |now| now[burst.lane].acknowledged.get() - before);
-                let messages = burst.messages.into();
-                (messages, format!("send {} {} messages", HumanCount(messages), burst.lane))
+            Ending::Acknowledged { lane, messages } => {
+                let before = self.tallies[lane].acknowledged.get();
+                self.position = Box::new(move |now| now[lane].acknowledged.get() - before);
+                let messages = messages.into();
+                (messages, format!("send {} {lane} messages", HumanCount(messages)))
             }
             Ending::Drained(lane) => {
-                let backlog = self.tallies[lane].backlog();
-                self.position = Box::new(move |now| backlog.saturating_sub(now[lane].backlog()));
+                let backlog = self.tallies[lane].awaited.backlog();
+                self.position =
+                    Box::new(move |now| backlog.saturating_sub(now[lane].awaited.backlog()));
                 (backlog, format!("wait for {} {lane} messages", HumanCount(backlog)))
+            }
+            Ending::Until(event) => {
+                self.position = Box::new(|_| 0);
+                let awaited = match event {
+                    Event::Stored => "the log to reach the store",
+                    Event::Due => "the due time",
+                };
+                (1, format!("wait for {awaited}"))
             }
         };
         // A line that stays, also where there is no terminal for a bar.
@@ -56,7 +65,7 @@ impl Progress {
         let total = |count: fn(&Tally) -> u64| {
             HumanCount(self.tallies.iter().map(|(_, tally)| count(tally)).sum())
         };
-        let (delivered, backlog) = (total(|tally| tally.delivered.get()), total(Tally::backlog));
+        let (delivered, backlog) = (total(Tally::delivered), total(Tally::backlog));
         self.bar.set_position((self.position)(&self.tallies));
         self.bar.set_message(format!("{delivered} delivered, {backlog} waiting"));
     }

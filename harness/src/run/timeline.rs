@@ -1,10 +1,13 @@
-//! The state of things at each boundary between phases.
+//! The state of things at each boundary between phases, and what else the conductor saw.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::faults::Inflicted;
 use super::gauge::Usage;
+use super::scraper::Turns;
+use crate::audit::Held;
+use crate::probe::Probe;
 use crate::target::Metrics;
 
 #[derive(Debug, Clone, Default)]
@@ -12,8 +15,10 @@ pub struct Mark {
     pub at: Duration,
     pub processes: BTreeMap<&'static str, Usage>,
     pub stolen: Duration,
-    /// Owed and not yet delivered.
+    /// Due and not yet delivered.
     pub backlog: u64,
+    /// Sent and not yet due.
+    pub scheduled: u64,
     pub acknowledged: u64,
     pub metrics: Metrics,
 }
@@ -28,13 +33,17 @@ impl Mark {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Timeline {
     /// The start of each phase that was played, and the end of the last.
     pub boundaries: Vec<Mark>,
     /// When what was owed had arrived, or had stopped arriving.
     pub settled: Mark,
     pub faults: Vec<Inflicted>,
+    pub turns: Turns,
+    pub probes: Vec<Probe>,
+    /// By the engine's own account, at the very end.
+    pub held: Vec<Held>,
     /// Deliveries stopped for the scenario's `stall_timeout`, and the run was cut short.
     pub has_stalled: bool,
 }

@@ -1,24 +1,24 @@
 //! Waiting, while keeping an eye on all that can end a run.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use humantime::format_duration;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::faults::Faults;
 use super::gauge::{Gauge, HARNESS, TARGET};
+use super::scraper::Scraper;
 use super::timeline::Mark;
-use crate::clock::Clock;
+use crate::clock::{Clock, micros};
 use crate::load::Entrance;
 use crate::machine;
 use crate::scenario::limits;
 use crate::sink::Sink;
 use crate::tally::{Tallies, Tally};
-use crate::target::{Front, Metrics, Process};
+use crate::target::{Api, Front, Metrics, Process};
 
 pub const TICK: Duration = Duration::from_millis(20);
 const READY_TIMEOUT: Duration = Duration::from_secs(90);
@@ -45,9 +45,9 @@ pub struct Watch<'a> {
     pub clock: Clock,
     pub sink: &'a mut Sink,
     pub faults: Faults,
+    /// Only Corelane has one.
+    pub scraper: Option<Scraper>,
     target: &'a mut Process,
-    /// Where an engine serves its metrics.
-    api: Option<SocketAddr>,
     /// The target's first.
     gauges: Vec<Gauge>,
     interrupt: &'a Interrupt,
@@ -63,7 +63,7 @@ impl<'a> Watch<'a> {
     ) -> Self {
         let own = [(TARGET, target.id()), (HARNESS, std::process::id())];
         let gauges = own.iter().chain(servers).map(|&(name, pid)| Gauge::new(name, pid)).collect();
-        Self { clock, sink, faults: Faults::default(), target, api: None, gauges, interrupt }
+        Self { clock, sink, faults: Faults::default(), target, scraper: None, gauges, interrupt }
     }
 
     /// Returns early if a fault begins or ends.
@@ -78,7 +78,20 @@ impl<'a> Watch<'a> {
         ensure!(self.clock.now() < limit, "a run may last {}", format_duration(limit));
         // The others are sampled only between phases, to keep this cheap.
         self.gauges[0].sample();
+        if self.scraper.as_ref().is_some_and(|scraper| scraper.is_due(self.clock.now())) {
+            self.scrape(self.clock.now());
+        }
         Ok(())
+    }
+
+    pub fn api(&self) -> Result<Api> {
+        Ok(self.scraper.as_ref().context("the target has no API")?.api)
+    }
+
+    /// Empty if the target has no metrics, or cannot give them now.
+    pub fn scrape(&mut self, now: Duration) -> Metrics {
+        let scraper = self.scraper.as_mut().filter(|_| !self.faults.is_target_stopped());
+        scraper.map(|scraper| scraper.scrape(now)).unwrap_or_default()
     }
 
     pub fn until_ready(&mut self, front: &Front) -> Result<Entrance> {
@@ -86,7 +99,7 @@ impl<'a> Watch<'a> {
             self.sleep(TICK)?;
             if let Some(entrance) = front.entrance(self.target)? {
                 if let Entrance::Http(address) = entrance {
-                    self.api = Some(address);
+                    self.scraper = Some(Scraper::new(Api(address), self.clock.now()));
                 }
                 return Ok(entrance);
             }
@@ -95,16 +108,17 @@ impl<'a> Watch<'a> {
     }
 
     pub fn mark(&mut self, at: Duration, tallies: &Tallies) -> Result<Mark> {
+        tallies.iter().for_each(|(_, tally)| tally.advance(micros(at)));
         let total = |count: fn(&Tally) -> u64| tallies.iter().map(|(_, tally)| count(tally)).sum();
         let usages = self.gauges.iter_mut().map(|gauge| Ok((gauge.name, gauge.read()?)));
-        let api = self.api.filter(|_| !self.faults.is_target_stopped());
         Ok(Mark {
             at,
             processes: usages.collect::<Result<_>>()?,
             stolen: machine::stolen_time()?,
             backlog: total(Tally::backlog),
+            scheduled: total(Tally::scheduled),
             acknowledged: total(|tally| tally.acknowledged.get()),
-            metrics: api.map(Metrics::scrape).unwrap_or_default(),
+            metrics: self.scrape(at),
         })
     }
 }

@@ -18,6 +18,10 @@ pub const FAULT: RangeInclusive<Duration> = Duration::from_millis(10)..=minutes(
 /// The target's requests wait through a preload, and the engine gives up on one after two minutes.
 pub const PRELOAD: Duration = Duration::from_secs(110);
 pub const SINK_LATENCY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(5);
+/// A `delay` or a `due_after`.
+pub const SCHEDULE: RangeInclusive<Duration> = Duration::from_millis(1)..=minutes(365 * 24 * 60);
+/// For how long the engine keeps ids or traces.
+pub const KEEPING: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(365 * 24 * 60);
 
 /// For each lane.
 pub const MESSAGES: u32 = 50_000_000;
@@ -26,6 +30,13 @@ pub const USERS: RangeInclusive<u32> = 1..=100_000_000;
 pub const ZIPF: RangeInclusive<f64> = 0.0..=4.0;
 pub const PHASES: RangeInclusive<usize> = 1..=64;
 pub const RATE: RangeInclusive<u32> = 0..=1_000_000;
+pub const STREAM_RATE: RangeInclusive<u32> = 1..=*RATE.end();
+/// In a phase.
+pub const STREAMS: usize = 16;
+pub const TENANTS: usize = 16;
+pub const TRACE_RATE: RangeInclusive<u32> = 1..=10_000;
+/// In a run. Each answer is kept for the audit.
+pub const PROBES: u64 = 100_000;
 pub const SINK_CAPACITY: RangeInclusive<u32> = 1..=10_000_000;
 pub const ERROR_RATE: RangeInclusive<f64> = 0.0..=0.9;
 pub const CAP_LIMIT: RangeInclusive<u32> = 1..=10_000;

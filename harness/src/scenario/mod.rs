@@ -3,10 +3,13 @@
 mod check;
 mod figure;
 pub mod limits;
+mod metric;
 mod phase;
 mod replay;
 mod reshape;
+mod resize;
 mod settings;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -16,17 +19,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use self::figure::{Figure, Metric, Threshold, Tolerance};
-pub use self::phase::{Ending, Phase, Traffic};
+pub use self::figure::{Figure, Threshold, Tolerance};
+pub use self::metric::Metric;
+pub use self::phase::{Ending, Event, Phase, Traffic};
 pub use self::replay::Replay;
 pub use self::settings::{
     Arrivals, Cap, ChannelSettings, EngineSettings, Fault, FaultKind, HttpVersion, IntakeKind,
-    Pinning, SinkSettings, Sizes,
+    Pinning, SinkSettings, Sizes, Tenant,
 };
+pub use self::stream::{Burst, Stream, Terms};
 use crate::files::read_text;
 use crate::lane::{Lane, PerLane};
 
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 11] = [
     ("flood", include_str!("../../scenarios/flood.toml")),
     ("backlog", include_str!("../../scenarios/backlog.toml")),
     ("drain", include_str!("../../scenarios/drain.toml")),
@@ -34,6 +39,10 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("steady", include_str!("../../scenarios/steady.toml")),
     ("hot-user", include_str!("../../scenarios/hot-user.toml")),
     ("slow-provider", include_str!("../../scenarios/slow-provider.toml")),
+    ("scheduled", include_str!("../../scenarios/scheduled.toml")),
+    ("noisy-tenant", include_str!("../../scenarios/noisy-tenant.toml")),
+    ("fatigue", include_str!("../../scenarios/fatigue.toml")),
+    ("trace", include_str!("../../scenarios/trace.toml")),
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,6 +52,12 @@ pub struct Scenario {
     pub name: String,
     #[serde(default)]
     pub seed: u64,
+    /// About how long it plays as written. With it, a new duration scales the whole scenario.
+    #[serde(default, with = "humantime_serde")]
+    pub nominal_duration: Option<Duration>,
+    /// The factor by which that was done.
+    #[serde(skip_deserializing)]
+    pub scaled_by: Option<f64>,
     pub users: u32,
     pub message_bytes: Sizes,
     #[serde(default)]
@@ -63,6 +78,8 @@ pub struct Scenario {
     pub pinning: Pinning,
     #[serde(default)]
     pub caps: Vec<Cap>,
+    #[serde(default)]
+    pub tenants: Vec<Tenant>,
     pub phases: Vec<Phase>,
     #[serde(default)]
     pub faults: Vec<Fault>,
@@ -101,6 +118,44 @@ impl Scenario {
     /// The most that one user may get on `lane`. Every window outlasts the run, so the lowest binds.
     pub fn cap(&self, lane: Lane) -> Option<u32> {
         self.caps.iter().filter(|cap| cap.lane == lane).map(|cap| cap.limit).min()
+    }
+
+    /// The tenant that sends on these terms, with its place among the `tenants`.
+    pub fn tenant(&self, terms: Terms) -> Option<(u8, &Tenant)> {
+        let mut tenants = (0..=u8::MAX).zip(&self.tenants);
+        tenants.find(|(_, tenant)| terms.tenant.is_none_or(|name| name == tenant.name))
+    }
+
+    pub fn is_throttled(&self, terms: Terms) -> bool {
+        self.tenant(terms).is_some_and(|(_, tenant)| tenant.is_throttled_in(terms.lane))
+    }
+
+    /// Whether the engine may rightly hold messages of the lane past the end of the run.
+    pub fn may_leave_pending(&self, lane: Lane) -> bool {
+        let mut terms = self.terms().filter(|terms| terms.lane == lane);
+        terms.any(|terms| terms.is_scheduled() || self.is_throttled(terms))
+    }
+
+    pub fn has_schedules(&self) -> bool {
+        self.terms().any(Terms::is_scheduled)
+    }
+
+    pub fn has_probes(&self) -> bool {
+        self.phases.iter().any(|phase| phase.trace_rate.is_some())
+    }
+
+    /// The nearest phase before `phase` that has a common due time, and how long after its start that is.
+    pub fn due_before(&self, phase: usize) -> Option<(usize, Duration)> {
+        (0..phase).rev().find_map(|earlier| Some((earlier, self.phases[earlier].due_after()?)))
+    }
+
+    /// The nearest phase before `phase` that waits for the store.
+    pub fn stored_before(&self, phase: usize) -> Option<usize> {
+        self.phases[..phase].iter().rposition(|earlier| earlier.until == Some(Event::Stored))
+    }
+
+    fn terms(&self) -> impl Iterator<Item = Terms<'_>> {
+        self.phases.iter().flat_map(Phase::terms)
     }
 
     pub fn sink_in(&self, phase: &Phase) -> SinkSettings {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Arrivals, Replay};
+use super::{Arrivals, Burst, Replay, Stream, Terms};
 use crate::lane::{Lane, PerLane};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -21,12 +21,17 @@ pub struct Phase {
     /// Messages a second.
     #[serde(default)]
     pub rate: PerLane<u32>,
+    #[serde(default)]
+    pub streams: Vec<Stream>,
+    /// Requests a second for the trace of a random user.
+    pub trace_rate: Option<u32>,
     pub arrivals: Option<Arrivals>,
     pub zipf: Option<PerLane<f64>>,
     #[serde(default, with = "humantime_serde")]
     pub duration: Option<Duration>,
     pub burst: Option<Burst>,
     pub drain: Option<Lane>,
+    pub until: Option<Event>,
     pub sink_capacity: Option<u32>,
     #[serde(default, with = "humantime_serde")]
     pub sink_latency: Option<Duration>,
@@ -35,18 +40,21 @@ pub struct Phase {
     pub replay: Option<Replay>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Burst {
-    pub lane: Lane,
-    pub messages: u32,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The engine has ended what was sent before the phase, or moved it from the log to the store.
+    Stored,
+    /// The time comes that the nearest earlier `due_after` names.
+    Due,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub enum Ending {
     After(Duration),
-    Acknowledged(Burst),
+    Acknowledged { lane: Lane, messages: u32 },
     Drained(Lane),
+    Until(Event),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,19 +75,56 @@ impl Phase {
     }
 
     pub fn ending(&self) -> Result<Ending> {
-        match (self.duration, self.burst, self.drain) {
-            (Some(duration), None, None) => Ok(Ending::After(duration)),
-            (None, Some(burst), None) => Ok(Ending::Acknowledged(burst)),
-            (None, None, Some(lane)) => Ok(Ending::Drained(lane)),
-            _ => bail!("give exactly one of `duration`, `burst` and `drain`"),
+        match (self.duration, &self.burst, self.drain, self.until) {
+            (Some(duration), None, None, None) => Ok(Ending::After(duration)),
+            (None, &Some(Burst { lane, messages, .. }), None, None) => {
+                Ok(Ending::Acknowledged { lane, messages })
+            }
+            (None, None, Some(lane), None) => Ok(Ending::Drained(lane)),
+            (None, None, None, Some(event)) => Ok(Ending::Until(event)),
+            _ => bail!("give exactly one of `duration`, `burst`, `drain` and `until`"),
         }
+    }
+
+    /// The lane's `rate`, if it has one, and then its `streams`.
+    pub fn paced(&self, lane: Lane) -> impl Iterator<Item = Stream> {
+        let plain = (self.rate[lane] > 0).then(|| Stream::plain(lane, self.rate[lane]));
+        plain.into_iter().chain(self.streams.iter().filter(move |one| one.lane == lane).cloned())
+    }
+
+    pub fn paced_rate(&self, lane: Lane) -> u32 {
+        self.paced(lane).map(|stream| stream.rate).sum()
+    }
+
+    /// Of all that the phase sends.
+    pub fn terms(&self) -> impl Iterator<Item = Terms<'_>> {
+        let is_plain = |&lane: &Lane| {
+            self.rate[lane] > 0 || matches!(self.traffic(lane), Traffic::Replayed { .. })
+        };
+        let plain = Lane::ALL.into_iter().filter(is_plain).map(Terms::plain);
+        plain
+            .chain(self.streams.iter().map(Stream::terms))
+            .chain(self.burst.iter().map(Burst::terms))
+    }
+
+    /// The last of its common due times.
+    pub fn due_after(&self) -> Option<Duration> {
+        self.terms().filter_map(|terms| terms.due_after).max()
+    }
+
+    /// The first lane whose messages have a latency: paced, and not scheduled.
+    pub fn timed_lane(&self) -> Option<Lane> {
+        Lane::ALL.into_iter().find(|&lane| {
+            !matches!(self.traffic(lane), Traffic::Burst { .. })
+                && self.terms().any(|terms| terms.lane == lane && !terms.is_scheduled())
+        })
     }
 
     pub fn traffic(&self, lane: Lane) -> Traffic {
         if let Some(replay) = self.replay.as_ref().filter(|replay| replay.messages[lane] > 0) {
             return Traffic::Replayed { messages: replay.messages[lane] };
         }
-        match (self.burst, self.rate[lane]) {
+        match (&self.burst, self.paced_rate(lane)) {
             (Some(burst), _) if burst.lane == lane => Traffic::Burst { messages: burst.messages },
             (_, 0) => Traffic::Idle,
             (_, per_second) => Traffic::Paced { per_second },

@@ -1,4 +1,4 @@
-//! Scenarios made from another, for a replay, a control, a gate or a search.
+//! Scenarios made from another, for a replay, a control or a search.
 
 use std::time::Duration;
 
@@ -9,21 +9,10 @@ use crate::lane::{Lane, PerLane};
 
 /// Deliveries a second that a burst is assumed to drain at, if the sink allows more.
 const ASSUMED_THROUGHPUT: f64 = 50_000.0;
-/// Time for connections to open and caches to fill.
-const SHORTEST_WARMUP: Duration = Duration::from_millis(300);
 /// What stands in for a phase that waits for intake.
 const ASSUMED_BURST: Duration = Duration::from_secs(2);
 
 impl Scenario {
-    /// Gives `duration` to every timed phase but the warm-up.
-    pub fn set_duration(&mut self, duration: Duration) -> Result<()> {
-        let measured = self.phases.iter_mut().filter(|phase| !phase.warmup);
-        let timed: Vec<_> = measured.filter_map(|phase| phase.duration.as_mut()).collect();
-        ensure!(!timed.is_empty(), "the scenario has no timed phase");
-        timed.into_iter().for_each(|length| *length = duration);
-        check::scenario(self)
-    }
-
     pub fn set_replay(&mut self, replay: Replay) -> Result<()> {
         let duration = Some(replay.duration());
         let phase = Phase { duration, replay: Some(replay), ..Phase::named("replay") };
@@ -41,6 +30,11 @@ impl Scenario {
     /// the same rate.
     pub fn at_rate(&self, per_second: u32, parts: u32) -> Result<Self> {
         let model = self.paced_phase()?;
+        ensure!(
+            model.streams.is_empty() && model.trace_rate.is_none(),
+            "only a `rate` can be searched, and the phase {} has `streams` or a `trace_rate`",
+            model.name
+        );
         let factor = f64::from(per_second) / f64::from(model.total_rate());
         let rate = PerLane::from_fn(|lane| (f64::from(model.rate[lane]) * factor).ceil() as u32);
         let duration = model.duration.map(|whole| (whole / parts).max(*limits::DURATION.start()));
@@ -52,34 +46,12 @@ impl Scenario {
         Ok(trial)
     }
 
-    /// The same rates, with durations and bursts scaled so that a run takes about `length`.
-    pub fn scale_to(&mut self, length: Duration) -> Result<()> {
-        let longest = *limits::DURATION.end();
-        ensure!(length <= longest, "a run may last {}", humantime::format_duration(longest));
-        let timed: Duration = self.phases.iter().filter_map(|phase| phase.duration).sum();
-        let bursts = self.phases.iter().filter_map(|phase| phase.burst);
-        let drains: Duration = bursts.map(|burst| self.time_to_drain(burst.messages)).sum();
-        let factor = length.div_duration_f64(timed + drains);
-        for phase in &mut self.phases {
-            let least = if phase.warmup { SHORTEST_WARMUP } else { *limits::DURATION.start() };
-            phase.duration = phase.duration.map(|duration| duration.mul_f64(factor).max(least));
-            if let Some(burst) = &mut phase.burst {
-                burst.messages = (f64::from(burst.messages) * factor).ceil() as u32;
-            }
-        }
-        for fault in &mut self.faults {
-            fault.after = fault.after.mul_f64(factor);
-            fault.duration = fault.duration.mul_f64(factor).max(*limits::FAULT.start());
-        }
-        self.thresholds.clear();
-        check::scenario(self)
-    }
-
     /// Drops all other traffic. A phase that waited for it lasts about as long as it would have.
     pub fn keep_only_critical(&mut self) -> Result<()> {
         let (mut phases, mut waiting) = (self.phases.clone(), PerLane::<u32>::default());
         for phase in &mut phases {
             phase.rate = PerLane { critical: phase.rate.critical, ..PerLane::default() };
+            phase.streams.retain(|stream| stream.lane == Lane::Critical);
             if let Some(Replay { messages, .. }) = &mut phase.replay {
                 *messages = PerLane { critical: messages.critical, ..PerLane::default() };
             }
@@ -97,7 +69,7 @@ impl Scenario {
         check::scenario(self)
     }
 
-    fn time_to_drain(&self, messages: u32) -> Duration {
+    pub(super) fn time_to_drain(&self, messages: u32) -> Duration {
         let capacities = self.phases.iter().map(|phase| self.sink_in(phase).capacity);
         let most = f64::from(capacities.max().unwrap_or(1)) * f64::from(self.channel.batch);
         Duration::from_secs_f64(f64::from(messages) / most.min(ASSUMED_THROUGHPUT))

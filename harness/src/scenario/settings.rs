@@ -47,11 +47,47 @@ impl Arrivals {
     }
 }
 
+/// Keys of the engine's config. Those left out stay out of it, since an older build may not know them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct EngineSettings {
     pub shards: u32,
     pub partitions: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedup: Option<DedupSettings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceSettings>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DedupSettings {
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub window: Option<Duration>,
+    /// Such as `16MiB`. The engine reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TraceSettings {
+    #[serde(with = "humantime_serde")]
+    pub retention: Duration,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tenant {
+    pub name: String,
+    /// Deliveries a second.
+    pub rate: Option<u32>,
+}
+
+impl Tenant {
+    pub fn is_throttled_in(&self, lane: Lane) -> bool {
+        self.rate.is_some() && lane != Lane::Critical
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

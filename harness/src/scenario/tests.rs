@@ -81,7 +81,7 @@ fn the_lowest_cap_of_a_lane_binds() {
 fn outline(scenario: &Scenario) -> Vec<(Option<u128>, Option<u32>, u32)> {
     let of = |phase: &Phase| {
         let milliseconds = phase.duration.map(|duration| duration.as_millis());
-        (milliseconds, phase.burst.map(|burst| burst.messages), phase.total_rate())
+        (milliseconds, phase.burst.as_ref().map(|burst| burst.messages), phase.total_rate())
     };
     scenario.phases.iter().map(of).collect()
 }
@@ -118,4 +118,54 @@ fn a_trial_keeps_the_mix_of_lanes() {
     let trial = Scenario::load("flood").unwrap().at_rate(6000, 2).unwrap();
     assert_eq!(outline(&trial), [(Some(5000), None, 6000); 3]);
     assert_eq!((trial.phases[0].warmup, trial.phases[2].rate.critical), (true, 2000));
+}
+
+#[test]
+fn a_mistake_in_streams_tenants_or_probes_is_refused_by_its_key() {
+    let cap = "seed = 1\ncaps = [{ lane = 'normal', limit = 1, window = '1d' }]";
+    let mistakes = [
+        ("scheduled", "delay = \"1s\"", "dealy = \"1s\"", "unknown field `dealy`"),
+        ("scheduled", "delay = \"1s\"", "delay = \"0s\"", "streams[0]: `delay` must be"),
+        ("scheduled", "delay = \"1s\"", "delay = '1s', due_after = '1s'", "give only one of"),
+        ("scheduled", "rate = 400", "rate = 0", "streams[0]: `rate` must be from 1"),
+        ("scheduled", "\"25s\"", "\"2h\"", "`until` can wait for 50m"),
+        ("scheduled", "seed = 1", cap, "caps[0]: the audit cannot hold a cap on normal"),
+        ("noisy-tenant", "seed = 1", cap, "caps[0]: the audit cannot hold a cap on normal"),
+        ("noisy-tenant", "\"stored\"", "\"due\"", "needs a `due_after` in an earlier phase"),
+        ("noisy-tenant", "\"stored\"", "'stored'\nduration = '1s'", "give exactly one"),
+        ("noisy-tenant", "tenant = \"ads\"", "tenant = 'x'", "burst: `tenant`: none of"),
+        ("noisy-tenant", "name = \"ads\"", "name = 'shop'", "tenants[1]: the `name` shop is"),
+        ("noisy-tenant", "name = \"ads\"", "name = 'a/b'", "tenants[1]: `name` must be"),
+        ("noisy-tenant", "\"delivered_per_second\"", "'sink_use'", "takes no `tenant`"),
+        (
+            "noisy-tenant",
+            "burst = ",
+            "streams = [{ lane = 'normal', rate = 1 }]\nburst = ",
+            "cannot use normal",
+        ),
+        ("trace", "until = \"stored\"", "duration = '1s'", "needs an earlier phase with"),
+        ("trace", "duration = \"20s\"", "duration = '50m'", "traces; the limit is 100000"),
+        ("trace", "shards = 2", "shards = 2\ntrace.retention = '1m'", "retention` of 55m or"),
+        ("fatigue", "window = \"1s\"", "window = '1ms'", "`engine.dedup.window`"),
+    ];
+    for (name, right, wrong, expected) in mistakes {
+        let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name).unwrap();
+        let error = Scenario::parse(name, &text.replacen(right, wrong, 1)).unwrap_err();
+        assert!(format!("{error:#}").contains(expected), "{wrong}: {error:#}");
+    }
+}
+
+#[test]
+fn a_nominal_duration_scales_all_but_the_thresholds_and_what_is_due_after_the_run() {
+    let full = Scenario::load("scheduled").unwrap();
+    let mut small = full.clone();
+    small.set_duration(full.nominal_duration.unwrap() / 8).unwrap();
+    let bursts = small.phases.iter().filter_map(|phase| phase.burst.as_ref());
+    let bursts: Vec<_> =
+        bursts.map(|one| (one.messages, one.due_after.unwrap().as_millis())).collect();
+    assert_eq!(bursts, [(625_000, 3_600_000), (125_000, 3125)]);
+    assert_eq!((small.users, small.scaled_by), (full.users / 8, Some(0.125)));
+    let rules = |of: &Scenario| of.thresholds.iter().map(ToString::to_string).collect::<Vec<_>>();
+    assert_eq!(rules(&small), rules(&full));
+    assert!(small.set_duration(Duration::ZERO).is_err());
 }

@@ -22,7 +22,7 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use super::provider_token::{Verifier, key_pair};
 use super::server::{Desk, http_server, read_body};
-use crate::message::{device_token, identify};
+use crate::message::{Delivery, device_token, read_deliveries};
 
 const HOSTS: [&str; 2] = ["api.push.apple.com", "api.sandbox.push.apple.com"];
 const PAYLOAD_BYTES: usize = 4096;
@@ -109,10 +109,10 @@ fn refusal(
     payload: &[u8],
 ) -> Option<(StatusCode, &'static str)> {
     let token = head.uri.path().strip_prefix("/3/device/");
-    let is_for_another = identify(payload)
+    let is_for_another = read_deliveries(payload)
         .unwrap_or_default()
-        .into_iter()
-        .flatten()
+        .iter()
+        .filter_map(Delivery::identity)
         .any(|message| token != Some(&device_token(message.user)));
     let is_push = head.method == Method::POST && head.version == Version::HTTP_2;
     let checks = [

@@ -11,7 +11,7 @@ use super::{Admission, Arrival, SinkLog};
 use crate::clock::micros;
 use crate::lane::{Lane, PerLane};
 use crate::message::{self, Identity};
-use crate::scenario::{Scenario, SinkSettings, limits};
+use crate::scenario::{Scenario, SinkSettings, Tenant, limits};
 use crate::tally::{Allowance, Tallies};
 
 /// Bounds the log when a target repeats itself without end.
@@ -32,6 +32,7 @@ pub struct Provider {
     delivered: PerLane<Vec<u64>>,
     /// Nor does what a target delivers beyond a cap.
     allowances: PerLane<Allowance>,
+    tenants: Vec<Tenant>,
     tallies: Tallies,
     log: SinkLog,
 }
@@ -49,6 +50,7 @@ impl Provider {
             random: Xoshiro256PlusPlus::seed_from_u64(scenario.seed),
             delivered: PerLane::from_fn(|_| vec![0; limits::MESSAGES.div_ceil(64) as usize]),
             allowances: PerLane::from_fn(|lane| Allowance::new(scenario, lane)),
+            tenants: scenario.tenants.clone(),
             tallies,
             log,
         }
@@ -83,27 +85,34 @@ impl Provider {
     }
 
     fn read(&mut self, body: &[u8], admission: u32) -> StatusCode {
-        let Ok(messages) = message::identify(body) else {
+        let Ok(deliveries) = message::read_deliveries(body) else {
             self.log.unreadable += 1;
             return StatusCode::BAD_REQUEST;
         };
         let is_accepted = !self.random.random_bool(self.settings.error_rate);
-        for message in messages {
-            match message.filter(|message| message.sequence < limits::MESSAGES) {
-                Some(message) => self.record(message, admission, is_accepted),
+        for delivery in deliveries {
+            match delivery.identity().filter(|message| message.sequence < limits::MESSAGES) {
+                Some(message) => self.record(message, &delivery.tenant, admission, is_accepted),
                 None => self.log.unreadable += 1,
             }
         }
         if is_accepted { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
     }
 
-    fn record(&mut self, message: Identity, admission: u32, is_accepted: bool) {
+    fn record(&mut self, message: Identity, tenant: &str, admission: u32, is_accepted: bool) {
         let Identity { lane, sequence, user } = message;
         self.log.arrivals[lane].push(Arrival { sequence, user, admission, is_accepted });
         let (word, bit) = (&mut self.delivered[lane][sequence as usize / 64], 1 << (sequence % 64));
         if is_accepted && *word & bit == 0 {
             *word |= bit;
-            self.tallies[lane].delivered.add(self.allowances[lane].admits(user).into());
+            let is_throttled = self
+                .tenants
+                .iter()
+                .any(|known| known.name == tenant && known.is_throttled_in(lane));
+            self.tallies[lane]
+                .flow(is_throttled)
+                .delivered
+                .add(self.allowances[lane].admits(user).into());
         }
     }
 }
@@ -151,7 +160,7 @@ mod tests {
             let body = format!(r#"{{"id":"bulk-{sequence}","user":"u1"}}"#);
             provider.receive(body.as_bytes(), Duration::ZERO).unwrap();
         }
-        assert_eq!(provider.tallies.bulk.delivered.get(), 3);
+        assert_eq!(provider.tallies.bulk.delivered(), 3);
     }
 
     #[test]
@@ -165,7 +174,7 @@ mod tests {
         let errors = answers.iter().filter(|status| status.is_server_error()).count();
         assert!((420..580).contains(&errors), "{errors}");
         assert_eq!(first.log.arrivals.bulk.iter().filter(|got| !got.is_accepted).count(), errors);
-        assert_eq!(first.tallies.bulk.delivered.get(), 1);
+        assert_eq!(first.tallies.bulk.delivered(), 1);
     }
 
     #[test]

@@ -4,15 +4,16 @@ use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use corelane_page::units::{Unit, or_missing, whole_count};
 use serde::Serialize;
 
 use super::statistics::{Estimate, median};
-use crate::lane::Lane;
+use crate::audit::FAULT_KINDS;
 use crate::report::{Report, Verdict};
 use crate::run::{Manner, Site, Subject};
-use crate::scenario::{Figure, Metric, Scenario, Traffic};
+use crate::scenario::{Figure, Metric, Scenario};
+use crate::table::table;
 use crate::target::Target;
-use crate::units::{Unit, count, or_missing, table};
 
 pub const SUMMARY_FILE: &str = "compare.json";
 pub const RUNS_FOLDER: &str = "compare-runs";
@@ -94,13 +95,12 @@ impl Comparison {
 fn figures(scenario: &Scenario) -> Vec<Figure> {
     let mut figures = Vec::new();
     for phase in scenario.phases.iter().filter(|phase| !phase.warmup && !phase.preload) {
-        let is_timed =
-            |&lane: &Lane| !matches!(phase.traffic(lane), Traffic::Idle | Traffic::Burst { .. });
-        for metric in [Metric::P50Us, Metric::P99Us, Metric::P999Us] {
-            let figure =
-                |lane| Figure { metric, lane: Some(lane), phase: Some(phase.name.clone()) };
-            figures.extend(Lane::ALL.into_iter().find(is_timed).map(figure));
-        }
+        let (Some(lane), name) = (phase.timed_lane(), &phase.name) else { continue };
+        figures.extend([Metric::P50Us, Metric::P99Us, Metric::P999Us].map(|metric| Figure {
+            lane: Some(lane),
+            phase: Some(name.clone()),
+            ..Figure::of_run(metric)
+        }));
     }
     let costs = [
         Metric::DeliveredPerSecond,
@@ -116,7 +116,7 @@ impl Row {
     fn new(figure: &Figure, sides: &[Side]) -> Self {
         let values = |side: &Side| -> Vec<_> {
             // The control does other work, so only its latency compares.
-            let compares = side.subject.target != Target::Control || figure.metric.is_latency();
+            let compares = side.subject.target != Target::Control || figure.metric.needs_lane();
             side.reports.iter().map(|report| report.figure(figure).filter(|_| compares)).collect()
         };
         let reference = values(&sides[0]);
@@ -185,12 +185,12 @@ impl Display for Side {
             failed => write!(out, "{label}: audit FAILED in {failed} of {}", self.reports.len())?,
         }
         write!(out, " ({})", promises.phrases().join(", "))?;
-        for kind in 0..5 {
+        for kind in 0..FAULT_KINDS {
             let found = self.reports.iter().map(|report| report.audit.faults(promises)[kind]);
             let (name, total) =
                 found.fold(("", 0), |(_, total), (name, more, _)| (name, total + more));
             if total > 0 {
-                write!(out, "; {} {name}", count(total))?;
+                write!(out, "; {} {name}", whole_count(total))?;
             }
         }
         match runs(Verdict::ThresholdMissed) {
@@ -211,6 +211,6 @@ mod tests {
             Cell::new("b", vec![Some(200.0), Some(3000.0), Some(1.0), Some(40.0)], &reference);
         assert_eq!(cell.show(Unit::Us), "120 µs  3.00x [2.00, 4.00]");
         assert_eq!(Cell::new("b", vec![Some(200.0)], &reference).show(Unit::Us), "200 µs  2.00x");
-        assert_eq!(Cell::new("b", vec![None], &reference).show(Unit::Us), "-");
+        assert_eq!(Cell::new("b", vec![None], &reference).show(Unit::Us), "–");
     }
 }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use corelane_page::units::{or_missing, whole_count, whole_time};
 use serde::Serialize;
 
 use crate::lane::Lane;
 use crate::report::{PhaseFigures, Report, Verdict};
 use crate::run::{Manner, Site, Subject};
 use crate::scenario::{Scenario, limits};
-use crate::units::{count, or_missing, table, whole_time};
+use crate::table::table;
 
 pub const SUMMARY_FILE: &str = "max-rate.json";
 pub const RUNS_FOLDER: &str = "max-rate-runs";
@@ -94,7 +95,7 @@ impl Search {
             };
             eprintln!(
                 "{:>9} a second: p99 {}, {}",
-                count(rate.into()),
+                whole_count(rate.into()),
                 whole_time(trial.p99_us),
                 trial.outcome
             );
@@ -222,7 +223,7 @@ impl Display for Search {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let rows = self.trials.iter().map(|trial| {
             vec![
-                count(trial.rate.into()),
+                whole_count(trial.rate.into()),
                 whole_time(trial.p99_us),
                 or_missing(trial.backlog_growth, |grown| grown.to_string()),
                 or_missing(trial.store_backlog_growth, |grown| grown.to_string()),
@@ -241,7 +242,7 @@ impl Display for Search {
             };
             return writeln!(out, "\n{reason}");
         };
-        writeln!(out, "\n{} messages a second hold {goal}", count(max_rate.into()))?;
+        writeln!(out, "\n{} messages a second hold {goal}", whole_count(max_rate.into()))?;
         match self.trials.iter().rfind(|trial| trial.rate > max_rate) {
             Some(Trial { rate, notes, .. }) => {
                 notes.iter().try_for_each(|note| writeln!(out, "Note at {rate}: {note}"))

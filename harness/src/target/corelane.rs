@@ -2,19 +2,16 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use super::Launch;
-use crate::h2c::Connection;
-use crate::scenario::Cap;
+use super::{Api, Launch};
+use crate::files;
+use crate::scenario::{Cap, Tenant};
 use crate::stack::Namespace;
-use crate::{files, worker};
 
 pub const CONFIG_FILE: &str = "engine.toml";
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn command(launch: &Launch) -> Result<Command> {
     let (mut command, config_file) = (Command::new(launch.binary), launch.out.join(CONFIG_FILE));
@@ -24,15 +21,7 @@ pub fn command(launch: &Launch) -> Result<Command> {
 }
 
 pub fn ready_address(log: &str) -> Option<SocketAddr> {
-    announced_address(log).filter(|&address| get(address, "/readyz").is_ok())
-}
-
-pub fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let exchange = async { Connection::open(address).await?.get(path).await };
-    let reply = worker::runtime()?
-        .block_on(async { tokio::time::timeout(PROBE_TIMEOUT, exchange).await })??;
-    ensure!(reply.status().is_success(), "{path} answered {}", reply.status());
-    Ok(String::from_utf8(reply.into_body().into())?)
+    announced_address(log).filter(|&address| Api(address).is_ready())
 }
 
 fn announced_address(log: &str) -> Option<SocketAddr> {
@@ -62,8 +51,17 @@ fn config(launch: &Launch, command: &mut Command) -> Result<Table> {
         [channels]
         sink = channel
     });
+    if !scenario.tenants.is_empty() {
+        let tenants: Table = scenario.tenants.iter().map(tenant).collect();
+        config.extend(toml! { tenants = tenants });
+    }
     config.extend(launch.namespace.map(|ours| services(ours, command)).unwrap_or_default());
     Ok(config)
+}
+
+/// It has no key: each message names its tenant, over HTTP as on Kafka.
+fn tenant(Tenant { name, rate }: &Tenant) -> (String, Value) {
+    (name.clone(), Value::Table(rate.map(|rate| toml! { rate = rate }).unwrap_or_default()))
 }
 
 fn cap((index, cap): (usize, &Cap)) -> Value {
@@ -109,8 +107,8 @@ mod tests {
     use crate::sink::Protocol;
     use crate::stack::Endpoints;
 
-    fn flood_config(namespace: Option<&Namespace>, command: &mut Command) -> Table {
-        let (scenario, folder) = (&Scenario::load("flood").unwrap(), Path::new("/a \"b\""));
+    fn config_of(name: &str, namespace: Option<&Namespace>, command: &mut Command) -> Table {
+        let (scenario, folder) = (&Scenario::load(name).unwrap(), Path::new("/a \"b\""));
         let (sink, protocol) = ("127.0.0.1:9".parse().unwrap(), &Protocol::Webhook);
         let launch = Launch {
             scenario,
@@ -140,7 +138,20 @@ mod tests {
             batch = 1
             max_in_flight = 32
         };
-        assert_eq!(flood_config(None, &mut Command::new("corelane")), expected);
+        assert_eq!(config_of("flood", None, &mut Command::new("corelane")), expected);
+    }
+
+    #[test]
+    fn tenants_and_what_the_engine_keeps_are_passed_on() {
+        let of =
+            |name, key: &str| config_of(name, None, &mut Command::new("corelane"))[key].clone();
+        let tenants = toml! {
+            shop = {}
+            ads = { rate = 100 }
+        };
+        assert_eq!(of("noisy-tenant", "tenants"), tenants.into());
+        assert_eq!(of("fatigue", "dedup")["memory"], "16MiB".into());
+        assert_eq!(of("fatigue", "trace")["retention"], "10s".into());
     }
 
     #[test]
@@ -153,7 +164,7 @@ mod tests {
         };
         let mut command = Command::new("corelane");
         let config =
-            flood_config(Some(&Namespace { endpoints, name: "n".to_owned() }), &mut command);
+            config_of("flood", Some(&Namespace { endpoints, name: "n".to_owned() }), &mut command);
         assert!(!config.to_string().contains("s3cret"));
         let places = [
             &config["kafka"]["properties"]["sasl.password"],

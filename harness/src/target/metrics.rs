@@ -1,29 +1,43 @@
 //! The little that the harness takes from the engine's own metrics. The audit takes none of it.
 
-use std::net::SocketAddr;
+use crate::lane::{Lane, PerLane};
 
-use crate::lane::Lane;
-
+/// Any of them may be missing, as from an older engine.
 #[derive(Debug, Clone, Default)]
 pub struct Metrics {
     /// From reading a critical message to its first attempt.
     pub critical_dispatch: Option<Timing>,
-    /// Records whose end the store has committed.
-    pub done: Option<u64>,
+    /// Records that the store has committed as ended, or has taken over from the log.
+    pub done: Option<PerLane<u64>>,
+    pub dedup_ids: Option<f64>,
+    pub fatigue_users: Option<f64>,
+    pub fatigue_bytes: Option<f64>,
+    /// Of at least the last 30 s.
+    pub longest_turn_cpu_us: Option<f64>,
+    pub lease_fallbacks: Option<f64>,
 }
 
 impl Metrics {
-    /// Empty if the engine does not answer.
-    pub fn scrape(address: SocketAddr) -> Self {
-        super::corelane::get(address, "/metrics").map(|text| Self::parse(&text)).unwrap_or_default()
-    }
-
-    fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let done = |lane| value(text, "corelane_done_messages", lane).map(|count| count as u64);
+        let done = || {
+            let [critical, normal, bulk] = Lane::ALL.map(done);
+            Some(PerLane { critical: critical?, normal: normal?, bulk: bulk? })
+        };
+        let longest_turn = series(text, "corelane_longest_turn_cpu_seconds");
         Self {
             critical_dispatch: Timing::parse(text, "corelane_dispatch_seconds", Lane::Critical),
-            done: Lane::ALL.into_iter().map(done).sum(),
+            done: done(),
+            dedup_ids: series(text, "corelane_dedup_ids"),
+            fatigue_users: series(text, "corelane_fatigue_users"),
+            fatigue_bytes: series(text, "corelane_fatigue_bytes"),
+            longest_turn_cpu_us: longest_turn.map(|seconds| seconds * 1e6),
+            lease_fallbacks: series(text, "corelane_lease_fallbacks_total"),
         }
+    }
+
+    pub fn all_done(&self) -> Option<u64> {
+        self.done.map(|done| done.iter().map(|(_, count)| count).sum())
     }
 }
 
@@ -66,13 +80,26 @@ impl Timing {
 }
 
 fn value(text: &str, name: &str, lane: Lane) -> Option<f64> {
-    let series = format!("{name}{{lane=\"{lane}\"}} ");
-    text.lines().find_map(|line| line.strip_prefix(&series))?.trim().parse().ok()
+    series(text, &format!("{name}{{lane=\"{lane}\"}}"))
+}
+
+fn series(text: &str, name: &str) -> Option<f64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?.trim().parse().ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_metric_that_the_engine_lacks_is_missing_and_hides_no_other() {
+        let metrics = Metrics::parse(
+            "# HELP corelane_dedup_ids 1\ncorelane_dedup_ids_x 2\ncorelane_dedup_ids 3\n\
+             corelane_longest_turn_cpu_seconds 0.002\n",
+        );
+        assert_eq!((metrics.dedup_ids, metrics.longest_turn_cpu_us), (Some(3.0), Some(2000.0)));
+        assert_eq!((metrics.fatigue_bytes, metrics.all_done()), (None, None));
+    }
 
     #[test]
     fn figures_are_of_one_lane_between_two_scrapes() {

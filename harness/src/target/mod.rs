@@ -1,5 +1,6 @@
 //! What is measured: a child process that is known only by its public interface.
 
+mod api;
 mod baseline;
 mod corelane;
 mod gorush;
@@ -10,10 +11,11 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use corelane_baselines::Design;
 use serde::Serialize;
 
+pub use self::api::{Api, Funnel};
 pub use self::baseline::BaselineArgs;
 pub use self::metrics::Metrics;
 #[cfg(test)]
@@ -21,7 +23,7 @@ pub use self::metrics::Timing;
 pub use self::process::Process;
 use crate::audit::Promises;
 use crate::load::Entrance;
-use crate::scenario::{IntakeKind, Scenario};
+use crate::scenario::{Event, IntakeKind, Scenario};
 use crate::sink::{Apns, Protocol};
 use crate::stack::Namespace;
 
@@ -90,6 +92,9 @@ impl Target {
             Self::Relay | Self::Control | Self::SharedQueue => IntakeKind::Kafka,
         });
         if self != Self::Corelane {
+            if let Some(lack) = only_in_corelane(&scenario) {
+                bail!("it cannot play {}: only Corelane has {lack}", scenario.name);
+            }
             scenario.thresholds.clear();
         }
         if !matches!(self, Self::Corelane | Self::SharedQueue) {
@@ -118,6 +123,17 @@ impl Target {
         };
         Ok((Process::start(command, launch.out, &launch.scenario.pinning.target)?, front))
     }
+}
+
+fn only_in_corelane(scenario: &Scenario) -> Option<&'static str> {
+    let awaits_store = scenario.phases.iter().any(|phase| phase.until == Some(Event::Stored));
+    let needs = [
+        (scenario.has_schedules(), "scheduled messages"),
+        (!scenario.tenants.is_empty(), "tenants"),
+        (scenario.has_probes(), "traces"),
+        (awaits_store, "the store and the metrics that `until = \"stored\"` waits for"),
+    ];
+    needs.into_iter().find_map(|(is_needed, what)| is_needed.then_some(what))
 }
 
 impl Front {

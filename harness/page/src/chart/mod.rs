@@ -20,6 +20,8 @@ pub struct Figures {
 }
 
 impl Figures {
+    pub const NAMES: [&str; 3] = ["percentiles", "latency", "backlog"];
+
     pub fn of(section: &Section) -> Self {
         Self {
             percentiles: percentiles::figure(section),
@@ -28,8 +30,8 @@ impl Figures {
         }
     }
 
-    pub fn by_file_name(&self) -> [(&'static str, &Figure); 3] {
-        [("percentiles", &self.percentiles), ("latency", &self.latency), ("backlog", &self.backlog)]
+    pub fn by_file_name(&self) -> impl Iterator<Item = (&'static str, &Figure)> {
+        Self::NAMES.into_iter().zip([&self.percentiles, &self.latency, &self.backlog])
     }
 }
 

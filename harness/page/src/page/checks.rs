@@ -5,22 +5,28 @@ use maud::{Markup, html};
 use super::{named, table};
 use crate::saved::{Audit, Run, Threshold};
 use crate::section::{Section, Target, distinct};
-use crate::units::{self, or_missing};
+use crate::units::{self, Unit, or_missing};
 
 type Count = fn(&Audit) -> Option<f64>;
 
-const TOTALS: [(&str, Count); 3] = [
+const TOTALS: [(&str, Count); 4] = [
     ("Sent", |audit| audit.sent),
     ("Owed", |audit| audit.owed),
     ("Delivered", |audit| audit.delivered),
+    ("Pending", |audit| audit.pending),
 ];
-const FINDINGS: [(&str, Count); 5] = [
+const FINDINGS: [(&str, Count); 8] = [
     ("Lost", |audit| audit.lost),
     ("Repeats", |audit| audit.duplicates),
     ("Over cap", |audit| audit.cap_violations),
     ("Out of order", |audit| audit.order_violations),
     ("Unknown", |audit| audit.unknown),
+    ("Early", |audit| audit.early),
+    ("Unaccounted", |audit| audit.unaccounted),
+    ("Wrong traces", |audit| audit.wrong_traces),
 ];
+/// Few scenarios can have these, so they take a column only where one does.
+const RARE: [&str; 4] = ["Pending", "Early", "Unaccounted", "Wrong traces"];
 
 pub fn verdict(section: &Section) -> Markup {
     let names =
@@ -45,9 +51,14 @@ pub fn verdict(section: &Section) -> Markup {
 }
 
 pub fn audit(section: &Section) -> Markup {
+    let is_shown = |&(name, count): &(&str, Count)| {
+        !RARE.contains(&name) || section.runs().any(|run| count(&run.audit) > Some(0.0))
+    };
+    let totals: Vec<_> = TOTALS.into_iter().filter(is_shown).collect();
+    let findings: Vec<_> = FINDINGS.into_iter().filter(is_shown).collect();
     let headings = html! {
         th {} th.words { "Verdict" } th.words { "Promises" }
-        @for (name, _) in TOTALS.iter().chain(&FINDINGS) { th.folds { (name) } }
+        @for (name, _) in totals.iter().chain(&findings) { th.folds { (name) } }
     };
     let rows = html! {
         @for target in &section.targets {
@@ -57,8 +68,8 @@ pub fn audit(section: &Section) -> Markup {
                 th { (named(target)) }
                 (outcome(failures, target.runs.len(), "passed", "failed"))
                 td.words.wraps.promises { (promises(target)) }
-                @for (_, count) in TOTALS { td { (or_missing(total(count), units::count)) } }
-                @for (_, count) in FINDINGS {
+                @for &(_, count) in &totals { td { (or_missing(total(count), units::count)) } }
+                @for &(_, count) in &findings {
                     @match total(count) {
                         Some(found) if found > 0.0 => td { b { (units::count(found)) } },
                         none => td { (or_missing(none, units::count)) },
@@ -130,7 +141,8 @@ fn judgements<'a>(target: &'a Target, rule: &str) -> Vec<&'a Threshold> {
 }
 
 fn measured(threshold: &Threshold) -> String {
-    let show = units::named(&threshold.metric);
+    let unit = threshold.unit.unwrap_or_else(|| Unit::of_metric(&threshold.metric));
+    let show = |value| unit.show(value);
     match (threshold.value, threshold.baseline.zip(threshold.ratio)) {
         (None, _) => "no sample".to_owned(),
         (Some(value), None) => show(value),

@@ -29,7 +29,7 @@ pub fn compared(section: &Section, comparison: &Comparison) -> Markup {
                     td {
                         @match row.cells.iter().find(|cell| cell.target == *name) {
                             Some(cell) => {
-                                (or_missing(cell.median, units::named(&row.unit)))
+                                (or_missing(cell.median, |median| row.unit.show(median)))
                                 @if *name != comparison.reference { (paired_ratio(cell)) }
                             }
                             None => (MISSING),

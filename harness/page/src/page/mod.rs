@@ -2,6 +2,7 @@
 
 mod checks;
 mod headline;
+mod holding;
 mod phases;
 mod processes;
 mod setup;
@@ -52,6 +53,10 @@ fn contents(section: &Section, figures: &Figures) -> Markup {
             (figures.backlog.in_page(section))
             (phases::time_split(section))
             (phases::figures(section))
+            (holding::lateness(section))
+            (holding::tenants(section))
+            (holding::traces(section))
+            (holding::state(section))
             (processes::costs(section))
             (checks::thresholds(section))
             (checks::notes(section))

@@ -89,21 +89,27 @@ pub fn figures(section: &Section) -> Markup {
     }
 }
 
-/// A group of rows for each phase, or nothing if no phase has cells.
-fn rows(section: &Section, cells: impl Fn(&Phase) -> Option<Markup>) -> Option<Markup> {
-    let group =
-        |name: &str| {
-            let filled: Vec<_> = (section.targets.iter())
-                .filter_map(|target| Some((target, cells(target.median().phase(name)?)?)))
-                .collect();
-            (!filled.is_empty()).then(|| html! {
-            tbody {
-                @for (index, (target, cells)) in filled.iter().enumerate() {
-                    tr { th { @if index == 0 { b { (name) } } } th { (named(target)) } (cells) }
+/// A group of rows for each phase, with a row for each set of `cells`; or nothing if no phase has any.
+pub fn rows<Rows: IntoIterator<Item = Markup>>(
+    section: &Section,
+    cells: impl Fn(&Phase) -> Rows,
+) -> Option<Markup> {
+    let group = |name: &str| {
+        let mut filled = Vec::new();
+        for target in &section.targets {
+            let own = target.median().phase(name).into_iter().flat_map(&cells);
+            filled.extend(own.map(|cells| (target, cells)));
+        }
+        (!filled.is_empty()).then(|| {
+            html! {
+                tbody {
+                    @for (index, (target, cells)) in filled.iter().enumerate() {
+                        tr { th { @if index == 0 { b { (name) } } } th { (named(target)) } (cells) }
+                    }
                 }
             }
         })
-        };
+    };
     let groups: Vec<_> = section.measured_phases().into_iter().filter_map(group).collect();
     (!groups.is_empty()).then(|| html! { @for group in groups { (group) } })
 }

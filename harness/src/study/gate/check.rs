@@ -2,8 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::lane::Lane;
-use crate::scenario::{Figure, Metric, Scenario, Tolerance, Traffic};
+use crate::scenario::{Figure, Metric, Phase, Scenario, Tolerance};
 use crate::study::statistics::Estimate;
 
 /// Higher than usual, because the evidence is looked at after every pair.
@@ -89,12 +88,20 @@ impl Check {
 
 /// Latency of the first paced lane, in each phase but those in which the generator takes the cores.
 fn defaults(scenario: &Scenario) -> Vec<Tolerance> {
-    let tolerance =
-        |(metric, margin, floor), lane, phase| Tolerance { metric, lane, phase, margin, floor };
+    let tolerance = |(metric, margin, floor), lane, phase| Tolerance {
+        metric,
+        lane,
+        tenant: None,
+        phase,
+        margin,
+        floor,
+    };
     let mut all = Vec::new();
-    for phase in scenario.phases.iter().filter(|phase| !phase.warmup && phase.burst.is_none()) {
-        if let Some(lane) = Lane::ALL.into_iter().find(|&lane| phase.traffic(lane) != Traffic::Idle)
-        {
+    // A phase that waits for an event may be over before it has a sample.
+    let is_judged =
+        |phase: &&Phase| !phase.warmup && phase.burst.is_none() && phase.until.is_none();
+    for phase in scenario.phases.iter().filter(is_judged) {
+        if let Some(lane) = phase.timed_lane() {
             all.extend(
                 LATENCY_DEFAULTS.map(|rule| tolerance(rule, Some(lane), Some(phase.name.clone()))),
             );
@@ -115,8 +122,14 @@ mod tests {
 
     /// A margin of 20% and a floor of 100. The candidate's values repeat to make `pairs`.
     fn finding(metric: Metric, baseline: f64, candidate: &[f64], pairs: usize) -> Finding {
-        let mut check =
-            Check::new(&Tolerance { metric, lane: None, phase: None, margin: 0.2, floor: 100.0 });
+        let mut check = Check::new(&Tolerance {
+            metric,
+            lane: None,
+            tenant: None,
+            phase: None,
+            margin: 0.2,
+            floor: 100.0,
+        });
         for &value in candidate.iter().cycle().take(pairs) {
             check.add([Some(baseline), Some(value).filter(|value| !value.is_nan())]);
         }

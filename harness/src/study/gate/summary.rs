@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use corelane_page::units::{or_missing, time};
+
 use super::check::{CONFIDENCE, Check, Finding, LEAST_PAIRS};
 use super::{Decision, Gate};
 use crate::study::statistics::median;
-use crate::units::{or_missing, time};
 
 impl Display for Gate {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {

@@ -1,16 +1,15 @@
 //! Refuses a scenario that could not be run or audited, and names the key.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
+mod figures;
+mod holding;
+mod values;
+
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use humantime::format_duration;
+use anyhow::{Context, Result, ensure};
 
-use super::{
-    Arrivals, Cap, Ending, Fault, Figure, Metric, Phase, Scenario, Sizes, Threshold, Tolerance,
-    limits,
-};
+use self::values::{distinct_names, each, find_phase, lasts, plain_name, within};
+use super::{Arrivals, Cap, Ending, EngineSettings, Fault, Phase, Scenario, Sizes, limits};
 use crate::lane::{Lane, PerLane};
 
 pub fn scenario(scenario: &Scenario) -> Result<()> {
@@ -19,9 +18,10 @@ pub fn scenario(scenario: &Scenario) -> Result<()> {
     each("caps", &scenario.caps, cap)?;
     each("phases", &scenario.phases, phase)?;
     sequence(&scenario.phases)?;
+    holding::all(scenario)?;
     each("faults", &scenario.faults, |planned| fault(planned, scenario))?;
-    each("thresholds", &scenario.thresholds, |bound| threshold(bound, &scenario.phases))?;
-    each("gate", &scenario.gate, |allowed| tolerance(allowed, &scenario.phases))
+    each("thresholds", &scenario.thresholds, |bound| figures::threshold(bound, scenario))?;
+    each("gate", &scenario.gate, |allowed| figures::tolerance(allowed, scenario))
 }
 
 fn population(scenario: &Scenario) -> Result<()> {
@@ -44,6 +44,9 @@ fn zipf(exponents: PerLane<f64>) -> Result<()> {
 fn settings(scenario: &Scenario) -> Result<()> {
     let Scenario { engine, channel, sink, .. } = scenario;
     lasts("stall_timeout", scenario.stall_timeout, limits::STALL_TIMEOUT)?;
+    let nominal = scenario.nominal_duration;
+    nominal.map(|length| lasts("nominal_duration", length, limits::DURATION)).transpose()?;
+    keeping(engine)?;
     within("engine.partitions", engine.partitions, limits::PARTITIONS)?;
     for (lane, &linger_ms) in scenario.linger_ms.iter() {
         within(&format!("linger_ms.{lane}"), linger_ms, limits::LINGER_MS)?;
@@ -54,6 +57,13 @@ fn settings(scenario: &Scenario) -> Result<()> {
     lasts("sink.latency", sink.latency, limits::SINK_LATENCY)?;
     within("sink.capacity", sink.capacity, limits::SINK_CAPACITY)?;
     within("sink.error_rate", sink.error_rate, limits::ERROR_RATE)
+}
+
+fn keeping(engine: &EngineSettings) -> Result<()> {
+    let window = engine.dedup.as_ref().and_then(|dedup| dedup.window);
+    window.map(|window| lasts("engine.dedup.window", window, limits::KEEPING)).transpose()?;
+    let mut trace = engine.trace.iter();
+    trace.try_for_each(|trace| lasts("engine.trace.retention", trace.retention, limits::KEEPING))
 }
 
 fn arrivals(arrivals: Arrivals) -> Result<()> {
@@ -67,11 +77,9 @@ fn cap(cap: &Cap) -> Result<()> {
 }
 
 fn phase(phase: &Phase) -> Result<()> {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
-    ensure!(
-        (1..=32).contains(&phase.name.len()) && phase.name.chars().all(is_plain),
-        "`name` must be 1 to 32 letters, digits, `_` or `-`"
-    );
+    plain_name(&phase.name)?;
+    ensure!(phase.streams.len() <= limits::STREAMS, "there may be {} `streams`", limits::STREAMS);
+    each("streams", &phase.streams, |stream| within("rate", stream.rate, limits::STREAM_RATE))?;
     for (lane, &rate) in phase.rate.iter() {
         within(&format!("rate.{lane}"), rate, limits::RATE)?;
     }
@@ -84,13 +92,18 @@ fn phase(phase: &Phase) -> Result<()> {
     ensure!(!phase.preload || phase.burst.is_some(), "`preload` needs a `burst`");
     let (key, lane) = match phase.ending()? {
         Ending::After(duration) => return lasts("duration", duration, limits::DURATION),
+        Ending::Until(_) => return Ok(()),
         Ending::Drained(lane) => ("drain", lane),
-        Ending::Acknowledged(burst) => {
-            within("burst.messages", burst.messages, 1..=limits::MESSAGES)?;
-            ("burst", burst.lane)
+        Ending::Acknowledged { lane, messages } => {
+            within("burst.messages", messages, 1..=limits::MESSAGES)?;
+            ("burst", lane)
         }
     };
     ensure!(phase.rate[lane] == 0, "`rate.{lane}` cannot be set beside a `{key}` of that lane");
+    ensure!(
+        phase.paced_rate(lane) == 0,
+        "`streams` cannot use {lane} beside a `{key}` of that lane"
+    );
     Ok(())
 }
 
@@ -100,10 +113,7 @@ fn sequence(phases: &[Phase]) -> Result<()> {
         "there must be 1 to {} `phases`",
         limits::PHASES.end()
     );
-    for (index, Phase { name, .. }) in phases.iter().enumerate() {
-        let is_new = phases[..index].iter().all(|earlier| earlier.name != *name);
-        ensure!(is_new, "phases[{index}]: the `name` {name} is taken");
-    }
+    distinct_names("phases", phases, |phase| &phase.name)?;
     ensure!(phases.is_sorted_by_key(|phase| !phase.warmup), "`warmup` phases must come first");
     ensure!(
         phases.is_sorted_by_key(|phase| !phase.warmup && !phase.preload)
@@ -135,56 +145,5 @@ fn fault(fault: &Fault, scenario: &Scenario) -> Result<()> {
     lasts("after", fault.after, Duration::ZERO..=phase.duration.unwrap_or(limits::RUN))?;
     lasts("duration", fault.duration, limits::FAULT)?;
     ensure!(fault.duration < scenario.stall_timeout, "`duration` must be under `stall_timeout`");
-    Ok(())
-}
-
-fn threshold(threshold: &Threshold, phases: &[Phase]) -> Result<()> {
-    figure(&threshold.figure(), "phase", phases)?;
-    threshold.baseline().map_or(Ok(()), |baseline| figure(&baseline, "relative_to", phases))?;
-    match (threshold.at_least, threshold.at_most) {
-        (Some(bound), None) => within("at_least", bound, limits::BOUND),
-        (None, Some(bound)) => within("at_most", bound, limits::BOUND),
-        _ => bail!("give exactly one of `at_least` and `at_most`"),
-    }
-}
-
-fn tolerance(tolerance: &Tolerance, phases: &[Phase]) -> Result<()> {
-    figure(&tolerance.figure(), "phase", phases)?;
-    within("margin", tolerance.margin, limits::MARGIN)?;
-    within("floor", tolerance.floor, limits::BOUND)
-}
-
-fn figure(figure: &Figure, phase_key: &str, phases: &[Phase]) -> Result<()> {
-    ensure!(
-        figure.lane.is_some() == figure.metric.is_latency(),
-        "`lane` must be given for a latency `metric`, and only then"
-    );
-    match (&figure.phase, figure.metric) {
-        (None, Metric::SinkUse) => bail!("`sink_use` needs a `phase`"),
-        (Some(_), Metric::TotalCpuUsPerMessage) => bail!("that `metric` takes no `{phase_key}`"),
-        (Some(name), _) => find_phase(phase_key, name, phases).map(drop),
-        (None, _) => Ok(()),
-    }
-}
-
-fn find_phase<'a>(key: &str, name: &str, phases: &'a [Phase]) -> Result<&'a Phase> {
-    let found = phases.iter().find(|phase| phase.name == name);
-    found.with_context(|| format!("`{key}`: no phase is {name}"))
-}
-
-fn each<T>(key: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result<()> {
-    let mut numbered = items.iter().enumerate();
-    numbered.try_for_each(|(index, item)| check(item).with_context(|| format!("{key}[{index}]")))
-}
-
-fn within<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
-    let (least, most) = (range.start(), range.end());
-    ensure!(range.contains(&value), "`{key}` must be from {least} to {most}, not {value}");
-    Ok(())
-}
-
-fn lasts(key: &str, value: Duration, range: RangeInclusive<Duration>) -> Result<()> {
-    let [least, most, given] = [*range.start(), *range.end(), value].map(format_duration);
-    ensure!(range.contains(&value), "`{key}` must be from {least} to {most}, not {given}");
     Ok(())
 }

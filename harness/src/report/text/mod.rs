@@ -1,13 +1,17 @@
 //! The report as a person reads it.
 
+mod holding;
+
 use std::fmt::{self, Display, Formatter};
+
+use corelane_page::units::{bytes, or_missing, percent, time, whole_count, whole_time};
 
 use super::lanes::LaneFigures;
 use super::thresholds::Outcome;
 use super::{Report, Setting, Verdict};
 use crate::lane::Lane;
 use crate::run::StackKind;
-use crate::units::{bytes, count, or_missing, percent, table, time, whole_time};
+use crate::table::table;
 
 const BAR_WIDTH: u64 = 40;
 
@@ -21,11 +25,15 @@ impl Display for Report {
             out,
             "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores"
         )?;
-        for (lane, figures) in self.lanes.iter().filter(|(_, figures)| figures.sent > 0) {
+        for (lane, figures) in self.lanes.iter().filter(|(_, figures)| figures.p50_us.is_some()) {
             histogram(out, lane, figures)?;
         }
         self.latencies(out)?;
+        holding::lateness(out, &self.phases)?;
+        holding::tenants(out, &self.phases)?;
+        holding::traces(out, &self.phases)?;
         self.resources(out)?;
+        holding::state(out, &self.phases)?;
         self.splits(out)?;
         self.costs(out)?;
         self.conclusion(out)
@@ -38,14 +46,14 @@ impl Report {
         let faults = self.audit.faults(self.setting.target.promises());
         let broken = faults.iter().filter(|(_, found, is_promised)| *found > 0 && *is_promised);
         let broken: Vec<_> =
-            broken.map(|(name, found, _)| format!("{} {name}", count(*found))).collect();
+            broken.map(|(name, found, _)| format!("{} {name}", whole_count(*found))).collect();
         if broken.is_empty() { "no delivery".to_owned() } else { broken.join(", ") }
     }
 
     fn latencies(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let rows = self.phases.iter().flat_map(|phase| {
             phase.lanes.iter().filter(|(_, lane)| lane.sent > 0).map(|(name, lane)| {
-                let counts = [lane.sent, lane.owed, lane.delivered].map(count);
+                let counts = [lane.sent, lane.owed, lane.delivered].map(whole_count);
                 let times = [
                     lane.p50_us,
                     lane.p99_us,
@@ -65,9 +73,9 @@ impl Report {
             vec![
                 phase.name.clone(),
                 format!("{:.1}", phase.seconds),
-                count(phase.delivered_per_second as u64),
+                whole_count(phase.delivered_per_second as u64),
                 percent(phase.sink_use),
-                count(phase.backlog_at_end),
+                whole_count(phase.backlog_at_end),
                 bytes(phase.peak_rss_bytes as f64),
                 percent(phase.engine_cores),
                 percent(phase.harness_cores),
@@ -121,20 +129,27 @@ impl Report {
         writeln!(
             out,
             "\n{} delivered a second, {} of the target's CPU for each, peak RSS {}",
-            or_missing(self.delivered_per_second, |rate| count(rate as u64)),
+            or_missing(self.delivered_per_second, |rate| whole_count(rate as u64)),
             or_missing(self.cpu_us_per_message, time),
             bytes(self.peak_rss_bytes as f64),
         )?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         let audit = &self.audit;
-        let [sent, owed, delivered] = [audit.sent, audit.owed, audit.delivered].map(count);
+        let [sent, owed, delivered] = [audit.sent, audit.owed, audit.delivered].map(whole_count);
         let word = if self.verdict == Verdict::AuditFailed { "FAILED" } else { "passed" };
-        writeln!(out, "\nAudit {word}: {sent} sent, {owed} owed, {delivered} delivered")?;
+        write!(out, "\nAudit {word}: {sent} sent, {owed} owed, {delivered} delivered")?;
+        if audit.pending > 0 {
+            write!(out, ", {} pending", whole_count(audit.pending))?;
+        }
         let faults =
             audit.faults(self.setting.target.promises()).map(|(name, found, is_promised)| {
-                format!("{} {name}{}", count(found), if is_promised { "" } else { " (allowed)" })
+                format!(
+                    "{} {name}{}",
+                    whole_count(found),
+                    if is_promised { "" } else { " (allowed)" }
+                )
             });
-        writeln!(out, "  {}\n  Held to: {}", faults.join(", "), self.promises.join(", "))?;
+        writeln!(out, "\n  {}\n  Held to: {}", faults.join(", "), self.promises.join(", "))?;
         self.thresholds.iter().try_for_each(|outcome| threshold(out, outcome))
     }
 }
@@ -146,14 +161,17 @@ fn histogram(out: &mut Formatter<'_>, lane: Lane, figures: &LaneFigures) -> fmt:
     let tallest = figures.histogram.iter().map(|bucket| bucket.count).max().unwrap_or(1);
     figures.histogram.iter().try_for_each(|bucket| {
         let bar = "█".repeat((bucket.count * BAR_WIDTH).div_ceil(tallest) as usize);
-        let row =
-            format!("  < {:>8} {:>10} {bar}", time(bucket.below_us as f64), count(bucket.count));
+        let row = format!(
+            "  < {:>8} {:>10} {bar}",
+            time(bucket.below_us as f64),
+            whole_count(bucket.count)
+        );
         writeln!(out, "{}", row.trim_end())
     })
 }
 
 fn threshold(out: &mut Formatter<'_>, outcome: &Outcome) -> fmt::Result {
-    let unit = |value| outcome.metric.unit().show(value);
+    let unit = |value| outcome.unit.show(value);
     let word = if outcome.met { "met" } else { "MISSED" };
     let value = outcome.value.map_or("no sample".to_owned(), unit);
     write!(out, "Threshold {word}: {}: {value}", outcome.rule)?;

@@ -1,0 +1,65 @@
+//! What the audit counts, and which of it fails a target.
+
+use serde::Serialize;
+
+pub const FAULT_KINDS: usize = 8;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Findings {
+    pub sent: u64,
+    pub owed: u64,
+    pub delivered: u64,
+    /// Not delivered, and rightly so: not yet due at the end, or behind a tenant's rate.
+    pub pending: u64,
+    pub lost: u64,
+    pub duplicates: u64,
+    pub order_violations: u64,
+    pub cap_violations: u64,
+    /// Arrivals that were never sent, or not to that user.
+    pub unknown: u64,
+    /// Scheduled messages that were attempted before their time.
+    pub early: u64,
+    /// By how many the engine's own count of pending messages differs.
+    pub unaccounted: u64,
+    pub wrong_traces: u64,
+}
+
+/// What a target is held to, besides losing, repeating and inventing nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Promises {
+    pub exact_caps: bool,
+    pub order: bool,
+}
+
+impl Promises {
+    pub fn phrases(self) -> Vec<&'static str> {
+        let all = [
+            (true, "nothing lost"),
+            (true, "no repeats"),
+            (self.exact_caps, "exact caps"),
+            (self.order, "order"),
+        ];
+        all.into_iter().filter_map(|(is_made, phrase)| is_made.then_some(phrase)).collect()
+    }
+}
+
+impl Findings {
+    /// Each count with its name, and whether any of it breaks a promise.
+    pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); FAULT_KINDS] {
+        [
+            ("lost", self.lost, true),
+            ("duplicates", self.duplicates, true),
+            ("order violations", self.order_violations, promises.order),
+            ("cap violations", self.cap_violations, promises.exact_caps),
+            ("unknown", self.unknown, true),
+            ("early", self.early, true),
+            ("unaccounted", self.unaccounted, true),
+            ("wrong traces", self.wrong_traces, true),
+        ]
+    }
+
+    pub fn passed(&self, promises: Promises) -> bool {
+        let is_kept = |&(_, count, is_promised): &(&str, u64, bool)| count == 0 || !is_promised;
+        self.delivered > 0 && self.faults(promises).iter().all(is_kept)
+    }
+}

@@ -1,0 +1,60 @@
+//! Checks of single values, whose errors name the key.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use humantime::format_duration;
+
+use crate::scenario::{Phase, Scenario};
+
+pub fn each<T>(key: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result<()> {
+    let mut numbered = items.iter().enumerate();
+    numbered.try_for_each(|(index, item)| check(item).with_context(|| format!("{key}[{index}]")))
+}
+
+pub fn within<T: PartialOrd + Display>(
+    key: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    let (least, most) = (range.start(), range.end());
+    ensure!(range.contains(&value), "`{key}` must be from {least} to {most}, not {value}");
+    Ok(())
+}
+
+pub fn lasts(key: &str, value: Duration, range: RangeInclusive<Duration>) -> Result<()> {
+    let [least, most, given] = [*range.start(), *range.end(), value].map(format_duration);
+    ensure!(range.contains(&value), "`{key}` must be from {least} to {most}, not {given}");
+    Ok(())
+}
+
+pub fn plain_name(name: &str) -> Result<()> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    ensure!(
+        (1..=32).contains(&name.len()) && name.chars().all(is_plain),
+        "`name` must be 1 to 32 letters, digits, `_` or `-`"
+    );
+    Ok(())
+}
+
+pub fn distinct_names<T>(key: &str, items: &[T], name: impl Fn(&T) -> &str) -> Result<()> {
+    for (index, item) in items.iter().enumerate() {
+        let is_new = items[..index].iter().all(|earlier| name(earlier) != name(item));
+        ensure!(is_new, "{key}[{index}]: the `name` {} is taken", name(item));
+    }
+    Ok(())
+}
+
+pub fn known_tenant(name: Option<&str>, scenario: &Scenario) -> Result<()> {
+    let Some(name) = name else { return Ok(()) };
+    let is_known = scenario.tenants.iter().any(|tenant| tenant.name == name);
+    ensure!(is_known, "`tenant`: none of the `tenants` is {name}");
+    Ok(())
+}
+
+pub fn find_phase<'a>(key: &str, name: &str, phases: &'a [Phase]) -> Result<&'a Phase> {
+    let found = phases.iter().find(|phase| phase.name == name);
+    found.with_context(|| format!("`{key}`: no phase is {name}"))
+}

@@ -1,0 +1,99 @@
+//! What a figure can measure.
+
+use corelane_page::units::Unit;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    P50Us,
+    P90Us,
+    P99Us,
+    P999Us,
+    MaxUs,
+    LatenessP50Us,
+    LatenessP99Us,
+    LatenessMaxUs,
+    TraceP50Us,
+    TraceP99Us,
+    TraceMaxUs,
+    SinkUse,
+    BacklogAtEnd,
+    ScheduledAtEnd,
+    StoreBacklogAtEnd,
+    PeakRssBytes,
+    RssGrowthBytes,
+    NetRssGrowthBytes,
+    DoneMessages,
+    FatigueUsers,
+    FatigueBytesPerUser,
+    LongestTurnCpuUs,
+    DeliveredPerSecond,
+    CpuUsPerMessage,
+    TotalCpuUsPerMessage,
+}
+
+impl Metric {
+    pub fn needs_lane(self) -> bool {
+        matches!(self, Self::P50Us | Self::P90Us | Self::P99Us | Self::P999Us | Self::MaxUs)
+            || matches!(self, Self::LatenessP50Us | Self::LatenessP99Us | Self::LatenessMaxUs)
+    }
+
+    pub fn needs_phase(self) -> bool {
+        matches!(
+            self,
+            Self::SinkUse | Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd
+        )
+    }
+
+    pub fn takes_tenant(self) -> bool {
+        self.needs_lane() || self == Self::DeliveredPerSecond
+    }
+
+    pub fn is_higher_better(self) -> bool {
+        matches!(self, Self::SinkUse | Self::DeliveredPerSecond | Self::DoneMessages)
+    }
+
+    /// As a scenario writes it.
+    pub fn key(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    pub fn label(self) -> &'static str {
+        self.description().0
+    }
+
+    pub fn unit(self) -> Unit {
+        self.description().1
+    }
+
+    fn description(self) -> (&'static str, Unit) {
+        match self {
+            Self::P50Us => ("p50", Unit::Us),
+            Self::P90Us => ("p90", Unit::Us),
+            Self::P99Us => ("p99", Unit::Us),
+            Self::P999Us => ("p99.9", Unit::Us),
+            Self::MaxUs => ("max", Unit::Us),
+            Self::LatenessP50Us => ("lateness p50", Unit::Us),
+            Self::LatenessP99Us => ("lateness p99", Unit::Us),
+            Self::LatenessMaxUs => ("lateness max", Unit::Us),
+            Self::TraceP50Us => ("trace p50", Unit::Us),
+            Self::TraceP99Us => ("trace p99", Unit::Us),
+            Self::TraceMaxUs => ("trace max", Unit::Us),
+            Self::SinkUse => ("sink use", Unit::Share),
+            Self::BacklogAtEnd => ("final backlog", Unit::Count),
+            Self::ScheduledAtEnd => ("messages not yet due", Unit::Count),
+            Self::StoreBacklogAtEnd => ("messages still in the log", Unit::Count),
+            Self::PeakRssBytes => ("peak RSS", Unit::Bytes),
+            Self::RssGrowthBytes => ("RSS growth", Unit::Bytes),
+            Self::NetRssGrowthBytes => ("RSS growth beside dedup", Unit::Bytes),
+            Self::DoneMessages => ("messages stored", Unit::Count),
+            Self::FatigueUsers => ("users in the fatigue cache", Unit::Count),
+            Self::FatigueBytesPerUser => ("fatigue cache a user", Unit::Bytes),
+            Self::LongestTurnCpuUs => ("CPU of the longest turn", Unit::Us),
+            Self::DeliveredPerSecond => ("deliveries a second", Unit::PerSecond),
+            Self::CpuUsPerMessage => ("CPU a message", Unit::Us),
+            Self::TotalCpuUsPerMessage => ("CPU a message with the servers", Unit::Us),
+        }
+    }
+}

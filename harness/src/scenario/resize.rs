@@ -1,0 +1,73 @@
+//! Makes a scenario shorter or longer.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::{Phase, Scenario, check, limits};
+
+/// Time for connections to open and caches to fill.
+const SHORTEST_WARMUP: Duration = Duration::from_millis(300);
+
+impl Scenario {
+    /// Gives `duration` to the whole of a scenario that has a nominal one, and else to every timed
+    /// phase but the warm-up.
+    pub fn set_duration(&mut self, duration: Duration) -> Result<()> {
+        if self.nominal_duration.is_some() {
+            return self.scale(duration);
+        }
+        let measured = self.phases.iter_mut().filter(|phase| !phase.warmup);
+        let timed: Vec<_> = measured.filter_map(|phase| phase.duration.as_mut()).collect();
+        ensure!(!timed.is_empty(), "the scenario has no timed phase");
+        timed.into_iter().for_each(|length| *length = duration);
+        check::scenario(self)
+    }
+
+    /// For a gate, which has rules of its own.
+    pub fn scale_to(&mut self, length: Duration) -> Result<()> {
+        self.thresholds.clear();
+        self.scale(length)
+    }
+
+    /// The same rates, with times and bursts scaled so that a run takes about `length`.
+    fn scale(&mut self, length: Duration) -> Result<()> {
+        let longest = *limits::DURATION.end();
+        ensure!(length <= longest, "a run may last {}", humantime::format_duration(longest));
+        ensure!(!length.is_zero(), "it must be above 0");
+        let factor = length.div_duration_f64(self.expected_length());
+        self.phases.iter_mut().for_each(|phase| scale_phase(phase, factor));
+        for fault in &mut self.faults {
+            fault.after = fault.after.mul_f64(factor);
+            fault.duration = fault.duration.mul_f64(factor).max(*limits::FAULT.start());
+        }
+        if self.nominal_duration.is_some() {
+            (self.users, self.scaled_by) = (scale_count(self.users, factor), Some(factor));
+        }
+        check::scenario(self)
+    }
+
+    fn expected_length(&self) -> Duration {
+        let timed: Duration = self.phases.iter().filter_map(|phase| phase.duration).sum();
+        let bursts = self.phases.iter().filter_map(|phase| phase.burst.as_ref());
+        let drains: Duration = bursts.map(|burst| self.time_to_drain(burst.messages)).sum();
+        self.nominal_duration.unwrap_or(timed + drains).max(*limits::DURATION.start())
+    }
+}
+
+fn scale_phase(phase: &mut Phase, factor: f64) {
+    let least = if phase.warmup { SHORTEST_WARMUP } else { *limits::DURATION.start() };
+    phase.duration = phase.duration.map(|duration| duration.mul_f64(factor).max(least));
+    if let Some(burst) = &mut phase.burst {
+        burst.messages = scale_count(burst.messages, factor);
+    }
+    let bursts = phase.burst.iter_mut().flat_map(|one| [&mut one.delay, &mut one.due_after]);
+    let streams = phase.streams.iter_mut().flat_map(|one| [&mut one.delay, &mut one.due_after]);
+    // What was due after the end of any run stays there.
+    for wait in bursts.chain(streams).flatten().filter(|wait| **wait < limits::RUN) {
+        *wait = wait.mul_f64(factor).max(*limits::SCHEDULE.start());
+    }
+}
+
+fn scale_count(count: u32, factor: f64) -> u32 {
+    (f64::from(count) * factor).ceil() as u32
+}
