@@ -75,6 +75,7 @@ fn a_web_page_cannot_make_a_node_without_keys_send() {
     let signs_of_a_page = [
         ("origin", "https://page.example", 403),
         ("origin", "null", 403),
+        ("origin", "http://127.0.0.1:1", 403),
         ("host", "page.example:8088", 403),
         ("host", "localhost.page.example", 403),
         ("content-type", "text/plain;charset=UTF-8", 415),
@@ -86,4 +87,30 @@ fn a_web_page_cannot_make_a_node_without_keys_send() {
 
     post("local", "host", "localhost:8088").send().assert_accepted();
     assert_eq!(sink.ids_before("local"), [""; 0]);
+}
+
+#[test]
+fn a_node_without_keys_serves_its_own_pages_and_no_others() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    let (own, port) = (format!("http://{}", node.address), node.address.port());
+    let pause = |origin: &str| {
+        let call = node.call("PUT", "/v1/tenants/default/limits").header("origin", origin);
+        call.json(json!({ "paused": true }))
+    };
+    let is_paused =
+        || node.get("/v1/tenants/default/limits").send().assert_json(200)["paused"].take();
+
+    for other in [format!("{own}0"), format!("{own}.page.example"), "http://127.0.0.1".into()] {
+        pause(&other).send().assert_problem(403);
+    }
+    // A page whose name has been pointed at 127.0.0.1 has an origin that matches its host.
+    let rebound = format!("page.example:{port}");
+    pause(&format!("http://{rebound}")).header("host", rebound).send().assert_problem(403);
+    assert_eq!(is_paused(), false);
+
+    pause(&own).send().assert_json(200);
+    assert_eq!(is_paused(), true);
+    let by_name = pause(&format!("http://localhost:{port}"));
+    by_name.header("host", format!("localhost:{port}")).send().assert_json(200);
 }

@@ -1,20 +1,36 @@
 //! Tests of the `corelane` binary from outside: its commands, sockets, topics and exit codes.
 //!
-//! Nothing here is timed. A test waits for a condition, and shows that nothing more will arrive by
-//! a later message or by the node's counts.
+//! Nothing here has to be quick; times are only lower bounds. A test waits for a condition, and
+//! shows that nothing more will arrive by a later message or by the node's counts.
 
 #![allow(clippy::unwrap_used)]
 
 mod access;
 mod bench;
+mod campaigns;
+mod caps;
 mod commands;
+mod content;
+mod description;
+mod funnel;
 mod handover;
 mod intake;
 mod kafka_records;
 mod kafka_topics;
 mod lanes;
+mod local_time;
+mod pauses;
+mod rates;
+mod recalls;
+mod receipts;
 mod restart;
+mod retractions;
 mod retries;
+mod rights;
+mod schedules;
 mod startup;
 mod support;
+mod trace;
+mod upgrade;
+mod users;
 mod webhook;

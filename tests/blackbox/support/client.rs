@@ -23,6 +23,14 @@ pub struct Response {
     pub body: String,
 }
 
+pub fn percent_encoded(text: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    text.bytes().map(encode).collect()
+}
+
 impl Call {
     pub(super) fn new(address: SocketAddr, method: &str, path: &str) -> Call {
         let headers = [("host", address.to_string()), ("connection", "close".into())].into();
@@ -40,7 +48,8 @@ impl Call {
         self.header("authorization", format!("Bearer {key}"))
     }
 
-    pub(super) fn json(self, body: String) -> Call {
+    pub fn json(self, body: impl ToString) -> Call {
+        let body = body.to_string();
         let call =
             self.header("content-type", "application/json").header("content-length", body.len());
         Call { body, ..call }
@@ -75,6 +84,14 @@ impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(": "));
         headers.find(|header| header.0.eq_ignore_ascii_case(name)).map(|header| header.1)
+    }
+
+    /// Returns the body.
+    #[track_caller]
+    pub fn assert_json(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{:.200}", self.body);
+        assert_eq!(self.header("content-type"), Some("application/json"));
+        serde_json::from_str(&self.body).unwrap()
     }
 
     /// Returns the ids that the reply gives.

@@ -1,6 +1,7 @@
-//! Topics and a database on the local stack, under a name that nothing else uses.
+//! Topics, a database and Redis keys on the local stack, under a name that nothing else uses.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::SystemTime;
 
@@ -13,9 +14,11 @@ use serde_json::Value;
 use super::{PATIENCE, Process, runtime, wait_until};
 
 pub struct Cluster {
-    name: String,
+    /// The topic prefix, the database and the key prefix.
+    pub name: String,
     brokers: String,
     mongodb_uri: String,
+    redis_url: String,
 }
 
 fn required(variable: &str) -> String {
@@ -32,15 +35,21 @@ impl Cluster {
             name: format!("blackbox-{}-{now_ns}", rustix::thread::gettid().as_raw_nonzero()),
             brokers: setting("kafka", "brokers"),
             mongodb_uri: setting("mongodb", "uri"),
+            redis_url: setting("redis", "url"),
         }
     }
 
     pub(super) fn config(&self) -> String {
-        let Cluster { name, brokers, mongodb_uri } = self;
+        let Cluster { name, brokers, mongodb_uri, redis_url } = self;
         format!(
             "kafka = {{ brokers = '{brokers}', topic_prefix = '{name}' }}\n\
-             mongodb = {{ uri = '{mongodb_uri}', database = '{name}' }}"
+             mongodb = {{ uri = '{mongodb_uri}', database = '{name}' }}\n\
+             redis = {{ url = '{redis_url}', key_prefix = '{name}' }}"
         )
+    }
+
+    pub fn redis_address(&self) -> SocketAddr {
+        self.redis_url.trim_start_matches("redis://").parse().unwrap()
     }
 
     pub fn topic(&self, suffix: &str) -> String {
@@ -113,13 +122,41 @@ impl Cluster {
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// The one look inside the store: from outside, a compaction leaves no sign.
+    /// From outside the store, a compaction leaves no sign.
     pub fn compacted_partitions(&self) -> u64 {
         let count = runtime().block_on(async {
             let floors = self.database().await?.collection::<Document>("floors");
             floors.count_documents(doc! { "floor": { "$gt": 0 } }).await
         });
         count.unwrap()
+    }
+
+    /// The size of all documents but the journal's, which go only when it is compacted.
+    pub fn bytes_beside_the_journal(&self) -> usize {
+        let total = runtime().block_on(async {
+            let (database, mut total) = (self.database().await?, 0);
+            let others = doc! { "name": { "$ne": "journal" } };
+            for name in database.list_collection_names().filter(others).await? {
+                let mut documents = database.collection::<Document>(&name).find(doc! {}).await?;
+                while documents.advance().await? {
+                    total += documents.current().as_bytes().len();
+                }
+            }
+            mongodb::error::Result::Ok(total)
+        });
+        total.unwrap()
+    }
+
+    /// Inserts a document for each line of extended JSON.
+    pub fn import(&self, collection: &str, lines: &str) {
+        let documents = lines.lines().map(|line| {
+            let json: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
+            Document::try_from(json).unwrap()
+        });
+        let inserted = runtime().block_on(async {
+            self.database().await?.collection::<Document>(collection).insert_many(documents).await
+        });
+        inserted.unwrap();
     }
 
     async fn database(&self) -> mongodb::error::Result<mongodb::Database> {
@@ -130,7 +167,8 @@ impl Cluster {
 /// The stack may outlive many runs. Failing to tidy it fails no test.
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let topics = ["critical", "normal", "bulk", "dead", "owners"].map(|name| self.topic(name));
+        let topics = ["critical", "normal", "bulk", "dead", "owners", "control"]
+            .map(|name| self.topic(name));
         let topics = topics.each_ref().map(String::as_str);
         _ = runtime().block_on(async {
             _ = self.admin().delete_topics(&topics, &AdminOptions::new()).await;

@@ -1,6 +1,6 @@
 //! A config and the data that belongs to it, from which nodes are started.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -50,6 +50,10 @@ impl Deployment {
         self.with_channel(&format!(
             "kind = 'webhook'\nurl = '{url}'\ntimeout = '2m'\nmax_in_flight = 32"
         ))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn write(&self, name: &str, text: &str) -> PathBuf {

@@ -25,6 +25,12 @@ impl Metrics {
         self.count(&format!(r#"messages_total{{lane="{lane}",outcome="{outcome}"}}"#))
     }
 
+    /// The name and labels of every series.
+    pub fn series(&self) -> Vec<&str> {
+        let samples = self.0.lines().filter(|line| !line.starts_with('#'));
+        samples.filter_map(|line| Some(line.rsplit_once(' ')?.0)).collect()
+    }
+
     /// Whether no message is known to wait in the logs, in memory or in the store.
     pub fn is_idle(&self) -> bool {
         LANES.iter().all(|lane| self.of_lane("lag_messages", lane) == 0)

@@ -1,30 +1,45 @@
 //! What the tests share.
 
+mod api;
 mod client;
 mod cluster;
 mod deployment;
+mod funnel;
 mod metrics;
+mod moment;
 mod node;
 mod process;
+mod proxy;
 mod sink;
+mod tenants;
 mod tls;
+mod trace;
 mod traffic;
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-pub use self::client::Call;
+pub use self::api::await_switches;
+pub use self::client::{Call, percent_encoded};
 pub use self::cluster::Cluster;
 pub use self::deployment::{Deployment, PARTITIONS};
+pub use self::moment::{Moment, parse_time, rfc3339};
 pub use self::node::Node;
 pub use self::process::{Ended, Process, corelane};
+pub use self::proxy::{Link, Proxy};
 pub use self::sink::{Reply, Request, Sink};
+pub use self::tenants::{ADMIN_KEY, TENANTS};
 pub use self::tls::Identity;
 pub use self::traffic::{CAP, CAP_CONFIG, Traffic};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// In the order of the partitions.
+pub const A_USER_OF_EACH_PARTITION: [&str; PARTITIONS] =
+    ["probe-1", "probe-4", "probe-0", "probe-6"];
 const LANES: [&str; 3] = ["critical", "normal", "bulk"];
 
 /// Turns functions that take a [`Deployment`] into a test for each stack.
@@ -57,6 +72,30 @@ pub fn one_each(users: usize, lane: &str) -> Vec<Value> {
     (0..users).map(|user| message(&format!("{lane}-{user}"), lane, "1")).collect()
 }
 
+/// Adds fields to a JSON object.
+pub trait With {
+    fn with(self, fields: Value) -> Self;
+}
+
+impl With for Value {
+    fn with(mut self, fields: Value) -> Value {
+        self.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self
+    }
+}
+
+impl With for Vec<Value> {
+    fn with(self, fields: Value) -> Vec<Value> {
+        self.into_iter().map(|object| object.with(fields.clone())).collect()
+    }
+}
+
+#[track_caller]
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not an array"))
+}
+
+#[track_caller]
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
@@ -74,7 +113,21 @@ pub fn wait_up_to<T>(patience: Duration, what: &str, mut look: impl FnMut() -> O
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Like [`wait_until`], but a failure shows what was last seen.
+#[track_caller]
+pub fn watch<T: Display>(what: &str, mut look: impl FnMut() -> T, is_so: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let seen = look();
+        if is_so(&seen) {
+            return seen;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}, and last saw {seen}");
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 

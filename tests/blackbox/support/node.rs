@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::metrics::Metrics;
-use super::{Call, Process, wait_for, wait_until};
+use super::{ADMIN_KEY, Call, Process, wait_for, wait_until};
 
 const MESSAGES_PER_REQUEST: usize = 2000;
 
@@ -31,18 +31,28 @@ impl Node {
         node
     }
 
+    pub fn call(&self, method: &str, path: &str) -> Call {
+        Call::new(self.address, method, path)
+    }
+
+    /// A node without keys pays the key no heed.
+    pub fn as_admin(&self, method: &str, path: &str) -> Call {
+        self.call(method, path).key(ADMIN_KEY)
+    }
+
     pub fn get(&self, path: &str) -> Call {
-        Call::new(self.address, "GET", path)
+        self.call("GET", path)
     }
 
     pub fn post(&self, body: impl ToString) -> Call {
-        Call::new(self.address, "POST", "/v1/messages").json(body.to_string())
+        self.call("POST", "/v1/messages").json(body)
     }
 
     #[track_caller]
     pub fn submit(&self, messages: &[Value]) {
         for some in messages.chunks(MESSAGES_PER_REQUEST) {
-            assert_eq!(self.post(json!(some)).send().assert_accepted().len(), some.len());
+            let ids = self.post(json!(some)).key(ADMIN_KEY).send().assert_accepted();
+            assert_eq!(ids.len(), some.len());
         }
     }
 
@@ -51,7 +61,7 @@ impl Node {
     }
 
     pub fn metrics(&self) -> Metrics {
-        let response = self.get("/metrics").send();
+        let response = self.as_admin("GET", "/metrics").send();
         assert_eq!(response.status, 200, "{}", response.body);
         Metrics(response.body)
     }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use self::server::Server;
-use super::{Identity, text, wait_for};
+use super::{Identity, text, wait_for, watch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reply {
@@ -40,6 +40,11 @@ pub struct Request {
     /// The body's one message, or those of its batch.
     pub messages: Vec<Value>,
     pub reply: Reply,
+}
+
+pub struct Arrival {
+    pub at: Instant,
+    pub message: Value,
 }
 
 /// Chooses a reply from the number of requests before this one, and its first message.
@@ -136,6 +141,24 @@ impl Sink {
         let requests = self.requests();
         let messages = requests.iter().flat_map(|request| &request.messages);
         messages.map(|message| text(&message["id"]).to_owned()).collect()
+    }
+
+    /// The wanted messages among those that came in requests that get a 200, in order.
+    pub fn arrivals(&self, is_wanted: impl Fn(&Value) -> bool) -> Vec<Arrival> {
+        let mut arrivals = Vec::new();
+        for request in self.requests().iter().filter(|request| request.is_confirmed()) {
+            let wanted = request.messages.iter().filter(|message| is_wanted(message)).cloned();
+            arrivals.extend(wanted.map(|message| Arrival { at: request.at, message }));
+        }
+        arrivals
+    }
+
+    /// Waits until there are at least so many [`Sink::arrivals`], and returns all.
+    #[track_caller]
+    pub fn await_arrivals(&self, count: usize, is_wanted: impl Fn(&Value) -> bool) -> Vec<Arrival> {
+        let look = || self.arrivals(&is_wanted).len();
+        watch(&format!("{count} arrivals"), look, |&arrived| arrived >= count);
+        self.arrivals(is_wanted)
     }
 
     /// Waits for the message with this id, and returns the ids that arrived before it.

@@ -1,0 +1,110 @@
+//! A tenant that is paused or throttled waits, in order, and holds up no other.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Deployment, Node, Sink, TENANTS, With, await_switches, message, on_both_stacks, text,
+    wait_until,
+};
+
+on_both_stacks!(a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order);
+
+const USERS: usize = 50;
+/// Together, more than the 4,096 messages that a shard reads ahead.
+const ROUNDS: usize = 100;
+
+/// So many messages for each user, with ids that count up.
+fn rounds(tenant: &str, ids: std::ops::Range<usize>) -> Vec<Value> {
+    let round = |id| (0..USERS).map(move |user| json!({ "user": user, "id": id }));
+    Vec::from_iter(ids.flat_map(round)).with(json!({ "tenant": tenant }))
+}
+
+fn assert_shop_gets_past(node: &Node, sink: &Sink, round: usize) {
+    node.submit(&rounds("shop", round..round + 1));
+    let id = round.to_string();
+    sink.await_arrivals(USERS, |sent| sent["tenant"] == "shop" && sent["id"] == id);
+}
+
+fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deployment) {
+    let sink = Sink::start();
+    let deployment = deployment.sending_to(&sink).with_channel("batch = 100");
+    let deployment = deployment.with(TENANTS).with("shards = 1");
+    let is_of_ads = |sent: &Value| sent["tenant"] == "ads";
+    let node = deployment.start();
+    node.set_limits("ads", json!({ "paused": true }));
+    await_switches(&[&node]);
+    node.submit(&rounds("ads", 0..ROUNDS));
+    node.post(message("u", "critical", "0")).key("ads-key").send().assert_accepted();
+    assert_shop_gets_past(&node, &sink, 0);
+    node.await_event("u", "0", "parked").assert_reason("ads");
+    wait_until("the backlog to leave the log", || {
+        node.metrics().of_lane("lag_messages", "normal") == 0
+    });
+    node.kill();
+
+    let node = deployment.start();
+    assert_shop_gets_past(&node, &sink, 1);
+    node.await_funnel("?tenant=ads", json!({ "pending": USERS * ROUNDS + 1 }));
+    assert_eq!(sink.arrivals(is_of_ads).len(), 0, "messages of a paused tenant");
+
+    // At this rate, the backlog would outlast any wait of the test.
+    node.set_limits("ads", json!({ "paused": false, "rate": 20 }));
+    sink.await_arrivals(5, is_of_ads);
+    node.submit(&rounds("ads", ROUNDS..2 * ROUNDS));
+    assert_shop_gets_past(&node, &sink, 2);
+    assert!(sink.arrivals(is_of_ads).len() < USERS * ROUNDS, "the rate was not kept");
+
+    node.set_limits("ads", json!({ "rate": null }));
+    node.submit(&rounds("ads", 2 * ROUNDS..2 * ROUNDS + 1));
+    node.await_funnel("?tenant=ads", json!({ "delivered": USERS * (2 * ROUNDS + 1) + 1 }));
+    let mut ids_by_user = BTreeMap::<_, Vec<usize>>::new();
+    let arrivals = sink.arrivals(|sent| is_of_ads(sent) && sent["lane"] == "normal");
+    for sent in arrivals.iter().map(|arrival| &arrival.message) {
+        let id = text(&sent["id"]).parse().unwrap();
+        ids_by_user.entry(text(&sent["user"])).or_default().push(id);
+    }
+    assert_eq!(ids_by_user.len(), USERS);
+    for (user, ids) in ids_by_user {
+        assert_eq!(ids, Vec::from_iter(0..=2 * ROUNDS), "user {user}");
+    }
+}
+
+#[test]
+fn limits_are_merged_and_checked_and_fall_back_to_the_config() {
+    let ads = "tenants.ads = { lanes = ['bulk'], rate = 500 }";
+    let deployment = Deployment::embedded().with(TENANTS).with(ads);
+    let node = deployment.start();
+    let limits = |paused, rate| json!({ "tenant": "ads", "lanes": ["bulk"], "paused": paused, "rate": rate });
+    let set = |change| node.set_limits("ads", change);
+    assert_eq!(set(json!({ "rate": 7 })), limits(false, 7));
+    assert_eq!(set(json!({ "paused": true })), limits(true, 7));
+    assert_eq!(set(json!({ "rate": null })), limits(true, 500));
+
+    let put = |path, body: Value| node.as_admin("PUT", path).json(body).send();
+    put("/v1/tenants/nobody/limits", json!({ "paused": true })).assert_problem(404);
+    for bad in [json!({ "rate": 0 }), json!({ "rate": -1 }), json!({ "pause": false })] {
+        put("/v1/tenants/ads/limits", bad).assert_problem(400);
+    }
+    let lanes = ["critical", "normal", "bulk"];
+    let shop = json!({ "tenant": "shop", "lanes": lanes, "paused": false, "rate": null });
+    let listed = node.as_admin("GET", "/v1/tenants").send().assert_json(200);
+    assert_eq!(listed, json!({ "tenants": [limits(true, 500), shop] }));
+}
+
+#[test]
+fn with_no_tenants_configured_the_default_stands_for_all_messages() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink);
+    let node = deployment.start();
+    node.set_limits("default", json!({ "paused": true }));
+    node.kill();
+
+    let node = deployment.start();
+    node.submit(&[json!({ "user": "u", "id": "a", "tenant": "anyone" })]);
+    node.await_event("u", "a", "parked");
+    assert_eq!(sink.ids(), [""; 0]);
+    node.set_limits("default", json!({ "paused": false }));
+    node.await_status("u", "a", "delivered");
+}
