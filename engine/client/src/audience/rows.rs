@@ -1,0 +1,89 @@
+//! The rows of a users file that name a user.
+
+use std::fs::File;
+
+use anyhow::{Context, Result, bail, ensure};
+use corelane_csv::{Cells, Lines, Splitter, is_rounded, is_total, quoted};
+
+use super::header::Header;
+use super::user;
+use crate::limits::USERS_FILE_LINES;
+
+pub struct Rows {
+    lines: Lines,
+    splitter: Splitter,
+    pub header: Header,
+    /// The current row.
+    pub cells: Cells,
+    /// Where the current row starts.
+    pub line: u32,
+    /// Why the current row, should it be the last, is no user.
+    footer: Option<String>,
+}
+
+impl Rows {
+    pub fn new(file: File, user_column: Option<&str>) -> Result<Rows> {
+        let header = Header::find(Lines::new(file.try_clone()?)?, user_column)?;
+        let mut lines = Lines::new(file)?;
+        while lines.number() < header.line && lines.advance()? {}
+        let splitter = Splitter::new(header.delimiter);
+        Ok(Rows { lines, splitter, header, cells: Cells::default(), line: 0, footer: None })
+    }
+
+    pub fn user(&self) -> &str {
+        self.cells.get(self.header.user)
+    }
+
+    /// Moves to the next user. False at the end of the file.
+    pub fn advance(&mut self) -> Result<bool> {
+        let mut follows_plain_id = self.line > 0 && !self.user().contains(' ');
+        while self.lines.advance()? {
+            if self.lines.text().trim().is_empty() {
+                continue;
+            }
+            self.line = (self.lines.number().try_into().ok())
+                .filter(|&line| line <= USERS_FILE_LINES)
+                .with_context(|| format!("more than {USERS_FILE_LINES} lines; split the file"))?;
+            self.splitter.read_row(&mut self.lines, &mut self.cells)?;
+            // Exports that were joined, or printed by page, repeat the header.
+            if self.cells.is_blank() || self.cells == self.header.names {
+                continue;
+            }
+            self.check().with_context(|| format!("line {}", self.line))?;
+            follows_plain_id &= self.user().matches(' ').count() > 1;
+            self.footer = (follows_plain_id || self.is_total()).then(|| {
+                format!("line {}: {} looks like a footer", self.line, quoted(self.lines.text()))
+            });
+            return Ok(true);
+        }
+        if let Some(footer) = &self.footer {
+            bail!("{footer}; remove it, or move it up if it is a user");
+        }
+        Ok(false)
+    }
+
+    fn is_total(&self) -> bool {
+        is_total(self.user()) || is_total(self.cells.get(0))
+    }
+
+    fn check(&self) -> Result<()> {
+        let columns = self.header.names.len().max(1);
+        // A decimal comma splits `1,38E+10` in two.
+        if columns == 1 && is_rounded(self.lines.text()) {
+            user::check(self.lines.text())?;
+        }
+        if let Some(extra) = self.cells.iter().skip(columns).find(|cell| !cell.is_empty()) {
+            bail!(
+                "{} is past the last column; put quotes around a cell that holds the separator",
+                quoted(extra)
+            );
+        }
+        let user = self.user();
+        ensure!(
+            columns > 1 || !user.contains(';') || self.lines.text().contains('"'),
+            "{} has several columns, unlike the lines above it",
+            quoted(user)
+        );
+        user::check(user)
+    }
+}

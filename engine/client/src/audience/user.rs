@@ -1,0 +1,72 @@
+//! Refuses a cell that would send the message to an id that nobody has.
+
+use anyhow::{Result, bail};
+use corelane_core::limits::NAME_BYTES;
+use corelane_csv::{check_user, is_digits, quoted};
+
+/// What comes along when an id is copied from a web page or a chat.
+const INVISIBLE: &[char] =
+    &['\u{200b}', '\u{200e}', '\u{202a}', '\u{202c}', '\u{202d}', '\u{feff}'];
+const THOUSANDS_MARKS: &[char] = &[',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}'];
+/// In these cases only: `nan` is also a name.
+const MISSING: &[&str] = &["NULL", "null", "NaN", "N/A", "n/a", "\\N"];
+
+pub fn check(user: &str) -> Result<()> {
+    check_user(user)?;
+    let fault = if user.len() > NAME_BYTES {
+        &format!("is longer than {NAME_BYTES} bytes")
+    } else if user.contains(|c: char| c.is_control() || INVISIBLE.contains(&c)) {
+        "holds a tab, a line break or another character that cannot be seen; remove it"
+    } else if has_zero_fraction(user) || has_thousands(user) || user.starts_with("=\"") {
+        "was formatted as a number or a formula; export again with the column as text"
+    } else if user.chars().all(|c| ('０'..='９').contains(&c)) {
+        "is in full-width digits; type it with 0 to 9"
+    } else if MISSING.contains(&user) {
+        "stands for a missing value; fill it in, or remove the row"
+    } else if user.starts_with("# ") || user.starts_with("```") {
+        "is a comment or markup; remove the line"
+    } else {
+        return Ok(());
+    };
+    bail!("user {} {fault}", quoted(user))
+}
+
+fn has_zero_fraction(user: &str) -> bool {
+    user.split_once(['.', ','])
+        .is_some_and(|(whole, fraction)| is_digits(whole) && matches!(fraction, "0" | "00"))
+}
+
+fn has_thousands(user: &str) -> bool {
+    user.split_once(THOUSANDS_MARKS).is_some_and(|(first, rest)| {
+        let is_group = |group: &str| group.len() == 3 && is_digits(group);
+        first.len() <= 3 && is_digits(first) && rest.split(THOUSANDS_MARKS).all(is_group)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unusual_ids_pass() {
+        for user in ["007", "12e45", "-5", "+86 138 0013 8000", "10.0.0.1", "nan", "#7", "王芳"] {
+            assert!(check(user).is_ok(), "{user}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_id_is_refused_with_the_cause() {
+        for (user, cause) in [
+            ("1001.0", "formatted"),
+            ("13\u{a0}800\u{a0}138", "formatted"),
+            ("=\"007\"", "formula"),
+            ("１３８", "full-width"),
+            ("u1\u{200b}", "cannot be seen"),
+            ("NULL", "missing"),
+            ("# Exported: 2026-01-21", "comment"),
+            (&"u".repeat(257), "256 bytes"),
+        ] {
+            assert!(check(user).unwrap_err().to_string().contains(cause), "{user}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Every bound of the commands. `docs/commands.md` states them.
+
+use std::time::Duration;
+
+pub const USERS_FILE_LINES: u32 = 100_000_000;
+/// One user with their parameters, as JSON.
+pub const ENTRY_BYTES: usize = 256 << 10;
+pub const REQUEST_USERS: usize = 10_000;
+/// With one more entry and the message's own fields, a request stays within the API's 4 MiB.
+pub const REQUEST_ENTRY_BYTES: usize = 2 << 20;
+
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+pub const REPLY_BYTES: usize = 64 << 20;
+pub const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+pub const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);

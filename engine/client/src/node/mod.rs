@@ -1,0 +1,145 @@
+//! A node's HTTP API, over one connection that is kept alive.
+
+mod call;
+mod reply;
+mod retry;
+
+use anyhow::Context;
+use bytes::Bytes;
+use corelane_net::Endpoint;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::{HeaderValue, Request};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::runtime::{self, Runtime};
+
+pub use self::call::Call;
+pub use self::reply::Reply;
+pub use self::retry::Retries;
+use crate::BadInput;
+use crate::limits::{REPLY_BYTES, REQUEST_TIMEOUT};
+
+/// `Date` counts whole seconds and may be cached, so it cannot show a smaller difference.
+const NOTICEABLE_SKEW_MS: i64 = 3000;
+
+type Sender = SendRequest<Full<Bytes>>;
+
+#[derive(clap::Args)]
+pub struct NodeOptions {
+    /// The node's address
+    #[arg(long, env = "CORELANE_URL", default_value = "http://127.0.0.1:8088")]
+    url: String,
+    /// A tenant's or an admin's key
+    #[arg(long, env = "CORELANE_KEY", hide_env_values = true)]
+    key: Option<String>,
+}
+
+impl NodeOptions {
+    pub fn node(&self) -> anyhow::Result<Node> {
+        Node::new(&self.url, self.key.as_deref())
+    }
+}
+
+pub struct Node {
+    endpoint: Endpoint,
+    authorization: Option<HeaderValue>,
+    runtime: Runtime,
+    sender: Option<Sender>,
+    /// How far the node's clock is ahead of ours. None until the node has answered.
+    skew_ms: Option<i64>,
+}
+
+impl Node {
+    /// Connects only when it is first called.
+    pub fn new(url: &str, key: Option<&str>) -> anyhow::Result<Node> {
+        let endpoint = Endpoint::parse(url).map_err(|error| BadInput(format!("--url {error}")))?;
+        let authorization = key.map(|key| header(&format!("Bearer {key}"))).transpose()?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Node { endpoint, authorization, runtime, sender: None, skew_ms: None })
+    }
+
+    pub fn authority(&self) -> &str {
+        self.endpoint.authority()
+    }
+
+    /// By the node's clock, which dedup and schedules go by.
+    pub fn now_ms(&self) -> i64 {
+        Timestamp::now().as_millisecond() + self.skew_ms.unwrap_or(0)
+    }
+
+    /// One attempt. Any status is a reply; an error means that none came.
+    pub fn call(&mut self, call: &Call) -> anyhow::Result<Reply> {
+        let request = self.request(call)?;
+        let exchange = exchange(&self.endpoint, self.sender.take(), request);
+        let in_time = async { tokio::time::timeout(REQUEST_TIMEOUT, exchange).await? };
+        let (sender, reply) = (self.runtime.block_on(in_time))
+            .with_context(|| format!("no answer from {}", self.authority()))?;
+        self.sender = Some(sender);
+        let skew_ms = reply.date_ms().map(|date_ms| date_ms - Timestamp::now().as_millisecond());
+        self.skew_ms = Some(skew_ms.filter(|ms| ms.abs() >= NOTICEABLE_SKEW_MS).unwrap_or(0));
+        Ok(reply)
+    }
+
+    fn request(&self, call: &Call) -> anyhow::Result<Request<Full<Bytes>>> {
+        let target = format!("{}{}", self.endpoint.target().trim_end_matches('/'), call.target);
+        let mut request = match call.body {
+            Some(_) => Request::post(target).header(CONTENT_TYPE, "application/json"),
+            None => Request::get(target),
+        };
+        if let Some(authorization) = &self.authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        if let Some(key) = &call.idempotency_key {
+            request = request.header("idempotency-key", header(key)?);
+        }
+        let body = call.body.clone().unwrap_or_default();
+        let request = request.header(HOST, self.authority()).body(body.into());
+        Ok(request.map_err(|error| BadInput(format!("cannot form the request: {error}")))?)
+    }
+}
+
+fn header(key: &str) -> Result<HeaderValue, BadInput> {
+    HeaderValue::from_str(key).map_err(|_| BadInput("a key must be printable text".into()))
+}
+
+async fn exchange(
+    endpoint: &Endpoint,
+    mut kept: Option<Sender>,
+    request: Request<Full<Bytes>>,
+) -> anyhow::Result<(Sender, Reply)> {
+    if let Some(sender) = &mut kept
+        && sender.ready().await.is_err()
+    {
+        kept = None;
+    }
+    let mut sender = match kept {
+        Some(sender) => sender,
+        None => connect(endpoint).await?,
+    };
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body =
+        Limited::new(body, REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+    Ok((sender, Reply { status: head.status, headers: head.headers, body: body.to_bytes() }))
+}
+
+async fn connect(endpoint: &Endpoint) -> anyhow::Result<Sender> {
+    let stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+    stream.set_nodelay(true)?;
+    if !endpoint.is_tls {
+        return handshake(stream).await;
+    }
+    let connector = corelane_net::connector(corelane_net::roots(None)?, &["http/1.1"]);
+    handshake(endpoint.secure(&connector, stream).await?).await
+}
+
+async fn handshake(
+    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> anyhow::Result<Sender> {
+    let (sender, connection) = http1::handshake(TokioIo::new(io)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}

@@ -1,0 +1,70 @@
+//! What a node answered, and what that means for the exit code.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, StatusCode};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::BadInput;
+
+#[derive(Clone)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub(super) headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    /// The reply to a POST. A 200 comes from something that is not a node.
+    pub fn accepted(self) -> anyhow::Result<Reply> {
+        self.with_status(StatusCode::ACCEPTED)
+    }
+
+    fn with_status(self, status: StatusCode) -> anyhow::Result<Reply> {
+        if self.status == status { Ok(self) } else { Err(self.failure()) }
+    }
+
+    /// The reply to a GET.
+    pub fn json<T: DeserializeOwned>(self) -> anyhow::Result<T> {
+        serde_json::from_slice(&self.with_status(StatusCode::OK)?.body)
+            .context("the reply is not what a Corelane node gives; check --url")
+    }
+
+    pub fn failure(&self) -> anyhow::Error {
+        let detail = self.problem("detail").unwrap_or_else(|| "no details".into());
+        let refusal = format!("{}: {detail}", self.status);
+        if self.status.is_client_error() && self.status != StatusCode::TOO_MANY_REQUESTS {
+            return BadInput(refusal).into();
+        }
+        anyhow!(refusal)
+    }
+
+    /// A text member of the problem details.
+    pub fn problem(&self, member: &str) -> Option<String> {
+        let problem: Value = serde_json::from_slice(&self.body).ok()?;
+        Some(problem[member].as_str()?.to_owned())
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.status.is_server_error()
+            || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&self.status)
+    }
+
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.header(RETRY_AFTER)?.parse().ok()?))
+    }
+
+    pub(super) fn date_ms(&self) -> Option<i64> {
+        let date = httpdate::parse_http_date(self.header(DATE)?).ok()?;
+        Some(Timestamp::try_from(date).ok()?.as_millisecond())
+    }
+
+    fn header(&self, name: HeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
