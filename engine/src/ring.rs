@@ -88,6 +88,11 @@ impl<T> Sender<T> {
         self.ring.is_full()
     }
 
+    /// Whether the reader has shut down.
+    pub fn is_abandoned(&self) -> bool {
+        self.ring.is_abandoned()
+    }
+
     pub fn try_send(&mut self, item: T) -> Result<(), T> {
         self.ring.push(item).map_err(|PushError::Full(item)| item)?;
         self.bell.0.ring();

@@ -5,7 +5,7 @@ mod drain;
 
 use std::hint::black_box;
 
-use corelane_core::caps::Stamp;
+use corelane_core::fatigue::{Origin, Stamp, Zone};
 use corelane_core::identity::Digest;
 use corelane_core::message::Message;
 use corelane_core::scheduler::LaneScheduler;
@@ -48,15 +48,16 @@ fn wheel(criterion: &mut Criterion) {
 fn caps(criterion: &mut Criterion) {
     let users: Vec<_> = (0..1_000_000).map(|user| Digest::of_user(&format!("u{user}"))).collect();
     let (caps, mut fatigue) = (drain::policy(1, WEEK_S).caps, Fatigue::default());
-    users.iter().for_each(|&user| fatigue.add(user, Stamp::sent(Lane::Bulk, WEEK_MS)));
-    let (reservation, mut next) = (Stamp::reserved(Lane::Bulk, 0), 0);
+    let (origin, zone) = (Origin::new("shop", "sale"), Zone::default());
+    users.iter().for_each(|&user| fatigue.add(user, Stamp::sent(Lane::Bulk, WEEK_MS, origin)));
+    let (reservation, mut next) = (Stamp::reserved(Lane::Bulk, 0, origin), 0);
     criterion.bench_function("caps/judge_reserve_settle_among_a_million", |bench| {
         bench.iter(|| {
             next = (next + 1) % users.len();
             let user = users[next];
-            if caps.allow(fatigue.history(user), Lane::Bulk, WEEK_MS) {
+            if caps.judge(fatigue.history(user), Lane::Bulk, origin, &zone, WEEK_MS).is_none() {
                 fatigue.add(user, reservation);
-                fatigue.settle(user, reservation, None);
+                fatigue.settle(user, Lane::Bulk, 0, None);
             }
         });
     });

@@ -92,8 +92,16 @@ pub struct DeliveryId([u8; 16]);
 
 impl DeliveryId {
     pub fn of_message(tenant: &str, user: &str, id: &str, channel: &str) -> DeliveryId {
+        DeliveryId::of(tenant, user, id, channel, "message")
+    }
+
+    pub fn of_retraction(tenant: &str, user: &str, id: &str, channel: &str) -> DeliveryId {
+        DeliveryId::of(tenant, user, id, channel, "retraction")
+    }
+
+    fn of(tenant: &str, user: &str, id: &str, channel: &str, kind: &str) -> DeliveryId {
         const NO_DEVICE: &str = "";
-        DeliveryId(hash_parts(&[tenant, user, id, channel, NO_DEVICE, "message"]).to_be_bytes())
+        DeliveryId(hash_parts(&[tenant, user, id, channel, NO_DEVICE, kind]).to_be_bytes())
     }
 
     /// The id of a request that carries these deliveries.

@@ -5,10 +5,13 @@
 //! [`dispatch::Dispatcher`].
 
 mod backoff;
-pub mod caps;
+pub mod control;
 pub mod dispatch;
+pub mod fatigue;
+pub mod funnel;
 pub mod identity;
 pub mod journal;
+pub mod label;
 mod lane;
 pub mod limits;
 pub mod message;
@@ -16,6 +19,7 @@ mod outcome;
 pub mod policy;
 pub mod scheduler;
 pub mod state;
+pub mod trace;
 pub mod wheel;
 
 pub use lane::{Lane, PerLane};
@@ -28,4 +32,11 @@ pub struct Now {
     pub wall_ms: i64,
     /// Time since an arbitrary start, for timers. It never steps.
     pub steady_us: u64,
+}
+
+impl Now {
+    /// It changes only when the wall clock is stepped or slewed.
+    fn offset_ms(self) -> i64 {
+        self.wall_ms - (self.steady_us / 1000) as i64
+    }
 }

@@ -2,14 +2,21 @@
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-const DAY_MS: i64 = 86_400_000;
+pub const DAY_MS: i64 = 86_400_000;
 
 /// One HTTP request's body.
 pub const REQUEST_BYTES: usize = 8 * MIB;
 pub const REQUEST_MESSAGES: usize = 10_000;
-/// One message as it was written. The field limits below fit within it however they are escaped.
+/// Over all the messages of a request.
+pub const REQUEST_RECIPIENTS: usize = 100_000;
+/// A request or a record, once each recipient has a copy of its own.
+pub const EXPANDED_BYTES: usize = 32 * MIB;
+pub const MESSAGE_USERS: usize = 10_000;
+/// One message with `users`, as it was written.
+pub const FAN_OUT_BYTES: usize = 4 * MIB;
+/// Any other message as it was written. The field limits below fit within it however they are escaped.
 pub const MESSAGE_BYTES: usize = 256 * KIB;
-/// `user`, `id`, `tenant`, `campaign`, `scene` and `channel`.
+/// `user`, `id`, `tenant`, `campaign`, `scene`, `channel` and `template`.
 pub const NAME_BYTES: usize = 256;
 pub const TITLE_BYTES: usize = KIB;
 pub const BODY_BYTES: usize = 32 * KIB;
@@ -17,6 +24,23 @@ pub const DATA_BYTES: usize = 32 * KIB;
 pub const DATA_DEPTH: usize = 16;
 pub const DEFAULT_TTL_MS: i64 = DAY_MS;
 pub const MAX_TTL_MS: i64 = 365 * DAY_MS;
+pub const MAX_DELAY_MS: i64 = 366 * DAY_MS;
+/// No schedule or deferral keeps a message longer than this after its acceptance.
+pub const LONGEST_WAIT_MS: i64 = 2 * MAX_DELAY_MS;
+/// How long the recall of a message that never turns up is kept.
+pub const LONGEST_LIFE_MS: i64 = LONGEST_WAIT_MS + MAX_TTL_MS;
+
+/// A message's recall also stops one that is accepted this much later: it may have been on its way.
+pub const RECALL_GRACE_MS: i64 = 600_000;
+/// Recalls whose message has not turned up yet.
+pub const USER_RECALLS: usize = 256;
+pub const PARTITION_RECALLS: usize = 65_536;
+/// Campaigns that one tenant has ever recalled.
+pub const TENANT_RECALLS: usize = 100_000;
+/// A tenant's attempts a second.
+pub const MAX_RATE: u32 = 100_000_000;
+/// Scenes, and tenants, that one user has opted out of.
+pub const OPT_OUTS: usize = 256;
 
 /// A batched request to a channel is closed once it passes this size.
 pub const ATTEMPT_BYTES: usize = MIB;
@@ -24,9 +48,11 @@ pub const ATTEMPT_BYTES: usize = MIB;
 /// Bounds on what a shard holds in memory. Tests shrink them to reach the rare paths.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
-    /// Messages of one lane and channel in each holding place: read from the log, read from the
-    /// store, on the wheel, and on their way to the store.
+    /// Messages of one tenant, lane and channel in each holding place: read from the log, read from
+    /// the store, and on their way to the store.
     pub window: usize,
+    /// The same, on the wheel.
+    pub wheel: usize,
     pub window_bytes: usize,
     /// Messages that wait in memory behind one user's current one. The rest are parked.
     pub followers: usize,
@@ -48,6 +74,7 @@ impl Default for Bounds {
     fn default() -> Self {
         Bounds {
             window: 4096,
+            wheel: 16_384,
             window_bytes: 16 * MIB,
             followers: 32,
             parcel_messages: 256,

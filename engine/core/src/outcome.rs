@@ -14,8 +14,11 @@ pub enum Outcome {
     Failed(Failure),
     /// Unreadable or not allowed, and handed to the dead topic.
     Dead,
-    /// Written to its user's partition, where it starts afresh.
+    /// Written to the partition of each of its users, where it starts afresh.
     Forwarded,
+    /// By the content rules, or by the user's opt-out.
+    Blocked,
+    Recalled,
 }
 
 /// Stored in the journal by position: add variants only at the end.
@@ -26,8 +29,17 @@ pub enum Failure {
 }
 
 impl Outcome {
-    pub const NAMES: [&'static str; 7] =
-        ["delivered", "capped", "duplicate", "expired", "failed", "dead", "forwarded"];
+    pub const NAMES: [&'static str; 9] = [
+        "delivered",
+        "capped",
+        "duplicate",
+        "expired",
+        "failed",
+        "dead",
+        "forwarded",
+        "blocked",
+        "recalled",
+    ];
 
     /// The outcome's position in [`Outcome::NAMES`].
     pub fn index(self) -> usize {
@@ -39,6 +51,8 @@ impl Outcome {
             Outcome::Failed(_) => 4,
             Outcome::Dead => 5,
             Outcome::Forwarded => 6,
+            Outcome::Blocked => 7,
+            Outcome::Recalled => 8,
         }
     }
 

@@ -1,6 +1,11 @@
 //! The part of the config that the logic acts on.
 
-use crate::caps::Caps;
+use std::sync::Arc;
+
+use corelane_content::{Filter, Templates};
+
+use crate::fatigue::{Caps, QuietHours, Zone};
+use crate::limits::DAY_MS;
 use crate::message::{FieldError, Message};
 use crate::{Lane, PerLane};
 
@@ -17,6 +22,12 @@ pub struct Policy {
     pub dedup_window_s: u32,
     /// For all partitions together.
     pub dedup_budget_bytes: usize,
+    /// These two are for users who have set none.
+    pub zone: Zone,
+    pub quiet_hours: Option<QuietHours>,
+    pub templates: Arc<Templates>,
+    pub filter: Arc<Filter>,
+    pub trace_retention_ms: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +43,8 @@ pub struct ChannelPolicy {
 pub struct TenantPolicy {
     pub name: String,
     pub lanes: PerLane<bool>,
+    /// Attempts a second in the whole deployment, not counting `critical`.
+    pub rate: Option<u32>,
 }
 
 /// One shard's part of a channel's `max_in_flight`.
@@ -50,6 +63,42 @@ impl ChannelPolicy {
 }
 
 impl Policy {
+    /// One with no rules, that sends to the first of the channels.
+    pub fn new(partitions: u32, channels: Vec<ChannelPolicy>) -> Policy {
+        Policy {
+            partitions,
+            channels,
+            default_channel: 0,
+            tenants: Vec::new(),
+            caps: Caps::default(),
+            dedup_window_s: 86_400,
+            dedup_budget_bytes: 1 << 30,
+            zone: Zone::default(),
+            quiet_hours: None,
+            templates: Arc::default(),
+            filter: Arc::default(),
+            trace_retention_ms: 7 * DAY_MS,
+        }
+    }
+
+    /// How many tenants can be paused or throttled. With none configured, one stands for all.
+    pub fn limited_tenants(&self) -> usize {
+        self.tenants.len().max(1)
+    }
+
+    pub fn tenant_name(&self, tenant: usize) -> &str {
+        self.tenants.get(tenant).map_or(DEFAULT_TENANT, |tenant| &tenant.name)
+    }
+
+    pub fn tenant_named(&self, name: &str) -> Option<usize> {
+        (0..self.limited_tenants()).find(|&tenant| self.tenant_name(tenant) == name)
+    }
+
+    /// The tenant whose limits apply to the messages that bear this name.
+    pub fn tenant_limiting(&self, name: &str) -> Option<usize> {
+        if self.tenants.is_empty() { Some(0) } else { self.tenant_named(name) }
+    }
+
     pub fn channel_named(&self, name: &str) -> Option<usize> {
         self.channels.iter().position(|channel| channel.name == name)
     }

@@ -10,6 +10,8 @@
 //! 20,000 % 16,384. So an insert is O(1), an item moves at most once in 35 minutes, and a bitmap
 //! finds the next deadline in at most 17 words.
 
+use std::collections::VecDeque;
+
 const BLOCK_MS: u64 = 1024;
 const FINE_BLOCKS: u64 = 16;
 const FINE_SLOTS: u64 = FINE_BLOCKS * BLOCK_MS;
@@ -18,7 +20,7 @@ const COARSE_SLOTS: u64 = 2048;
 pub struct Wheel<T> {
     /// Every item due before this time has been popped.
     cursor_ms: u64,
-    fine: Vec<Vec<T>>,
+    fine: Vec<VecDeque<T>>,
     fine_occupied: Vec<u64>,
     coarse: Vec<Vec<(u64, T)>>,
     len: usize,
@@ -28,7 +30,7 @@ impl<T> Wheel<T> {
     pub fn new(now_ms: u64) -> Self {
         Wheel {
             cursor_ms: now_ms,
-            fine: (0..FINE_SLOTS).map(|_| Vec::new()).collect(),
+            fine: (0..FINE_SLOTS).map(|_| VecDeque::new()).collect(),
             fine_occupied: vec![0; FINE_SLOTS as usize / 64],
             coarse: (0..COARSE_SLOTS).map(|_| Vec::new()).collect(),
             len: 0,
@@ -40,7 +42,7 @@ impl<T> Wheel<T> {
         self.place(due_ms.max(self.cursor_ms), item);
     }
 
-    /// Takes one item that is due, earliest first.
+    /// Takes one item that is due: earliest first, and within a millisecond as they were inserted.
     pub fn pop(&mut self, now_ms: u64) -> Option<T> {
         loop {
             let Some(next_ms) = self.next_deadline_ms() else {
@@ -52,10 +54,10 @@ impl<T> Wheel<T> {
             }
             self.advance(next_ms);
             let slot = (next_ms % FINE_SLOTS) as usize;
-            if let Some(item) = self.fine[slot].pop() {
+            if let Some(item) = self.fine[slot].pop_front() {
                 if self.fine[slot].is_empty() {
                     // Slots fill in bursts; kept buffers would add up to far more than is ever due.
-                    self.fine[slot] = Vec::new();
+                    self.fine[slot] = VecDeque::new();
                     self.fine_occupied[slot / 64] &= !(1 << (slot % 64));
                 }
                 self.len -= 1;
@@ -98,7 +100,7 @@ impl<T> Wheel<T> {
         let block = due_ms / BLOCK_MS;
         if block < self.cursor_ms / BLOCK_MS + FINE_BLOCKS {
             let slot = (due_ms % FINE_SLOTS) as usize;
-            self.fine[slot].push(item);
+            self.fine[slot].push_back(item);
             self.fine_occupied[slot / 64] |= 1 << (slot % 64);
         } else {
             self.coarse[(block % COARSE_SLOTS) as usize].push((due_ms, item));

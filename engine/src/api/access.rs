@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use corelane_core::message::FieldError;
 use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::request::Parts;
@@ -9,7 +10,7 @@ use http::uri::Authority;
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
-use crate::config::ApiKey;
+use crate::config::{ApiKey, Right, key_digest};
 
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
@@ -18,31 +19,63 @@ pub enum Caller<'a> {
     Tenant(&'a str),
 }
 
-pub fn identify<'a>(keys: &'a [ApiKey], head: &Parts) -> Result<Caller<'a>, Problem> {
-    if keys.is_empty() {
-        return refuse_browsers(head).map(|()| Caller::Admin);
+impl Caller<'_> {
+    /// The tenant that a request is about. An admin who names none means them all.
+    pub fn scope(self, named: Option<String>) -> Result<Option<String>, Problem> {
+        match self {
+            Caller::Admin => Ok(named),
+            Caller::Tenant(own) if named.is_none_or(|named| named == own) => Ok(Some(own.into())),
+            Caller::Tenant(_) => Err(not_own_tenant()),
+        }
     }
+}
+
+pub fn not_own_tenant() -> Problem {
+    Problem::forbidden(FieldError::new("tenant", "is not this key's tenant"))
+}
+
+/// Without a right that opens it to tenants, a route is for admins.
+pub fn admit<'a>(
+    keys: &'a [ApiKey],
+    head: &Parts,
+    right: Option<Right>,
+) -> Result<Caller<'a>, Problem> {
+    if keys.is_empty() {
+        return refuse_other_sites(head).map(|()| Caller::Admin);
+    }
+    let key = identify(keys, head)?;
+    let Some(tenant) = &key.tenant else { return Ok(Caller::Admin) };
+    let detail = match right {
+        Some(right) if key.rights.contains(&right) => return Ok(Caller::Tenant(tenant)),
+        Some(Right::Send) => "this needs the `send` right",
+        Some(Right::Users) => "this needs the `users` right",
+        None => "this needs one of `admin_keys`",
+    };
+    Err(Problem::new(StatusCode::FORBIDDEN, detail))
+}
+
+fn identify<'a>(keys: &'a [ApiKey], head: &Parts) -> Result<&'a ApiKey, Problem> {
     let credentials = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let bearer = credentials.and_then(|value| value.split_once(' '));
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let offered = bearer.map_or("", |(_, key)| key.trim());
-    let found = keys.iter().find(|known| known.key.as_bytes().ct_eq(offered.as_bytes()).into());
-    found.map(|key| key.tenant.as_deref().map_or(Caller::Admin, Caller::Tenant)).ok_or_else(|| {
+    let offered = key_digest(bearer.map_or("", |(_, key)| key.trim()));
+    let found = keys.iter().find(|known| known.digest.as_ref().ct_eq(offered.as_ref()).into());
+    found.ok_or_else(|| {
         Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as `Authorization: Bearer KEY`")
             .with_header(WWW_AUTHENTICATE, "Bearer")
     })
 }
 
 /// Without keys, being on this machine is the only credential, and any web page has that.
-fn refuse_browsers(head: &Parts) -> Result<(), Problem> {
+fn refuse_other_sites(head: &Parts) -> Result<(), Problem> {
     let forbidden = |detail| Err(Problem::new(StatusCode::FORBIDDEN, detail));
-    if head.headers.contains_key(ORIGIN) {
-        return forbidden("a node without keys takes no request from a web page");
-    }
     // A page whose own name has been pointed at 127.0.0.1 still sends that name.
     let host = head.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    if !head.uri.authority().or(host.as_ref()).is_some_and(is_loopback) {
+    let Some(host) = head.uri.authority().or(host.as_ref()).filter(|host| is_loopback(host)) else {
         return forbidden("a node without keys answers only to localhost or a loopback address");
+    };
+    if head.headers.get(ORIGIN).is_some_and(|origin| *origin != format!("http://{host}")) {
+        return forbidden("a node without keys takes no request from a web page but its own");
     }
     // Old browsers post forms with no Origin, and only this type of form can spell JSON.
     let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());

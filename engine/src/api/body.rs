@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use corelane_core::limits::REQUEST_BYTES;
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, EXPECT};
 use http::request::Parts;
@@ -19,14 +18,15 @@ const DISCARD_TIMEOUT: Duration = Duration::from_millis(500);
 pub async fn read<'a>(
     head: &Parts,
     body: &mut Incoming,
+    most_bytes: usize,
     budgets: &'a Budgets,
 ) -> Result<(Vec<u8>, Charge<'a>), Problem> {
     if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
     }
     let charge_for = |bytes: usize| {
-        if bytes > REQUEST_BYTES {
-            let detail = format!("the body is larger than {REQUEST_BYTES} bytes");
+        if bytes > most_bytes {
+            let detail = format!("the body is larger than {most_bytes} bytes");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
         budgets.for_body(bytes)

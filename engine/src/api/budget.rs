@@ -3,7 +3,6 @@
 use std::cell::Cell;
 
 use corelane_core::{Lane, PerLane};
-use http::StatusCode;
 
 use super::problem::Problem;
 
@@ -17,6 +16,8 @@ const SMALL_BODY_BYTES: usize = 64 * 1024;
 pub struct Budgets {
     small_bodies: Cell<usize>,
     large_bodies: Cell<usize>,
+    copies: Cell<usize>,
+    inquiries: Cell<usize>,
     writes: PerLane<Cell<usize>>,
 }
 
@@ -40,6 +41,16 @@ impl Budgets {
         )
     }
 
+    /// For what `users` and templates add to a request.
+    pub fn for_copies(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
+        charge(&self.copies, bytes)
+    }
+
+    /// For a request that waits for an owner or the desk.
+    pub fn for_inquiry(&self) -> Result<Charge<'_>, Problem> {
+        charge(&self.inquiries, 0)
+    }
+
     pub fn for_write(&self, lane: Lane, bytes: usize) -> Result<Charge<'_>, Problem> {
         charge(&self.writes[lane], bytes)
     }
@@ -51,8 +62,7 @@ impl Budgets {
 
 fn charge(used: &Cell<usize>, bytes: usize) -> Result<Charge<'_>, Problem> {
     if used.get() >= BUDGET_BYTES {
-        let detail = "too many requests are in progress; nothing of this one was written";
-        return Err(Problem::try_again(StatusCode::TOO_MANY_REQUESTS, detail));
+        return Err(Problem::busy());
     }
     let bytes = bytes + REQUEST_BYTES;
     used.update(|used| used + bytes);

@@ -4,16 +4,19 @@ use corelane_core::message::FieldError;
 use http::header::RETRY_AFTER;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Response, respond};
 
 /// Boxed, since the paths that succeed carry its size too.
 pub struct Problem(Box<Details>);
 
-#[derive(Serialize)]
-struct Details {
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Details {
     title: &'static str,
     #[serde(serialize_with = "as_number")]
+    #[schema(value_type = u16)]
     status: StatusCode,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,6 +40,15 @@ impl Problem {
 
     pub fn try_again(status: StatusCode, detail: impl Into<String>) -> Problem {
         Problem::new(status, detail).with_header(RETRY_AFTER, "1")
+    }
+
+    pub fn busy() -> Problem {
+        let detail = "too many requests are in progress; nothing of this one was written";
+        Problem::try_again(StatusCode::TOO_MANY_REQUESTS, detail)
+    }
+
+    pub fn invalid(field: &str, problem: impl Into<String>) -> Problem {
+        FieldError::new(field, problem).into()
     }
 
     pub fn forbidden(error: FieldError) -> Problem {

@@ -26,9 +26,7 @@ impl Channel for Stdout {
         let (answer, answered) = oneshot::channel();
         self.0.borrow_mut()[attempt.lane].send((attempt, answer));
         // The printer drops, unanswered, an attempt that has expired while it waited.
-        runtime::remote(answered)
-            .map(|answer| answer.unwrap_or(Answer::Failed { retry_after_ms: 0 }))
-            .boxed_local()
+        runtime::remote(answered).map(|answer| answer.unwrap_or(Answer::NOT_SENT)).boxed_local()
     }
 }
 

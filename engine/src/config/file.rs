@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use corelane_core::Lane;
+use corelane_core::fatigue::{Per, Zone};
 use serde::Deserialize;
 
 use super::secret::Secret;
@@ -20,7 +21,12 @@ pub(super) struct File {
     pub partitions: Option<u32>,
     pub default_channel: Option<String>,
     pub admin_keys: Vec<Secret>,
+    pub default_timezone: Option<Zone>,
+    pub quiet_hours: Option<String>,
     pub dedup: Dedup,
+    pub trace: Trace,
+    pub content: Content,
+    pub templates: BTreeMap<String, Template>,
     pub kafka: Option<Kafka>,
     pub mongodb: Option<Mongo>,
     pub redis: Option<Redis>,
@@ -133,6 +139,18 @@ pub(super) struct Tenant {
     #[serde(default)]
     pub keys: Vec<Secret>,
     pub lanes: Option<Vec<Lane>>,
+    pub rate: Option<u32>,
+    pub rights: Option<Vec<Right>>,
+}
+
+/// What a tenant's key may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Right {
+    /// Send messages, and trace, recall and count its own.
+    Send,
+    /// Read and change users' settings, which all tenants share.
+    Users,
 }
 
 #[derive(Deserialize)]
@@ -140,23 +158,47 @@ pub(super) struct Tenant {
 pub(super) struct Cap {
     pub name: String,
     pub limit: usize,
-    #[serde(with = "humantime_serde")]
-    pub window: Duration,
+    pub window: String,
     pub lanes: Option<Vec<Lane>>,
-    #[serde(rename = "per")]
-    _per: Option<CapScope>,
-    #[serde(rename = "action")]
-    _action: Option<CapAction>,
+    pub tenant: Option<String>,
+    pub scene: Option<String>,
+    #[serde(default)]
+    pub per: Per,
+    pub action: Option<CapAction>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum CapScope {
-    User,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum CapAction {
+pub(super) enum CapAction {
     Drop,
+    Defer,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Trace {
+    #[serde(with = "humantime_serde")]
+    pub retention: Duration,
+}
+
+impl Default for Trace {
+    fn default() -> Trace {
+        Trace { retention: Duration::from_hours(7 * 24) }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Content {
+    pub blocked_words: Vec<String>,
+    pub blocked_words_file: Option<PathBuf>,
+    pub allowed_link_hosts: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Template {
+    pub title: Option<String>,
+    pub body: Option<String>,
+    pub data: Option<serde_json::Map<String, serde_json::Value>>,
 }

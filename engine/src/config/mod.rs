@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 use corelane_core::policy::Policy;
 use http::HeaderMap;
 use tokio_rustls::rustls::RootCertStore;
 
 pub use self::error::ConfigError;
 use self::error::Fault;
-pub use self::file::{HttpVersion, StartAt};
+pub use self::file::{HttpVersion, Right, StartAt};
 use crate::tls::Endpoint;
 
 pub struct Config {
@@ -28,12 +29,20 @@ pub struct Config {
     pub channels: Vec<ChannelConfig>,
     pub keys: Vec<ApiKey>,
     pub backend: Backend,
+    /// Only a cluster has one.
+    pub redis: Option<RedisConfig>,
 }
 
 pub struct ApiKey {
-    pub key: String,
-    /// An admin key has none.
+    /// Keys are compared by this, which takes as long whatever their lengths.
+    pub digest: Digest,
+    /// An admin key has none, and every right.
     pub tenant: Option<String>,
+    pub rights: Vec<Right>,
+}
+
+pub fn key_digest(key: &str) -> Digest {
+    digest(&SHA256, key.as_bytes())
 }
 
 pub enum Backend {
@@ -54,6 +63,12 @@ pub struct KafkaConfig {
 pub struct MongoConfig {
     pub uri: String,
     pub database: String,
+}
+
+#[derive(Clone)]
+pub struct RedisConfig {
+    pub url: String,
+    pub key_prefix: String,
 }
 
 pub enum ChannelConfig {

@@ -1,3 +1,5 @@
+use corelane_core::fatigue::Window;
+
 use super::*;
 
 const HOOK: &str = "[channels.hook]\nkind = \"webhook\"\nurl = \"http://127.0.0.1:9000/push\"\n";
@@ -25,7 +27,10 @@ fn with_no_config_the_node_is_embedded_on_loopback_and_prints() {
 fn a_file_saved_on_windows_reads_the_same() {
     let config = parse(&format!("\u{feff}{HOOK}{CAP}").replace('\n', "\r\n")).unwrap();
     let cap = &config.policy.caps.0[0];
-    assert_eq!((cap.limit, cap.window_ms, cap.lanes.0), (3, 604_800_000, [false, false, true]));
+    assert_eq!(
+        (cap.limit, cap.window, cap.lanes.0),
+        (3, Window::RollingMs(604_800_000), [false, false, true])
+    );
 }
 
 #[test]
@@ -47,6 +52,14 @@ fn each_error_names_its_line_and_key() {
         (format!("shards = 2\n{HOOK}max_in_flight = 3"), 5, "channels.hook.max_in_flight"),
         (HOOK.replace("9000", "90000"), 3, "channels.hook.url"),
         (HOOK.replace("webhook", "stdout"), 3, "channels.hook.url"),
+        ("default_timezone = \"Shanghai\"".into(), 1, "default_timezone"),
+        ("quiet_hours = \"10pm-8am\"".into(), 1, "quiet_hours"),
+        ("[tenants.a]\nrate = 0".into(), 2, "tenants.a.rate"),
+        ("[tenants.a]\nrights = [\"all\"]".into(), 2, "tenants.a.rights.0"),
+        ("[templates.t]\nbody = \"{{ name\"".into(), 2, "templates.t.body"),
+        ("[content]\nblocked_words_file = \"/no/such\"".into(), 2, "content.blocked_words_file"),
+        (CAP.replace("7d", "week"), 4, "caps.0.window"),
+        (format!("{CAP}tenant = \"b\"\n[tenants.a]"), 5, "caps.0.tenant"),
         (format!("{CAP}{CAP}"), 6, "caps.1.name"),
         (format!("{CAP}lanes = [\"urgent\"]"), 5, "caps.0.lanes.0"),
         (format!("{CLUSTER}properties = {{ \"no.such\" = \"1\" }}"), 5, "kafka.properties.no.such"),
@@ -79,7 +92,7 @@ fn a_key_from_a_file_lets_the_node_listen_anywhere() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "s3cret\r\n").unwrap();
     let text = format!("listen = \"0.0.0.0:1\"\nadmin_keys = [{{ file = {:?} }}]", file.path());
-    assert_eq!(parse(&text).unwrap().keys[0].key, "s3cret");
+    assert_eq!(parse(&text).unwrap().keys[0].digest.as_ref(), key_digest("s3cret").as_ref());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Where each partition's logs stand, for whoever trims them or reports their lag.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use corelane_core::dispatch::Progress;
 use corelane_core::{Lane, PerLane};
@@ -12,6 +12,7 @@ pub struct Board(Vec<Row>);
 #[repr(align(128))]
 struct Row {
     is_served: AtomicBool,
+    shard: AtomicUsize,
     resume_offset: PerLane<AtomicU64>,
     ended: PerLane<AtomicU64>,
     end: PerLane<AtomicU64>,
@@ -30,6 +31,16 @@ impl Board {
             row.ended[lane].store(progress.ended, Ordering::Relaxed);
         }
         row.is_served.store(true, Ordering::Release);
+    }
+
+    pub fn seat(&self, partition: u32, shard: usize) {
+        self.0[partition as usize].shard.store(shard, Ordering::Relaxed);
+    }
+
+    /// The shard that serves a partition, if one of this node's does.
+    pub fn shard_of(&self, partition: u32) -> Option<usize> {
+        let row = &self.0[partition as usize];
+        row.is_served.load(Ordering::Acquire).then(|| row.shard.load(Ordering::Relaxed))
     }
 
     pub fn withdraw(&self, partition: u32) {
@@ -61,10 +72,11 @@ impl Board {
 
     /// Records of the served partitions that the log still has to keep.
     pub fn lag(&self, lane: Lane) -> u64 {
-        let lag = |partition: u32| {
-            let end = self.0[partition as usize].end[lane].load(Ordering::Relaxed);
-            end.saturating_sub(self.progress(lane, partition).ended)
-        };
-        self.served().map(lag).sum()
+        self.served().map(|partition| self.lag_of(lane, partition)).sum()
+    }
+
+    pub fn lag_of(&self, lane: Lane, partition: u32) -> u64 {
+        let end = self.0[partition as usize].end[lane].load(Ordering::Relaxed);
+        end.saturating_sub(self.progress(lane, partition).ended)
     }
 }

@@ -3,6 +3,7 @@
 mod board;
 pub mod embedded;
 pub mod kafka;
+mod steps;
 
 use bytes::Bytes;
 use corelane_core::dispatch::{Provenance, Record, Reroute};
@@ -10,6 +11,7 @@ use corelane_core::message::FieldError;
 use futures_channel::oneshot;
 
 pub use self::board::Board;
+pub use self::steps::{RecordMaker, append_in_steps};
 
 /// A shard's two ends of one lane's log.
 pub struct LaneLog {

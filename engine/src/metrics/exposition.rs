@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use corelane_core::{Lane, Outcome};
+use corelane_core::{Failure, Lane, Outcome};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
@@ -35,6 +35,7 @@ impl fmt::Debug for Scrape {
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_lanes(&mut out)?;
+        self.encode_retractions(&mut out)?;
         self.encode_node(&mut out)
     }
 }
@@ -103,13 +104,31 @@ impl Scrape {
         by_lane(
             out,
             "latency_seconds",
-            "From acceptance to confirmed delivery, in whole milliseconds",
+            "From acceptance, or from being due, to confirmed delivery, in whole milliseconds",
             |lane| Merged(self.lanes(lane).map(|lane| &lane.latency).collect()),
         )
     }
 
+    fn encode_retractions(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "Retractions by how they ended";
+        let mut family = out.encode_descriptor("retractions", help, None, MetricType::Counter)?;
+        for outcome in
+            [Outcome::Delivered, Outcome::Expired, Outcome::Failed(Failure::ChannelRemoved)]
+        {
+            ConstCounter::new(self.total(|shard| &shard.retractions[outcome.index()]))
+                .encode(family.encode_family(&[("outcome", outcome.name())])?)?;
+        }
+        Ok(())
+    }
+
     fn encode_node(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let windows = self.0.metrics.iter().map(|shard| shard.dedup_window_s.get());
+        let peaks = self.0.metrics.iter().map(|shard| shard.longest_turn_cpu.get(clock::wall_ms()));
+        ConstGauge::new(seconds(peaks.max().unwrap_or(0))).encode(out.encode_descriptor(
+            "longest_turn_cpu_seconds",
+            "At most so much CPU went into any recent turn of a shard's loop",
+            None,
+            MetricType::Gauge,
+        )?)?;
         let gauges = [
             (
                 "partitions",
@@ -123,8 +142,13 @@ impl Scrape {
                 self.total(|shard| &shard.parcels),
             ),
             ("fatigue_users", "Users in the fatigue cache", self.total(|shard| &shard.users)),
+            (
+                "fatigue_bytes",
+                "Memory of the fatigue cache",
+                self.total(|shard| &shard.fatigue_bytes),
+            ),
             ("dedup_ids", "Ids in the dedup table", self.total(|shard| &shard.ids)),
-            ("dedup_window_seconds", "The dedup window in force", windows.min().unwrap_or(0)),
+            ("dedup_window_seconds", "The dedup window in force", self.0.dedup_window_s()),
         ];
         for (name, help, value) in gauges {
             ConstGauge::new(value).encode(out.encode_descriptor(
@@ -144,6 +168,11 @@ impl Scrape {
                 "refused_requests",
                 "HTTP requests answered with an error",
                 self.total(|shard| &shard.refused_requests),
+            ),
+            (
+                "lease_fallbacks",
+                "Leases of a rate that Redis failed to grant",
+                self.0.lease_fallbacks.get(),
             ),
             (
                 "dropped_log_lines",

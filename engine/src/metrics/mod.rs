@@ -10,7 +10,7 @@ use corelane_core::{Outcome, PerLane};
 pub use self::exposition::{CONTENT_TYPE, render};
 
 /// Upper bounds of the histograms' buckets, in microseconds.
-const BOUNDS_US: [u64; 22] = [
+pub const BOUNDS_US: [u64; 22] = [
     25,
     50,
     100,
@@ -42,11 +42,14 @@ pub struct ShardMetrics {
     pub lanes: PerLane<LaneMetrics>,
     pub fenced: Count,
     pub refused_requests: Count,
+    pub retractions: [Count; Outcome::NAMES.len()],
+    pub longest_turn_cpu: Peak,
+    pub dedup_window_s: Count,
     held_messages: Count,
     parcels: Count,
     users: Count,
+    fatigue_bytes: Count,
     ids: Count,
-    dedup_window_s: Count,
 }
 
 #[derive(Default)]
@@ -65,12 +68,13 @@ impl ShardMetrics {
         self.held_messages.set(census.held_messages as u64);
         self.parcels.set(census.parcels as u64);
         self.users.set(census.users as u64);
+        self.fatigue_bytes.set(census.fatigue_bytes as u64);
         self.ids.set(census.ids as u64);
         self.dedup_window_s.set(census.dedup_window_s.into());
     }
 }
 
-/// A number that only its own shard writes.
+/// A number that only one thread writes.
 #[derive(Default)]
 pub struct Count(AtomicU64);
 
@@ -83,14 +87,14 @@ impl Count {
         self.0.store(value, Ordering::Relaxed);
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
 
 #[derive(Default)]
 pub struct Histogram {
-    buckets: [Count; BOUNDS_US.len()],
+    pub buckets: [Count; BOUNDS_US.len()],
     sum_us: Count,
 }
 

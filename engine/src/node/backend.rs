@@ -7,16 +7,20 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow, bail};
 use corelane_core::{Lane, PerLane};
+use itertools::izip;
 use rustix::fs::Mode;
 
 use crate::config::{Backend, Config, KafkaConfig, MongoConfig};
+use crate::desk::{self, DeskLink};
 use crate::log::{Board, LaneLog, embedded, kafka};
 use crate::ring::Doorbell;
 use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Store, StoreLink};
 
+type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
+
 pub struct Opened {
     /// For each shard.
-    pub links: Vec<(StoreLink, PerLane<LaneLog>)>,
+    pub links: Vec<Links>,
     /// They end, and close their files, once the shards have.
     pub threads: Vec<JoinHandle<()>>,
 }
@@ -72,9 +76,12 @@ fn open_embedded(
     }
     let fresh = || Genesis::new("", vec![PerLane::default(); partitions as usize]);
     let genesis = runtime.block_on(store.insert_genesis(&stored.unwrap_or_else(fresh)))?;
-    let (links, thread) = store::spawn(runtime, store, genesis, config.policy.clone(), bells)?;
-    threads.push(thread);
-    Ok(Opened { links: pair(links, logs), threads })
+    let policy = &config.policy;
+    let (desks, desk) =
+        desk::spawn(store::tokio_runtime()?, store.clone(), policy.clone(), false, bells)?;
+    let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
+    threads.extend([desk, thread]);
+    Ok(Opened { links: by_shard(links, desks, logs), threads })
 }
 
 fn open_cluster(
@@ -101,15 +108,21 @@ fn open_cluster(
 
     let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
     kafka::spawn_monitor(log.clone(), board)?;
-    let (links, thread) = store::spawn(runtime, store, genesis, config.policy.clone(), bells)?;
-    Ok(Opened { links: pair(links, logs), threads: vec![thread] })
+    // A client's connections belong to the runtime that made it, so the desk has its own.
+    let (policy, desk_runtime) = (&config.policy, store::tokio_runtime()?);
+    let desk_store = desk_runtime.block_on(MongoStore::connect(mongodb))?;
+    desk_runtime.block_on(desk_store.create_indexes()).context("cannot use MongoDB")?;
+    let (desks, _) = desk::spawn(desk_runtime, desk_store, policy.clone(), true, bells)?;
+    let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
+    Ok(Opened { links: by_shard(links, desks, logs), threads: vec![thread] })
 }
 
-fn pair(links: Vec<StoreLink>, logs: PerLane<Vec<LaneLog>>) -> Vec<(StoreLink, PerLane<LaneLog>)> {
+fn by_shard(
+    stores: Vec<StoreLink>,
+    desks: Vec<DeskLink>,
+    logs: PerLane<Vec<LaneLog>>,
+) -> Vec<Links> {
     let [critical, normal, bulk] = logs.0;
-    let logs = critical.into_iter().zip(normal).zip(bulk);
-    links
-        .into_iter()
-        .zip(logs.map(|((critical, normal), bulk)| PerLane([critical, normal, bulk])))
-        .collect()
+    let logs = izip!(critical, normal, bulk).map(|logs| PerLane(logs.into()));
+    izip!(stores, desks, logs).collect()
 }

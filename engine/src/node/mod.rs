@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use corelane_core::dispatch::Seat;
+use itertools::izip;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -22,7 +23,7 @@ pub use self::status::Status;
 use crate::config::{Backend, Config};
 use crate::ring::Doorbell;
 use crate::shard::{self, Kit};
-use crate::{channel, fatal, runtime};
+use crate::{channel, fatal, quota, runtime};
 
 /// The kernel frees an ended node's io_uring, and with it the port, a little after the process.
 const PORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,12 +49,29 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     let address = free_address(config.listen)?;
     let cpus = runtime::allowed_cpus()?;
     let mut threads = backend.threads;
-    let parts = backend.links.into_iter().zip(controls).zip(channel::prepare(&config)?);
-    for (shard, (((store, logs), (commands, events)), channels)) in parts.enumerate() {
+    let quotas = quota::spawn(config.policy.clone(), config.redis.clone(), status.clone(), &bells)?;
+    let parts =
+        izip!(backend.links, controls, quotas, shard::mesh(&bells), channel::prepare(&config)?);
+    for (shard, ((store, desk, logs), (commands, events), quota, mesh, channels)) in
+        parts.enumerate()
+    {
         let seat = Seat { shard, shards: config.shards };
         let (config, status, bell) = (config.clone(), status.clone(), bells[shard].clone());
-        let kit =
-            Kit { seat, config, status, address, bell, commands, events, store, logs, channels };
+        let kit = Kit {
+            seat,
+            config,
+            status,
+            address,
+            bell,
+            commands,
+            events,
+            store,
+            desk,
+            quota,
+            mesh,
+            logs,
+            channels,
+        };
         let cpu = cpus[shard % cpus.len()];
         threads.push(runtime::spawn_pinned(format!("shard-{shard}"), cpu, || shard::run(kit))?);
     }

@@ -7,7 +7,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::config::Config;
 use crate::log::Board;
-use crate::metrics::ShardMetrics;
+use crate::metrics::{Count, ShardMetrics};
 
 const NOT_YET_ASSIGNED: usize = usize::MAX;
 
@@ -15,6 +15,7 @@ pub struct Status {
     pub board: Arc<Board>,
     pub metrics: Vec<ShardMetrics>,
     pub dropped_log_lines: ErrorCounter,
+    pub lease_fallbacks: Count,
     assigned: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -25,6 +26,7 @@ impl Status {
             board: Arc::new(Board::new(config.policy.partitions)),
             metrics: (0..config.shards).map(|_| ShardMetrics::default()).collect(),
             dropped_log_lines,
+            lease_fallbacks: Count::default(),
             assigned: AtomicUsize::new(NOT_YET_ASSIGNED),
             is_stopping: AtomicBool::new(false),
         }
@@ -41,6 +43,11 @@ impl Status {
 
     pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Acquire)
+    }
+
+    /// The shortest dedup window in force on any of the node's partitions.
+    pub fn dedup_window_s(&self) -> u64 {
+        self.metrics.iter().map(|shard| shard.dedup_window_s.get()).min().unwrap_or(0)
     }
 
     /// Why the node is not ready, if it is not.

@@ -1,6 +1,8 @@
 //! A shard: one pinned thread that drives a [`Dispatcher`] and serves the HTTP API.
 
 mod ownership;
+mod requests;
+mod reroutes;
 mod tasks;
 mod turn;
 
@@ -11,23 +13,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelane_core::PerLane;
-use corelane_core::dispatch::{Claim, Dispatcher, Seat};
+use corelane_core::control::Directive;
+use corelane_core::dispatch::{Claim, Dispatcher, Reply, Seat};
 use corelane_core::limits::Bounds;
+use corelane_core::policy::Policy;
+use futures_channel::oneshot;
+use slab::Slab;
 
-use self::tasks::{RerouteLines, Results};
+pub use self::requests::{Ask, Mesh, mesh};
+use self::reroutes::RerouteLines;
+use self::tasks::Results;
 use crate::api::{self, Api};
 use crate::channel::{Channel, Opener};
-use crate::clock::Clock;
+use crate::clock::{Clock, CpuMeter};
 use crate::config::Config;
+use crate::desk::DeskLink;
 use crate::fatal;
 use crate::log::{LaneLog, LogReader, LogWriter};
 use crate::node::Status;
+use crate::quota::QuotaLink;
 use crate::ring::{Doorbell, Receiver, Sender};
 use crate::runtime::{self, Listener};
 use crate::store::StoreLink;
 
 /// A busy shard polls its sockets this often. Each poll takes several system calls.
 const POLL_INTERVAL_US: u64 = 150;
+/// The dispatcher needs a look at the wall clock this often.
+const LONGEST_SLEEP_US: u64 = 1_000_000;
 
 /// Shared by a shard's tasks. No borrow outlives a call.
 pub type Writers = PerLane<RefCell<Box<dyn LogWriter>>>;
@@ -56,6 +68,9 @@ pub struct Kit {
     pub commands: Receiver<Command>,
     pub events: Sender<Event>,
     pub store: StoreLink,
+    pub desk: DeskLink,
+    pub quota: QuotaLink,
+    pub mesh: Mesh,
     pub logs: PerLane<LaneLog>,
     pub channels: Vec<Opener>,
 }
@@ -71,12 +86,18 @@ enum Tenure {
 struct Shard {
     index: usize,
     clock: Clock,
+    cpu: CpuMeter,
+    policy: Arc<Policy>,
     dispatcher: Dispatcher,
     status: Arc<Status>,
     bell: Doorbell,
     commands: Receiver<Command>,
     events: Sender<Event>,
     store: StoreLink,
+    directives: Receiver<Directive>,
+    quota: QuotaLink,
+    asks: Vec<Receiver<Box<Ask>>>,
+    askers: Slab<oneshot::Sender<Reply>>,
     readers: PerLane<Box<dyn LogReader>>,
     writers: Rc<Writers>,
     channels: Vec<Rc<dyn Channel>>,
@@ -90,9 +111,8 @@ pub async fn run(mut kit: Kit) {
     let listener = Listener::bind(kit.address)
         .unwrap_or_else(|error| fatal::exit(format!("cannot listen on {}: {error}", kit.address)));
     kit.events.send(Event::Listening);
-    let config = kit.config.clone();
-    let shard = Shard::new(kit);
-    let api = Rc::new(Api::new(config, shard.status.clone(), shard.index, shard.writers.clone()));
+    let (shard, api) = Shard::new(kit);
+    let api = Rc::new(api);
     api::serve(api.clone(), listener);
 
     shard.drive(api).await;
@@ -110,25 +130,41 @@ async fn finish_requests(api: &Api) {
 }
 
 impl Shard {
-    fn new(kit: Kit) -> Shard {
-        let Kit { seat, config, status, bell, commands, events, store, logs, channels, .. } = kit;
+    fn new(kit: Kit) -> (Shard, Api) {
+        let Kit {
+            seat,
+            config,
+            status,
+            bell,
+            commands,
+            events,
+            store,
+            desk,
+            quota,
+            mesh,
+            logs,
+            channels,
+            ..
+        } = kit;
         let clock = Clock::start();
         let policy = config.policy.clone();
         let [critical, normal, bulk] = logs.0;
-        Shard {
+        let writers =
+            Rc::new(PerLane([critical.writer, normal.writer, bulk.writer].map(RefCell::new)));
+        let api =
+            Api::new(config, status.clone(), seat.shard, writers.clone(), mesh.to, desk.inquiries);
+        let shard = Shard {
             index: seat.shard,
             tenures: vec![Tenure::Foreign; policy.partitions as usize],
             dispatcher: Dispatcher::new(
-                policy,
+                policy.clone(),
+                desk.controls,
                 Bounds::default(),
                 seat,
                 rand::random(),
                 clock.now(),
             ),
             readers: PerLane([critical.reader, normal.reader, bulk.reader]),
-            writers: Rc::new(PerLane(
-                [critical.writer, normal.writer, bulk.writer].map(RefCell::new),
-            )),
             channels: channels.into_iter().map(|open| open()).collect(),
             results: Rc::new(Results::new(bell.clone())),
             reroutes: RerouteLines::default(),
@@ -139,7 +175,16 @@ impl Shard {
             commands,
             events,
             store,
-        }
+            policy,
+            writers,
+            quota,
+            cpu: CpuMeter::default(),
+            directives: desk.directives,
+            asks: mesh.from,
+            askers: Slab::new(),
+        };
+        shard.metrics().set_census(shard.dispatcher.census(clock.now()));
+        (shard, api)
     }
 
     async fn drive(mut self, api: Rc<Api>) {
@@ -151,18 +196,19 @@ impl Shard {
             }
             let deadline_us = if has_more { Some(0) } else { self.dispatcher.next_deadline_us() };
             let now_us = self.clock.steady_us();
-            let wait_us = deadline_us.map(|deadline_us| deadline_us.saturating_sub(now_us));
-            let is_busy = wait_us == Some(0) || self.bell.take();
+            let wait_us =
+                deadline_us.unwrap_or(u64::MAX).saturating_sub(now_us).min(LONGEST_SLEEP_US);
+            let is_busy = wait_us == 0 || self.bell.take();
             if is_busy && now_us - polled_us < POLL_INTERVAL_US {
                 runtime::yield_now().await;
                 continue;
             }
-            let rung = runtime::remote(self.bell.wait());
-            match wait_us {
-                // A bell that has rung already must not keep the sockets from being polled.
-                _ if is_busy => runtime::next_round().await,
-                Some(wait_us) => _ = runtime::timeout(Duration::from_micros(wait_us), rung).await,
-                None => rung.await,
+            // A bell that has rung already must not keep the sockets from being polled.
+            if is_busy {
+                runtime::next_round().await;
+            } else {
+                let rung = runtime::remote(self.bell.wait());
+                runtime::timeout(Duration::from_micros(wait_us), rung).await;
             }
             polled_us = self.clock.steady_us();
         }

@@ -5,6 +5,7 @@ use corelane_core::dispatch::Claim;
 use corelane_core::state::State;
 
 use super::{Command, Event, Shard, Tenure};
+use crate::fatal;
 use crate::store::{Reply, Request};
 
 impl Shard {
@@ -39,6 +40,13 @@ impl Shard {
                 Reply::Committed(claim) => {
                     if let Some(progress) = self.dispatcher.handle_committed(claim, now) {
                         self.status.board.publish(claim.partition, &progress);
+                    }
+                }
+                Reply::Filed(claim) => self.dispatcher.handle_filed(claim, now),
+                Reply::Scanned(scan, blocks) => {
+                    if let Err(error) = self.dispatcher.handle_scanned(scan, &blocks, now) {
+                        let partition = scan.claim.partition;
+                        fatal::exit(format!("a trace block of partition {partition}: {error}"));
                     }
                 }
                 Reply::Fenced(claim) => self.on_fenced(claim),
@@ -77,6 +85,7 @@ impl Shard {
         for (lane, progress) in progress.iter() {
             self.readers[lane].assign(partition, progress.resume_offset);
         }
+        self.status.board.seat(partition, self.index);
         self.status.board.publish(partition, &progress);
     }
 

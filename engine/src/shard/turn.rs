@@ -1,8 +1,9 @@
 //! One turn of a shard's loop: a bounded amount of work, highest lane first.
 
-use corelane_core::dispatch::{Answer, Ending};
+use corelane_core::dispatch::Answer;
+use corelane_core::journal::Letter;
+use corelane_core::label::Label;
 use corelane_core::{Lane, Now, Outcome, PerLane};
-use serde::Deserialize;
 
 use super::Shard;
 use super::tasks::Finished;
@@ -32,8 +33,15 @@ impl Shard {
     pub(super) async fn turn(&mut self) -> bool {
         let now = self.clock.now();
         let mut worked_on = PerLane::<bool>::default();
+        self.cpu.begin(now.steady_us);
+        while let Ok(directive) = self.directives.pop() {
+            self.dispatcher.handle_directive(directive, now);
+        }
+        while let Ok(lease) = self.quota.grants.pop() {
+            self.dispatcher.handle_leased(lease);
+        }
         let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
-        let mut has_more = self.take_results(&mut worked_on);
+        let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
         self.dispatcher.handle_timeout(now);
         let mut is_unread = PerLane::<bool>::default();
         for lane in Lane::ALL {
@@ -51,10 +59,17 @@ impl Shard {
         while let Some(fetch) = self.dispatcher.poll_fetch(now) {
             self.store.requests.send(Request::Fetch(fetch));
         }
+        while let Some(scan) = self.dispatcher.poll_scan(now) {
+            self.store.requests.send(Request::Scan(scan));
+        }
+        while let Some(lease) = self.dispatcher.poll_lease() {
+            self.quota.requests.send(lease);
+        }
         while let Some(commit) = self.dispatcher.poll_commit(now) {
             self.store.requests.send(Request::Commit(commit));
         }
         self.finish_releases();
+        self.send_replies();
         self.count_endings(now);
         // A log rings the bell only if it was read to its end.
         has_more |=
@@ -64,6 +79,7 @@ impl Shard {
             self.metrics().set_census(self.dispatcher.census(now));
         }
         let turn_us = self.clock.steady_us() - now.steady_us;
+        self.metrics().longest_turn_cpu.observe(self.cpu.used_us(turn_us), now.wall_ms);
         for lane in Lane::ALL.into_iter().filter(|&lane| worked_on[lane]) {
             self.metrics().lanes[lane].longest_turn.observe(turn_us, now.wall_ms);
         }
@@ -87,7 +103,9 @@ impl Shard {
                     taken += messages;
                 }
                 Some(Finished::Reroutes(line, reroutes)) => {
-                    reroutes.iter().for_each(|reroute| self.dispatcher.handle_rerouted(reroute));
+                    reroutes
+                        .iter()
+                        .for_each(|reroute| self.dispatcher.handle_rerouted(reroute, now));
                     self.reroutes[line].is_writing = false;
                     taken += reroutes.len();
                 }
@@ -127,29 +145,27 @@ impl Shard {
 
     fn count_endings(&mut self, now: Now) {
         while let Some(ending) = self.dispatcher.poll_ending() {
-            let metrics = &self.metrics().lanes[ending.lane];
-            metrics.outcomes[ending.outcome.index()].add(1);
-            match ending.outcome {
-                Outcome::Delivered => {
-                    metrics
-                        .latency
-                        .observe((now.wall_ms - ending.accepted_ms).max(0) as u64 * 1000);
+            let (outcome, metrics) = (ending.outcome, self.metrics());
+            let lane = &metrics.lanes[ending.lane];
+            let is_retraction = ending.letter.as_ref().is_some_and(|letter| letter.is_retraction);
+            let outcomes = if is_retraction { &metrics.retractions } else { &lane.outcomes };
+            outcomes[outcome.index()].add(1);
+            let Some(letter) = ending.letter else { continue };
+            match outcome {
+                Outcome::Delivered if !is_retraction => {
+                    lane.latency.observe((now.wall_ms - letter.due_ms).max(0) as u64 * 1000);
                 }
-                Outcome::Expired => report(&ending, &"its time ran out"),
-                Outcome::Failed(failure) => report(&ending, &failure),
-                Outcome::Capped | Outcome::Duplicate | Outcome::Dead | Outcome::Forwarded => {}
+                Outcome::Expired => report(ending.lane, &letter, outcome, &"its time ran out"),
+                Outcome::Failed(failure) => report(ending.lane, &letter, outcome, &failure),
+                _ => {}
             }
         }
     }
 }
 
 /// Logs which message was given up, without its content.
-fn report(ending: &Ending, reason: &dyn std::fmt::Display) {
-    #[derive(Default, Deserialize)]
-    struct Names {
-        user: String,
-        id: String,
-    }
-    let Names { user, id } = serde_json::from_slice(&ending.body).unwrap_or_default();
-    tracing::warn!(lane = %ending.lane, ?user, ?id, "{}: {reason}", ending.outcome.name());
+fn report(lane: Lane, letter: &Letter, outcome: Outcome, reason: &dyn std::fmt::Display) {
+    let (Label { user, id, .. }, what) =
+        (letter.label(), if letter.is_retraction { "retraction " } else { "" });
+    tracing::warn!(%lane, ?user, ?id, "{what}{}: {reason}", outcome.name());
 }

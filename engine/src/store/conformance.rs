@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use corelane_core::Lane;
+use corelane_core::control::Directive;
 use corelane_core::dispatch::{Claim, Commit};
+use corelane_core::funnel::Counts;
 use corelane_core::journal::{Change, FORMAT_VERSION};
 use corelane_core::state::State;
 
@@ -23,7 +25,15 @@ async fn claim(store: &impl Store, partition: u32) -> (Claim, u64) {
 fn commit(claim: Claim, sequence: u64, offset: u64) -> Commit {
     let change = Change::Skipped { lane: Lane::Bulk, from: 0, to: offset };
     let entry = postcard::to_extend(&change, vec![FORMAT_VERSION]).unwrap().into();
-    Commit { claim, sequence, parcels: Vec::new(), entry, released: Vec::new(), floor: None }
+    Commit {
+        claim,
+        sequence,
+        parcels: Vec::new(),
+        entry,
+        released: Vec::new(),
+        floor: None,
+        filing: None,
+    }
 }
 
 async fn write(store: &impl Store, commit: Commit) -> bool {
@@ -92,7 +102,7 @@ async fn damage_is_reported_and_never_skipped(store: &impl Store) {
     let newer = Bytes::from_static(&[FORMAT_VERSION + 1]);
     assert!(write(store, Commit { entry: newer, ..commit(owner, 1, 1) }).await);
     let error = protocol::claim(store, 5, empty_state).await.err().unwrap();
-    assert!(error.to_string().contains("entry 1: it has format version 2"), "{error}");
+    assert!(error.to_string().contains("entry 1: it has format version 3"), "{error}");
 }
 
 async fn parcels_are_freed_when_released_or_orphaned(store: &impl Store) {
@@ -114,8 +124,58 @@ async fn parcels_are_freed_when_released_or_orphaned(store: &impl Store) {
     assert_eq!(store.parcel_ids(7).await.unwrap(), [orphan]);
 }
 
-async fn suite(store: &impl Store) {
+async fn blocks_come_newest_first_and_go_by_age(store: &impl Archive) {
+    let block = |(partition, bucket, sequence)| archive::Block {
+        partition,
+        bucket,
+        sequence,
+        filed_ms: sequence as i64 * 10,
+        bytes: Bytes::from_static(b"events"),
+    };
+    let keys =
+        (0..700).map(|sequence| (1, 255, sequence)).chain([(1, 254, 5), (2, 0, 6), (2, 0, 900)]);
+    let blocks: Vec<_> = keys.map(block).collect();
+    store.insert_blocks(&blocks).await.unwrap();
+    store.insert_blocks(&blocks[..2]).await.unwrap();
+    assert_eq!(store.blocks(1, 255, 9, 2).await.unwrap(), [(1, 255, 8), (1, 255, 7)].map(block));
+
+    store.delete_blocks(6990).await.unwrap();
+    for (partition, bucket, left) in [(1, 254, None), (1, 255, Some(699)), (2, 0, Some(900))] {
+        let left = Vec::from_iter(left.map(|sequence| block((partition, bucket, sequence))));
+        assert_eq!(store.blocks(partition, bucket, u64::MAX, 9).await.unwrap(), left);
+    }
+}
+
+async fn each_generation_of_counts_is_added_once(store: &impl Archive) {
+    let counts = |count, first_ms| Counts { stages: [count; 10], first_ms };
+    for (generation, count, first_ms) in
+        [(1, 1, 50), (1, 1, 50), (3, 10, 40), (2, 100, 0), (3, 10, 40)]
+    {
+        let counts = counts(count, first_ms);
+        let additions =
+            ["a", "b"].map(|key| archive::Addition { key: key.into(), generation, counts });
+        store.add_counts(&additions).await.unwrap();
+    }
+    assert_eq!(store.counts("a".."b", 9).await.unwrap(), [("a".into(), counts(11, 40))]);
+}
+
+async fn directives_get_one_order_whoever_writes_them(store: &impl Store) {
+    let pause = |tenant: &str| Directive::Limit {
+        tenant: tenant.into(),
+        is_paused: Some(true),
+        rate: None,
+    };
+    assert!(control_log::append(store, 0, &pause("first")).await.unwrap());
+    assert!(!control_log::append(store, 0, &pause("late")).await.unwrap());
+    assert!(control_log::append(store, 1, &pause("second")).await.unwrap());
+    assert_eq!(control_log::read(store, 0).await.unwrap(), [pause("first"), pause("second")]);
+}
+
+async fn suite(store: &(impl Store + Archive)) {
     the_first_genesis_stands(store).await;
+    blocks_come_newest_first_and_go_by_age(store).await;
+    each_generation_of_counts_is_added_once(store).await;
+    directives_get_one_order_whoever_writes_them(store).await;
     a_new_owner_recovers_everything_and_fences_the_old(store).await;
     a_write_of_unknown_outcome_can_be_repeated(store).await;
     compaction_keeps_the_claims_that_fence(store).await;

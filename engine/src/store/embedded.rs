@@ -1,6 +1,7 @@
 //! The store in one redb file. Its calls block, which is fine on the store's own thread.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use corelane_core::journal::ParcelId;
@@ -20,22 +21,27 @@ const FLOORS: TableDefinition<u32, u64> = TableDefinition::new("floors");
 /// (partition, claim, number) → bytes
 const PARCELS: TableDefinition<(u32, u64, u64), &[u8]> = TableDefinition::new("parcels");
 
-pub struct EmbeddedStore(Database);
+#[derive(Clone)]
+pub struct EmbeddedStore(Arc<Database>);
 
 impl EmbeddedStore {
     /// Holds a lock on the file for as long as it is open.
     pub fn open(path: &Path) -> Result<EmbeddedStore, redb::DatabaseError> {
-        Database::builder().set_cache_size(CACHE_BYTES).create(path).map(EmbeddedStore)
+        Database::builder()
+            .set_cache_size(CACHE_BYTES)
+            .create(path)
+            .map(Arc::new)
+            .map(EmbeddedStore)
     }
 
-    fn read<T>(
+    pub(super) fn read<T>(
         &self,
         read: impl FnOnce(&ReadTransaction) -> Result<T, redb::Error>,
     ) -> StoreResult<T> {
         read(&self.0.begin_read().map_err(broken)?).map_err(broken)
     }
 
-    fn write<T>(
+    pub(super) fn write<T>(
         &self,
         durability: Durability,
         write: impl FnOnce(&WriteTransaction) -> Result<T, redb::Error>,
@@ -71,6 +77,7 @@ impl Store for EmbeddedStore {
             transaction.open_table(JOURNAL)?;
             transaction.open_table(FLOORS)?;
             transaction.open_table(PARCELS)?;
+            super::archive::create_tables(transaction)?;
             let mut table = transaction.open_table(GENESIS)?;
             Ok(table.entry(())?.or_insert(&*genesis.to_json())?.value().to_owned())
         })?;

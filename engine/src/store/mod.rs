@@ -3,6 +3,8 @@
 //! A [`Store`] only keeps records. Claims, fencing and compaction are built on it once, in
 //! [`protocol`], and run on a thread of their own, in [`worker`].
 
+mod archive;
+pub mod control_log;
 mod embedded;
 mod mongo;
 mod protocol;
@@ -13,6 +15,7 @@ use corelane_core::PerLane;
 use corelane_core::journal::ParcelId;
 use serde::{Deserialize, Serialize};
 
+pub use self::archive::{Archive, RowName};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
 pub use self::worker::{Reply, Request, StoreLink, spawn, tokio_runtime};

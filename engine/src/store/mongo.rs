@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Author, Entry, Genesis, Store, StoreError, StoreResult};
 use crate::config::MongoConfig;
 
-const DUPLICATE_KEY: i32 = 11000;
+pub(super) const DUPLICATE_KEY: i32 = 11000;
 const SEQUENCE_BITS: u32 = 48;
 
 pub struct MongoStore {
@@ -99,12 +99,12 @@ fn parcel_key(partition: u32, id: ParcelId) -> Document {
     doc! { "partition": i64::from(partition), "claim": id.claim as i64, "number": id.number as i64 }
 }
 
-fn binary(bytes: &[u8]) -> Binary {
+pub(super) fn binary(bytes: &[u8]) -> Binary {
     Binary { subtype: BinarySubtype::Generic, bytes: bytes.to_vec() }
 }
 
 /// Inserts each document whose `_id` is free, and says which were.
-async fn insert_free<T: Serialize + Send + Sync>(
+pub(super) async fn insert_free<T: Serialize + Send + Sync>(
     collection: &Collection<T>,
     documents: impl ExactSizeIterator<Item = T>,
 ) -> StoreResult<Vec<bool>> {

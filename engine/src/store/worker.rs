@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use corelane_core::dispatch::{Claim, Commit, Fetch};
+use bytes::Bytes;
+use corelane_core::dispatch::{Claim, Commit, FETCHES, Fetch, Scan};
 use corelane_core::journal::{Letter, decode_parcel};
 use corelane_core::policy::Policy;
 use corelane_core::state::State;
@@ -14,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, LocalSet};
 
-use super::{Genesis, Store, StoreResult, protocol};
+use super::{Archive, Genesis, Store, StoreResult, archive, protocol};
 use crate::fatal;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 
@@ -22,17 +23,22 @@ use crate::ring::{Doorbell, Receiver, Sender, ring};
 const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
 /// Each holds a stretch of its journal in memory.
 const CONCURRENT_RECOVERIES: usize = 4;
+/// A shard turns these into retractions in one turn.
+const BLOCKS_PER_SCAN: usize = 8;
 
 pub enum Request {
     Claim { partition: u32, was_fenced: bool },
     Commit(Commit),
     Fetch(Fetch),
+    Scan(Scan),
 }
 
 pub enum Reply {
     Claimed(Claim, Box<State>),
     Committed(Claim),
+    Filed(Claim),
     Fenced(Claim),
+    Scanned(Scan, Vec<(u64, Bytes)>),
     /// The parcel is missing if a later owner has finished with it.
     Fetched(Fetch, Option<Vec<Letter>>),
 }
@@ -48,15 +54,16 @@ pub fn tokio_runtime() -> std::io::Result<Runtime> {
 }
 
 /// Starts the thread, with a link for each shard's doorbell. It ends when all links are dropped.
-pub fn spawn<S: Store + Send + 'static>(
+pub fn spawn<S: Store + Archive + Send + 'static>(
     runtime: Runtime,
     store: S,
     genesis: Genesis,
     policy: Arc<Policy>,
     shard_bells: &[Doorbell],
 ) -> std::io::Result<(Vec<StoreLink>, JoinHandle<()>)> {
-    // Room for a claim and a commit of each partition, and for every route's fetches.
-    let capacity = 2 * policy.partitions as usize + 16 * policy.channels.len();
+    // Room for a claim, a commit, a filing and a scan of each partition, and every route's fetches.
+    let routes = 3 * policy.channels.len() * (policy.limited_tenants() + 1);
+    let capacity = 4 * policy.partitions as usize + FETCHES * routes;
     let bell = Doorbell::default();
     let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
     for shard_bell in shard_bells {
@@ -82,7 +89,7 @@ struct Worker<S> {
     recoveries: Semaphore,
 }
 
-impl<S: Store + 'static> Worker<S> {
+impl<S: Store + Archive + 'static> Worker<S> {
     async fn run(self: Rc<Self>, mut inboxes: Vec<Receiver<Request>>, bell: Doorbell) {
         let mut jobs = JoinSet::new();
         while !inboxes.iter().all(Receiver::is_abandoned) {
@@ -102,6 +109,9 @@ impl<S: Store + 'static> Worker<S> {
                         }
                         Request::Fetch(fetch) => {
                             jobs.spawn_local(or_exit(self.clone().fetch(shard, fetch)));
+                        }
+                        Request::Scan(scan) => {
+                            jobs.spawn_local(or_exit(self.clone().scan(shard, scan)));
                         }
                     }
                 }
@@ -140,16 +150,32 @@ impl<S: Store + 'static> Worker<S> {
 
     async fn commit(self: Rc<Self>, shards: Vec<usize>, commits: Vec<Commit>) -> StoreResult<()> {
         let held = protocol::commit(&self.store, &commits).await?;
-        let mut durable = Vec::new();
-        for ((shard, commit), held) in shards.into_iter().zip(commits).zip(held) {
+        let (mut durable, mut filers, mut filings) = (Vec::new(), Vec::new(), Vec::new());
+        for ((shard, mut commit), held) in shards.into_iter().zip(commits).zip(held) {
             if held {
                 self.reply(shard, Reply::Committed(commit.claim));
+                if let Some(filing) = commit.filing.take() {
+                    filers.push(shard);
+                    filings.push((commit.claim, commit.sequence, filing));
+                }
                 durable.push(commit);
             } else {
                 self.reply(shard, Reply::Fenced(commit.claim));
             }
         }
+        archive::file(&self.store, &filings).await?;
+        for (shard, (claim, ..)) in filers.into_iter().zip(filings) {
+            self.reply(shard, Reply::Filed(claim));
+        }
         protocol::clean_up(&self.store, &durable).await
+    }
+
+    async fn scan(self: Rc<Self>, shard: usize, scan: Scan) -> StoreResult<()> {
+        let Scan { claim: Claim { partition, .. }, bucket, before } = scan;
+        let read = async || self.store.blocks(partition, bucket, before, BLOCKS_PER_SCAN).await;
+        let blocks = protocol::persist(read).await?.into_iter();
+        self.reply(shard, Reply::Scanned(scan, blocks.map(|b| (b.sequence, b.bytes)).collect()));
+        Ok(())
     }
 
     async fn fetch(self: Rc<Self>, shard: usize, fetch: Fetch) -> StoreResult<()> {

@@ -1,13 +1,10 @@
 //! What a channel's answer does to its messages: an ending, or a retry.
 
-use super::held::{Handle, Held, Hold};
+use super::held::{Handle, Held};
 use super::send::Flight;
 use super::{Answer, AttemptId, Dispatcher};
-use crate::journal::Place;
+use crate::trace::{Cause, Step};
 use crate::{Failure, Now, Outcome, backoff};
-
-/// A retry that is further away waits in the store, so that it does not pin the log.
-const LONGEST_WHEEL_WAIT_MS: u64 = 15_000;
 
 impl Dispatcher {
     pub fn handle_answer(&mut self, attempt: AttemptId, answer: Answer, now: Now) {
@@ -21,9 +18,10 @@ impl Dispatcher {
         for handle in messages {
             let Some(held) = self.messages.get_mut(handle) else { continue };
             match answer {
-                Answer::Refused { .. } if is_batch => {
+                Answer::Refused { status } if is_batch => {
                     held.letter.goes_alone = true;
-                    self.conclude(handle, Answer::Failed { retry_after_ms: 0 }, now);
+                    let failure = Answer::Failed { status: Some(status), retry_after_ms: 0 };
+                    self.conclude(handle, failure, now);
                 }
                 _ => self.conclude(handle, answer, now),
             }
@@ -44,43 +42,38 @@ impl Dispatcher {
         let outcome = match answer {
             Answer::Delivered => Outcome::Delivered,
             Answer::Refused { status } => Outcome::Failed(Failure::Refused { status }),
-            Answer::Failed { retry_after_ms } | Answer::Unknown { retry_after_ms } => {
+            Answer::Failed { .. } | Answer::Unknown { .. } => {
                 self.release_held_back(number, lane, channel);
-                return self.retry(handle, retry_after_ms, now);
+                return self.retry(handle, answer, now);
             }
         };
         exposure.unwritten += 1;
         partition.open.is_urgent |= exposure.unwritten >= self.bounds.uncommitted_sends / 4;
-        self.finish(handle, outcome, now);
+        self.finish(handle, outcome, Cause::None, now);
     }
 
-    fn retry(&mut self, handle: Handle, retry_after_ms: u64, now: Now) {
-        let held = &mut self.messages[handle];
-        let Held { partition: number, lane, channel, place, .. } = *held;
-        let attempts = held.letter.attempts + 1;
-        let delay_ms = backoff::delay_ms(attempts, retry_after_ms, &mut self.rng);
-        held.due_ms = now.wall_ms.saturating_add_unsigned(delay_ms).saturating_add(1);
-        if held.is_expired(held.due_ms) {
-            return self.finish(handle, Outcome::Expired, now);
+    fn retry(&mut self, handle: Handle, answer: Answer, now: Now) {
+        let (Answer::Failed { status, retry_after_ms }
+        | Answer::Unknown { status, retry_after_ms }) = answer
+        else {
+            return;
+        };
+        let letter = &mut self.messages[handle].letter;
+        letter.attempts += 1;
+        let delay_ms = backoff::delay_ms(letter.attempts, retry_after_ms, &mut self.rng);
+        let next_ms = now.wall_ms.saturating_add_unsigned(delay_ms).saturating_add(1);
+        let is_too_late = next_ms >= letter.expires_ms;
+        letter.wake_ms = next_ms.min(letter.expires_ms);
+        if !letter.is_retraction {
+            let may_have_arrived = matches!(answer, Answer::Unknown { .. });
+            self.trace_held(handle, Step::AttemptFailed { status, may_have_arrived, next_ms }, now);
         }
-        held.letter.attempts = attempts;
-        if attempts == 1 {
-            let order = held.letter.order;
-            self.pass_gate(number, order, now);
-        }
-        // A parked message moves out of its parcel, or it would hold up those parked behind it.
-        let goes_to_store = delay_ms > LONGEST_WHEEL_WAIT_MS
-            || matches!(place, Place::Parcel { .. })
-            || self.route(channel, lane).is_full(Hold::OnWheel)
-            || self.route(channel, lane).is_full(Hold::Returned);
-        if self.partitions[number].is_releasing || goes_to_store && self.can_store(number, lane) {
-            self.stage_retry(handle, now);
+        if self.recall_of(&self.messages[handle]).is_some() {
+            self.finish(handle, Outcome::Recalled, Cause::None, now);
+        } else if is_too_late {
+            self.finish(handle, Outcome::Expired, Cause::None, now);
         } else {
-            // Left where it is when the store is full, it fills the window and so stops the lane.
-            if !goes_to_store {
-                self.rehold(handle, Hold::OnWheel);
-            }
-            self.wheel.insert(now.steady_us / 1000 + delay_ms + 1, handle);
+            self.wait(handle, now);
         }
     }
 }

@@ -89,10 +89,12 @@ impl Dispatcher {
         self.queue_commit(number);
     }
 
-    fn queue_commit(&mut self, number: u32) {
+    pub(super) fn queue_commit(&mut self, number: u32) {
         let (partition, committer) = (&mut self.partitions[number], &mut self.committer);
         let has_snapshot = committer.snapshot.as_ref().is_some_and(|s| s.partition == number);
-        if partition.writing.is_some() || partition.open.bytes.is_empty() && !has_snapshot {
+        let has_news = !partition.open.bytes.is_empty() || partition.clerk.needs_commit;
+        if partition.writing.is_some() || !(has_news || has_snapshot) || partition.is_filing_late()
+        {
             return;
         }
         committer.is_urgent |= partition.open.is_urgent;
@@ -110,6 +112,8 @@ impl Dispatcher {
             committer.is_urgent = false;
         }
         let number = committer.wave.pop_front()?;
+        self.store_retractions(number);
+        let filing = self.prepare_filing(number, now);
         let floor = self.advance_snapshot(number, now);
 
         let partition = &mut self.partitions[number];
@@ -122,6 +126,7 @@ impl Dispatcher {
             entry: std::mem::take(&mut entry.bytes).into(),
             released: std::mem::take(&mut entry.released),
             floor,
+            filing,
         };
         partition.writing = Some(entry);
         for exposure in partition.lanes.0.iter_mut().flat_map(|lane| &mut lane.exposures) {
@@ -136,13 +141,14 @@ impl Dispatcher {
 
     /// Starts a snapshot once the journal has outgrown the state, so that snapshots at most double
     /// what is written, and a recovery reads a few times the state's size.
-    fn consider_snapshot(&mut self, number: u32) {
+    pub(super) fn consider_snapshot(&mut self, number: u32) {
         let partition = &mut self.partitions[number];
         let threshold = self.bounds.journal_bytes.max(partition.state.snapshot_bytes());
         if self.committer.snapshot.is_none()
             && !partition.is_releasing
-            && partition.state.journal_bytes >= threshold
+            && (partition.state.journal_bytes >= threshold || partition.clerk.wants_snapshot)
         {
+            partition.clerk.wants_snapshot = false;
             partition.state.save_base(&mut partition.open.bytes);
             let base_sequence = partition.next_sequence;
             self.committer.snapshot =
@@ -180,6 +186,7 @@ impl Dispatcher {
         let number = claim.partition;
         let entry = self.partitions[number].writing.take()?;
         self.committer.discount(&entry);
+        self.replies.extend(entry.replies);
         for lane in Lane::ALL {
             for channel in 0..self.channels.len() {
                 self.partitions[number].lanes[lane].exposures[channel].writing = 0;
@@ -187,7 +194,7 @@ impl Dispatcher {
             }
         }
         if !self.partitions[number].is_releasing {
-            entry.reserved.iter().for_each(|&handle| self.make_ready(handle));
+            entry.reserved.iter().for_each(|&handle| self.take_reserved(handle));
             for &(id, _) in &entry.parcels {
                 self.partitions[number].committed_parcels = id.number + 1;
                 self.schedule_parcel(number, id, now);

@@ -3,18 +3,25 @@
 use super::held::{Handle, Held};
 use super::partition::ShelfKey;
 use super::{Dispatcher, Ending, seconds};
-use crate::caps::Stamp;
+use crate::funnel::Stage;
 use crate::journal::{Change, Place};
+use crate::trace::{Cause, Reach, Step};
 use crate::{Now, Outcome};
 
+impl Held {
+    pub fn settlement(&self) -> Change<'static> {
+        let (user, offset) = (self.letter.user, self.letter.offset);
+        Change::Settled { user, lane: self.lane, offset, sent_ms: self.letter.maybe_sent_ms }
+    }
+}
+
 impl Dispatcher {
-    /// Ends a message that is past its gate.
-    pub(super) fn finish(&mut self, handle: Handle, outcome: Outcome, now: Now) {
+    /// Ends a message that is in no queue, and lets those behind it move up.
+    pub(super) fn finish(&mut self, handle: Handle, outcome: Outcome, cause: Cause, now: Now) {
         let held = self.unhold(handle);
-        let (number, order, is_first) =
-            (held.partition, held.letter.order, held.letter.attempts == 0);
-        let shelf = self.end(held, outcome, now);
-        if is_first {
+        let (number, order, has_gate) = (held.partition, held.letter.order, held.has_gate);
+        let shelf = self.end(held, outcome, cause, now);
+        if has_gate {
             self.pass_gate(number, order, now);
         }
         if let Some(shelf) = shelf {
@@ -23,21 +30,48 @@ impl Dispatcher {
     }
 
     /// Journals an ending. Returns the shelf, if any, that has just lost a parcel by it.
-    pub(super) fn end(&mut self, held: Held, outcome: Outcome, now: Now) -> Option<ShelfKey> {
-        let Held { lane, place, .. } = held;
+    pub(super) fn end(
+        &mut self,
+        held: Held,
+        outcome: Outcome,
+        cause: Cause,
+        now: Now,
+    ) -> Option<ShelfKey> {
+        let Held { partition: number, lane, place, .. } = held;
         if held.is_reserved {
-            self.settle_reservation(&held);
+            self.journal(number, held.settlement());
+        }
+        if held.letter.is_retraction {
+            self.trace(&held, now.wall_ms, Step::RetractionEnded(outcome), now);
+        } else {
+            self.record_ending(&held, outcome, cause, now);
         }
         let shelf = self.vacate(&held, Change::Ended { lane, place, outcome }, now);
-        let (accepted_ms, body) = (held.letter.accepted_ms, held.letter.body);
-        self.endings.push_back(Ending { lane, outcome, accepted_ms, body });
+        self.endings.push_back(Ending { lane, outcome, letter: Some(held.letter) });
         shelf
     }
 
-    pub(super) fn settle_reservation(&mut self, held: &Held) {
-        let sent = held.letter.maybe_sent_ms.map(|at_ms| Stamp::sent(held.lane, at_ms));
-        let (user, reservation) = (held.letter.user, held.reservation());
-        self.journal(held.partition, Change::Settled { user, reservation, sent });
+    fn record_ending(&mut self, held: &Held, outcome: Outcome, cause: Cause, now: Now) {
+        let recall = self.recall_of(held).filter(|_| outcome != Outcome::Duplicate);
+        let reach = match (held.letter.maybe_sent_ms, recall) {
+            (None, _) => Reach::NeverArrived,
+            (Some(_), Some(recall)) if recall.retracts => Reach::Retracted,
+            (Some(_), _) => Reach::MayHaveArrived,
+        };
+        self.trace(held, now.wall_ms, Step::Ended { outcome, cause, reach }, now);
+        let (number, subject) = (held.partition, held.subject());
+        if reach == Reach::Retracted {
+            self.retract(number, subject, now);
+        }
+        if recall.is_some() {
+            self.drop_spent_recall(held);
+        }
+        if !held.letter.is_counted {
+            self.count(number, subject, Stage::Accepted);
+        }
+        if let Some(stage) = Stage::of(outcome) {
+            self.count(number, subject, stage);
+        }
     }
 
     /// Journals the change by which a message leaves its place, and with it the message's id.
@@ -52,8 +86,7 @@ impl Dispatcher {
             self.journal(number, change);
             return None;
         };
-        let parcel = &self.partitions[number].state.base.parcels[&id];
-        let shelf = ShelfKey::of(parcel, &self.policy).map(|(key, _)| key);
+        let shelf = self.shelf_of(&self.partitions[number].state.base.parcels[&id]);
         self.journal(number, change);
         let partition = &mut self.partitions[number];
         if partition.state.base.parcels.contains_key(&id) {
@@ -61,7 +94,8 @@ impl Dispatcher {
         }
         partition.open.released.push(id);
         partition.lanes[held.lane].parcels -= 1;
-        partition.shelves.get_mut(&shelf?)?.parcels -= 1;
-        shelf
+        let (key, _) = shelf?;
+        partition.shelves.get_mut(&key)?.parcels -= 1;
+        Some(key)
     }
 }

@@ -3,8 +3,10 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::route::RouteId;
+use crate::funnel::Posting;
 use crate::identity::DeliveryId;
-use crate::journal::ParcelId;
+use crate::journal::{Letter, ParcelId};
 use crate::message::FieldError;
 use crate::{Lane, Now, Outcome};
 
@@ -33,9 +35,14 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
+    /// The time from which a `delay` counts.
+    pub(super) fn written_ms(&self, now: Now) -> i64 {
+        if self.time_ms > 0 { self.time_ms } else { now.wall_ms }
+    }
+
     /// A producer's clock may run ahead of ours.
     pub(super) fn accepted_ms(&self, now: Now) -> i64 {
-        if self.time_ms > 0 { self.time_ms.min(now.wall_ms) } else { now.wall_ms }
+        self.written_ms(now).min(now.wall_ms)
     }
 }
 
@@ -77,12 +84,19 @@ pub enum Answer {
     },
     /// It surely did not arrive. The wait is the least that the receiver asked for, or 0.
     Failed {
+        status: Option<u16>,
         retry_after_ms: u64,
     },
     /// It may have arrived.
     Unknown {
+        status: Option<u16>,
         retry_after_ms: u64,
     },
+}
+
+impl Answer {
+    pub const NOT_SENT: Answer = Answer::Failed { status: None, retry_after_ms: 0 };
+    pub const UNANSWERED: Answer = Answer::Unknown { status: None, retry_after_ms: 0 };
 }
 
 /// One write to the store, to be done in field order: parcels, entry, then the clean-up.
@@ -96,6 +110,34 @@ pub struct Commit {
     pub released: Vec<ParcelId>,
     /// Set when the entry completes a snapshot: entries below this are no longer needed.
     pub floor: Option<u64>,
+    /// To be written once the entry is durable, and then answered by `handle_filed`.
+    pub filing: Option<Filing>,
+}
+
+/// What leaves a partition's state for the store's own records. Writing it twice does no harm.
+#[derive(Clone, Debug)]
+pub struct Filing {
+    pub at_ms: i64,
+    /// Trace blocks, each with its bucket.
+    pub blocks: Vec<(u8, Bytes)>,
+    pub counts: Option<Posting>,
+}
+
+/// A request for the newest of a bucket's trace blocks below a sequence.
+#[derive(Clone, Copy, Debug)]
+pub struct Scan {
+    pub claim: Claim,
+    pub bucket: u8,
+    pub before: u64,
+}
+
+/// A request for tokens: each lets a throttled tenant make one attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// One of the policy's `limited_tenants`.
+    pub tenant: usize,
+    pub rate: u32,
+    pub tokens: u32,
 }
 
 /// A request for a parcel's letters.
@@ -103,8 +145,18 @@ pub struct Commit {
 pub struct Fetch {
     pub claim: Claim,
     pub parcel: ParcelId,
-    pub(super) channel: usize,
-    pub(super) lane: Lane,
+    pub(super) route: RouteId,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Shelf,
+    /// What is due within so long stays in memory.
+    Due {
+        reach_ms: i64,
+    },
+    Chore,
 }
 
 /// A record that belongs elsewhere. It ends once its copy is durable.
@@ -116,11 +168,20 @@ pub struct Reroute {
     pub time_ms: i64,
     pub payload: Bytes,
     pub to: Destination,
+    /// Present if the trace and the funnel are to hear of its end.
+    pub(super) label: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Destination {
-    Partition { partition: u32, user: String },
+    Partition {
+        partition: u32,
+        user: String,
+    },
+    /// It has `users`. The runtime writes a copy for each, or finds it dead and says so here.
+    Users {
+        id: String,
+    },
     Dead(FieldError),
 }
 
@@ -129,9 +190,8 @@ pub enum Destination {
 pub struct Ending {
     pub lane: Lane,
     pub outcome: Outcome,
-    pub accepted_ms: i64,
-    /// The delivery's JSON; empty if the message never got that far.
-    pub body: Bytes,
+    /// Absent if the message never got that far.
+    pub letter: Option<Letter>,
 }
 
 /// How far a partition's lane is, as of its last commit.
@@ -149,6 +209,7 @@ pub struct Census {
     pub held_messages: usize,
     pub parcels: usize,
     pub users: usize,
+    pub fatigue_bytes: usize,
     pub ids: usize,
     /// The shortest dedup window in force on any partition.
     pub dedup_window_s: u32,

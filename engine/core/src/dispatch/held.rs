@@ -1,9 +1,11 @@
 //! A message in a shard's memory.
 
+use super::route::RouteId;
 use crate::Lane;
-use crate::caps::Stamp;
+use crate::fatigue::Origin;
 use crate::identity::Digest;
 use crate::journal::{Letter, Place};
+use crate::trace::Subject;
 
 slotmap::new_key_type! {
     /// Goes stale when its message is dropped, so queues need no search when a partition leaves.
@@ -15,6 +17,7 @@ pub(super) struct Held {
     pub partition: u32,
     pub lane: Lane,
     pub channel: usize,
+    pub route: RouteId,
     pub place: Place,
     pub hold: Hold,
     /// Its place in line.
@@ -24,15 +27,29 @@ pub(super) struct Held {
     /// The id to journal when the message leaves the log. Journaled any earlier, it would make
     /// the message a repeat of itself after a crash.
     pub unsaved_id: Option<Digest>,
+    /// Present if a cap counts it.
+    pub origin: Option<Origin>,
     pub is_reserved: bool,
+    /// Its user's next message waits for its first answer.
+    pub has_gate: bool,
+    /// One of its tenant's tokens is kept for it while its reservation is being committed.
+    pub has_token: bool,
+    pub is_on_wheel: bool,
     pub is_in_flight: bool,
-    /// When its next retry is due.
-    pub due_ms: i64,
 }
 
 impl Held {
-    pub fn reservation(&self) -> Stamp {
-        Stamp::reserved(self.lane, self.letter.offset)
+    pub fn size(&self) -> Tally {
+        Tally::one(self.letter.text.len())
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        let Letter { offset, accepted_ms, .. } = self.letter;
+        Subject { label: self.letter.packed_label(), lane: self.lane, offset, accepted_ms }
+    }
+
+    pub fn needs_reservation(&self) -> bool {
+        self.origin.is_some() && !self.is_reserved
     }
 
     pub fn is_expired(&self, now_ms: i64) -> bool {

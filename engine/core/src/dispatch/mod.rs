@@ -1,24 +1,36 @@
 //! One shard's logic, from a log record to its ending.
 //!
 //! ```text
-//! record ─► screen ─► gate ─► reserve ─► ready ─► attempt ─► answer ─► ending
-//!             │        ▲                   ▲                    │
-//!             └► shelf ┘                   └── wheel or store ◄─┘
+//! record ─► screen ─► gate ─► reserve ─► ready ─► rules ─► attempt ─► answer ─► ending
+//!           │  │       ▲  ▲                ▲        │                   │
+//!           │  └► shelf┘  └────────────────┴─ wheel ◄┴───────────────────┘
+//!           └──────────────────────────────► ▲ ▼ timetable
 //! ```
 //! Each stage is a module with its own `impl Dispatcher`.
 
 mod answer;
 mod channel;
+mod chores;
 mod commit;
 mod end;
 mod events;
+mod filing;
 mod held;
 mod ownership;
 mod parcels;
 mod partition;
+mod recall;
+mod requests;
+mod reroute;
+mod retract;
+mod route;
+mod rules;
 mod screen;
 mod send;
 mod shelves;
+mod tenants;
+mod timers;
+mod timetable;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,12 +39,17 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use slotmap::SlotMap;
 
-use self::channel::{Channel, Route};
+use self::channel::Channel;
 use self::commit::Committer;
 pub use self::events::*;
 use self::held::{Handle, Held, Hold, Tally};
+pub use self::parcels::FETCHES;
 use self::partition::Partitions;
+pub use self::requests::{Note, Reply, Request, Version};
+use self::route::Routes;
 use self::send::Flight;
+use self::tenants::Allowance;
+use crate::control::{Controls, Directive};
 use crate::limits::Bounds;
 use crate::policy::Policy;
 use crate::wheel::Wheel;
@@ -40,18 +57,17 @@ use crate::{Lane, Now, PerLane};
 
 /// How often waiting messages are looked over, to be moved to the store or fetched from it.
 const SWEEP_INTERVAL_US: u64 = 250_000;
-/// The most retries that one `handle_timeout` takes off the wheel.
-const WHEEL_BUDGET: usize = 256;
 
 /// The state machine of one shard.
 ///
 /// The runtime drives it in turns:
-/// 1. Feed in results: `handle_answer`, `handle_committed`, `handle_fetched`, `handle_rerouted`,
-///    and the changes of ownership `adopt`, `release` and `abandon`.
+/// 1. Feed in results: each `handle_*` that answers a `poll_*`, directives and requests, and the
+///    changes of ownership `adopt`, `release` and `abandon`.
 /// 2. Call `handle_timeout`.
 /// 3. Feed `handle_record` while `wants` the lane.
-/// 4. Take work from each `poll_*`, and answer every attempt, commit, fetch and reroute once.
-/// 5. Sleep until `next_deadline_us`, or until there is more to feed.
+/// 4. Take work from each `poll_*`, and answer each piece once.
+/// 5. Sleep until `next_deadline_us`, or until there is more to feed. Sleep a second at most, so
+///    that a step of the wall clock is noticed and an idle partition's trace ages.
 ///
 /// Each call does a bounded amount of work.
 pub struct Dispatcher {
@@ -61,17 +77,30 @@ pub struct Dispatcher {
     partitions: Partitions,
     messages: SlotMap<Handle, Held>,
     channels: Vec<Channel>,
+    routes: Routes,
+    seat: Seat,
+    controls: Controls,
+    /// For each of the policy's `limited_tenants`.
+    allowances: Vec<Allowance>,
     next_channel: usize,
     next_ticket: u64,
     flights: SlotMap<AttemptId, Flight>,
     wheel: Wheel<Handle>,
+    /// The wall clock less the steady one, when the wheel was last set by it.
+    clock_offset_ms: i64,
     next_sweep_us: u64,
+    /// Whether messages in memory may be recalled, and not ended yet.
+    has_fresh_recalls: bool,
+    /// Whether some partition may have a campaign's deliveries left to retract.
+    has_retracting: bool,
     committer: Committer,
     rerouting: PerLane<Tally>,
     reroutes: VecDeque<Reroute>,
     endings: VecDeque<Ending>,
+    replies: VecDeque<(usize, Reply)>,
     releasing: Vec<u32>,
     scratch: Vec<u8>,
+    text_scratch: String,
 }
 
 /// Which of a node's shards this is.
@@ -82,48 +111,70 @@ pub struct Seat {
 }
 
 impl Dispatcher {
-    pub fn new(policy: Arc<Policy>, bounds: Bounds, seat: Seat, seed: u64, now: Now) -> Self {
-        let channels = policy.channels.iter().map(|channel| {
-            Channel::new(channel.slots(seat.shard, seat.shards), channel.batch, &bounds)
-        });
+    /// `controls` must be up to date, or a recalled message could leave.
+    pub fn new(
+        policy: Arc<Policy>,
+        controls: Controls,
+        bounds: Bounds,
+        seat: Seat,
+        seed: u64,
+        now: Now,
+    ) -> Self {
+        let slots: Vec<_> =
+            policy.channels.iter().map(|c| c.slots(seat.shard, seat.shards)).collect();
+        let channels = slots.iter().zip(&policy.channels);
+        let tenants = 0..policy.limited_tenants();
         Dispatcher {
-            channels: channels.collect(),
+            channels: channels
+                .map(|(&slots, channel)| Channel::new(slots, channel.batch))
+                .collect(),
+            routes: Routes::new(&policy, &slots, &bounds),
+            allowances: tenants.map(|at| Allowance::new(controls.limits(&policy, at))).collect(),
             partitions: Partitions::new(policy.partitions),
             policy,
+            controls,
             bounds,
+            seat,
             rng: SmallRng::seed_from_u64(seed),
             messages: SlotMap::with_key(),
             next_channel: 0,
             next_ticket: 0,
             flights: SlotMap::with_key(),
             wheel: Wheel::new(now.steady_us / 1000),
+            clock_offset_ms: now.offset_ms(),
             next_sweep_us: now.steady_us,
+            has_fresh_recalls: false,
+            has_retracting: false,
             committer: Committer::default(),
             rerouting: PerLane::default(),
             reroutes: VecDeque::new(),
             endings: VecDeque::new(),
+            replies: VecDeque::new(),
             releasing: Vec::new(),
             scratch: Vec::new(),
+            text_scratch: String::new(),
+        }
+    }
+
+    /// Takes the control log's next directive.
+    pub fn handle_directive(&mut self, directive: Directive, now: Now) {
+        self.controls.apply(directive.clone());
+        match directive {
+            Directive::Limit { tenant, .. } => self.apply_limits(&tenant),
+            Directive::Recall(recall) => self.recall_campaign(&recall, now),
         }
     }
 
     pub fn handle_timeout(&mut self, now: Now) {
-        for _ in 0..WHEEL_BUDGET {
-            let Some(handle) = self.wheel.pop(now.steady_us / 1000) else { break };
-            let Some(held) = self.messages.get(handle) else { continue };
-            if held.hold == Hold::OnWheel {
-                self.rehold(handle, Hold::Returned);
-            }
-            self.messages[handle].ticket = self.take_ticket();
-            self.make_ready(handle);
-        }
+        self.turn_wheel(now);
         if now.steady_us >= self.next_sweep_us {
             self.next_sweep_us = now.steady_us + SWEEP_INTERVAL_US;
             self.channels.iter_mut().for_each(Channel::note_sweep);
-            let owned: Vec<_> = self.partitions.iter().map(|p| p.claim.partition).collect();
-            for partition in owned {
+            self.sweep_recalled(now);
+            for partition in self.partitions.numbers() {
                 self.sweep_shelves(partition, now);
-                Lane::ALL.into_iter().for_each(|lane| self.store_retries(partition, lane, now));
+                Lane::ALL.into_iter().for_each(|lane| self.store_staged(partition, lane, now));
+                self.sweep_filing(partition, now);
             }
         }
     }
@@ -133,11 +184,16 @@ impl Dispatcher {
         if self.channels.iter().any(|channel| channel.sendable().0.contains(&true)) {
             return Some(0);
         }
-        let has_waiting = !self.messages.is_empty()
-            || self.partitions.iter().any(|partition| !partition.state.base.parcels.is_empty());
-        let sweep = has_waiting.then_some(self.next_sweep_us);
-        let retry = self.wheel.next_deadline_ms().map(|deadline_ms| deadline_ms * 1000);
-        [sweep, retry, self.committer.deadline_us()].into_iter().flatten().min()
+        let needs_sweeps = |partition: &partition::Partition| {
+            !partition.shelves.is_empty() || partition.state.base.funnel.gathered() > 0
+        };
+        let sweep = if !self.messages.is_empty() || self.partitions.iter().any(needs_sweeps) {
+            Some(self.next_sweep_us)
+        } else {
+            self.next_read_ahead_us().map(|read_us| read_us.max(self.next_sweep_us))
+        };
+        let wheel = self.wheel.next_deadline_ms().map(|deadline_ms| deadline_ms * 1000);
+        [sweep, wheel, self.committer.deadline_us()].into_iter().flatten().min()
     }
 
     pub fn poll_ending(&mut self) -> Option<Ending> {
@@ -154,6 +210,7 @@ impl Dispatcher {
             let state = &partition.state;
             census.parcels += state.base.parcels.len();
             census.users += state.fatigue.users();
+            census.fatigue_bytes += state.fatigue.bytes();
             census.ids += state.dedup.ids();
             census.dedup_window_s =
                 census.dedup_window_s.min(state.dedup.window_s(seconds(now.wall_ms)));
@@ -166,28 +223,27 @@ impl Dispatcher {
         self.next_ticket
     }
 
-    fn route(&mut self, channel: usize, lane: Lane) -> &mut Route {
-        &mut self.channels[channel].routes[lane]
-    }
-
     fn hold(&mut self, held: Held) -> Handle {
-        *self.route(held.channel, held.lane).tally(held.hold) += Tally::one(held.letter.body.len());
+        self.routes.charge(held.route, held.hold, held.size());
         self.messages.insert(held)
     }
 
     fn rehold(&mut self, handle: Handle, hold: Hold) {
         let held = &mut self.messages[handle];
-        let route = &mut self.channels[held.channel].routes[held.lane];
-        let size = Tally::one(held.letter.body.len());
-        *route.tally(held.hold) -= size;
-        *route.tally(hold) += size;
+        self.routes.refund(held.route, held.hold, held.size());
+        self.routes.charge(held.route, hold, held.size());
         held.hold = hold;
     }
 
     fn unhold(&mut self, handle: Handle) -> Held {
+        self.return_token(handle);
         let held = self.messages.remove(handle).expect("the caller has a live handle");
-        *self.route(held.channel, held.lane).tally(held.hold) -= Tally::one(held.letter.body.len());
+        self.routes.refund(held.route, held.hold, held.size());
         held
+    }
+
+    fn handles(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Handle> {
+        self.messages.iter().filter(|(_, held)| wanted(held)).map(|(handle, _)| handle).collect()
     }
 }
 

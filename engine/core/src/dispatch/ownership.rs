@@ -1,8 +1,7 @@
 //! Partitions come and go: adopted after recovery, then released in good order or abandoned.
 
-use super::held::{Handle, Held};
-use super::partition::{Partition, ShelfKey};
-use super::{Claim, Dispatcher, Progress};
+use super::partition::Partition;
+use super::{Claim, Dispatcher, Progress, Reply};
 use crate::state::State;
 use crate::{Lane, Now, PerLane};
 
@@ -19,8 +18,8 @@ impl Dispatcher {
         for (&id, parcel) in &parcels {
             let (lane, last_offset) = (parcel.lane, *parcel.offsets.end());
             self.partitions[number].lanes[lane].parcels += 1;
-            if let Some((key, channel)) = ShelfKey::of(parcel, &self.policy) {
-                self.shelf(number, key, lane, channel).add_parcel(id, last_offset);
+            if let Some((key, route)) = self.shelf_of(parcel) {
+                self.shelf(number, key, route).add_parcel(id, last_offset);
                 last_parked[lane] = last_offset.max(last_parked[lane]);
             }
         }
@@ -30,6 +29,8 @@ impl Dispatcher {
             partition.lanes[lane].catch_up_to = pending.last_below(last_parked[lane]);
         }
         parcels.into_keys().for_each(|id| self.schedule_parcel(number, id, now));
+        self.has_retracting = true;
+        self.queue_commit(number);
         self.partitions[number].progress()
     }
 
@@ -47,19 +48,17 @@ impl Dispatcher {
         self.releasing.push(number);
         self.committer.stop_snapshot(number);
         self.clear_queues(number);
-        for handle in self.messages_of(number, |held| !held.is_in_flight) {
+        for handle in self.handles(|held| held.partition == number && !held.is_in_flight) {
             let held = &self.messages[handle];
             if held.letter.attempts > 0 {
                 // Stored, a retry keeps its count and its due time.
-                self.partitions[number].lanes[held.lane].retries.push(handle);
+                self.partitions[number].lanes[held.lane].staged.push(handle);
                 continue;
             }
-            let held = self.unhold(handle);
-            if held.is_reserved && held.letter.maybe_sent_ms.is_none() {
-                self.settle_reservation(&held);
-            }
+            self.unreserve(handle);
+            self.unhold(handle);
         }
-        Lane::ALL.into_iter().for_each(|lane| self.store_retries(number, lane, now));
+        Lane::ALL.into_iter().for_each(|lane| self.store_staged(number, lane, now));
         self.hurry(number);
     }
 
@@ -69,6 +68,8 @@ impl Dispatcher {
             partition.outstanding == 0
                 && partition.writing.is_none()
                 && partition.open.bytes.is_empty()
+                && !partition.is_queued_to_commit
+                && !partition.is_filing()
         })?;
         self.abandon(number);
         Some(number)
@@ -80,7 +81,7 @@ impl Dispatcher {
             return;
         }
         self.clear_queues(number);
-        for handle in self.messages_of(number, |_| true) {
+        for handle in self.handles(|held| held.partition == number) {
             self.unhold(handle);
         }
         self.releasing.retain(|&other| other != number);
@@ -88,21 +89,19 @@ impl Dispatcher {
         if let Some(partition) = self.partitions.slot(number).take() {
             for entry in partition.writing.iter().chain([&partition.open]) {
                 self.committer.discount(entry);
+                self.replies
+                    .extend(entry.replies.iter().map(|&(asker, _)| (asker, Reply::NotOwner)));
             }
         }
     }
 
-    fn messages_of(&self, number: u32, wanted: impl Fn(&Held) -> bool) -> Vec<Handle> {
-        let of_partition = self.messages.iter().filter(|(_, held)| held.partition == number);
-        of_partition.filter(|(_, held)| wanted(held)).map(|(handle, _)| handle).collect()
-    }
-
     /// Takes the partition's messages out of every line that they wait in.
     fn clear_queues(&mut self, number: u32) {
-        for route in self.channels.iter_mut().flat_map(|channel| &mut channel.routes.0) {
+        for id in self.routes.ids() {
+            let route = &mut self.routes[id];
             route.ready.retain(|next| self.messages[next.0.1].partition != number);
             route.hungry.retain(|&(other, _)| other != number);
-            route.due.retain(|&(_, other, _)| other != number);
+            route.timetable.forget(number);
         }
         while let Some(&key) = self.partitions[number].shelves.keys().next() {
             self.remove_shelf(number, key);
@@ -111,7 +110,7 @@ impl Dispatcher {
         partition.gates.clear();
         for lane in &mut partition.lanes.0 {
             lane.exposures.iter_mut().for_each(|exposure| exposure.held_back.clear());
-            lane.retries.clear();
+            lane.staged.clear();
         }
     }
 }

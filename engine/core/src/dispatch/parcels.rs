@@ -1,78 +1,86 @@
 //! Moves waiting messages to the store and back.
 
-use super::held::{Handle, Held, Hold, Tally};
+use super::held::{Held, Hold, Tally};
 use super::partition::ShelfKey;
-use super::{Dispatcher, Fetch};
-use crate::journal::{self, Change, Letter, ParcelId, ParcelInfo, Place, Wait};
+use super::route::{Route, RouteId};
+use super::{Dispatcher, Fetch, Purpose};
+use crate::journal::{self, Change, Letter, ParcelId, ParcelInfo, Place, Wait, campaign_bit};
+use crate::label::{self, Label};
+use crate::message::judge_delivery;
 use crate::state::Pending;
+use crate::trace::Cause;
 use crate::{Failure, Lane, Now, Outcome};
 
-/// Fetches under way for one lane and channel.
-const FETCHES: usize = 4;
-/// A parcel of retries comes back when its last one is due, so they must be due close together:
-/// within this, or an eighth of the wait.
-const RETRY_SPREAD_MS: i64 = 250;
+/// Fetches under way for one route.
+pub const FETCHES: usize = 4;
 
 impl Dispatcher {
     pub(super) fn can_store(&self, number: u32, lane: Lane) -> bool {
         self.partitions[number].lanes[lane].parcels < self.bounds.parcels
     }
 
-    pub(super) fn stage_retry(&mut self, handle: Handle, now: Now) {
-        self.rehold(handle, Hold::ToStore);
-        let Held { partition: number, lane, channel, .. } = self.messages[handle];
-        let partition = &mut self.partitions[number];
-        partition.lanes[lane].retries.push(handle);
-        if partition.is_releasing
-            || partition.lanes[lane].retries.len() >= self.bounds.parcel_messages
-            || self.route(channel, lane).is_full(Hold::ToStore)
-        {
-            self.store_retries(number, lane, now);
+    /// Moves one partition's messages into parcels: on a shelf, or without one in the timetable.
+    pub(super) fn move_to_parcels(
+        &mut self,
+        messages: &[Held],
+        route: RouteId,
+        shelf: Option<ShelfKey>,
+        now: Now,
+    ) {
+        let Some(first) = messages.first() else { return };
+        for held in messages {
+            // A shelf that this empties moves up at the next sweep.
+            self.vacate(held, Change::Moved { lane: held.lane, place: held.place }, now);
         }
+        self.store_letters(first.partition, messages.iter().map(|held| &held.letter), route, shelf);
     }
 
-    pub(super) fn store_retries(&mut self, number: u32, lane: Lane, now: Now) {
-        let mut retries = std::mem::take(&mut self.partitions[number].lanes[lane].retries);
-        let key = |held: &Held| (held.channel, held.due_ms);
-        retries.sort_unstable_by_key(|&handle| key(&self.messages[handle]));
-        let mut rest = &retries[..];
-        while let Some(&first) = rest.first() {
-            let Held { channel, due_ms, .. } = self.messages[first];
-            let last_ms = due_ms.saturating_add(RETRY_SPREAD_MS.max((due_ms - now.wall_ms) / 8));
-            let count =
-                rest.partition_point(|&next| key(&self.messages[next]) <= (channel, last_ms));
-            let wait = Wait::Until { due_ms: self.messages[rest[count - 1]].due_ms };
-            let mut group;
-            (group, rest) = rest.split_at(count);
-            while !group.is_empty() {
-                self.store_parcel(&mut group, wait, now);
+    pub(super) fn store_letters<'a>(
+        &mut self,
+        number: u32,
+        letters: impl Iterator<Item = &'a Letter>,
+        route: RouteId,
+        shelf: Option<ShelfKey>,
+    ) {
+        let mut letters = letters.peekable();
+        while let Some(first) = letters.peek() {
+            let mut bytes = Vec::new();
+            let (mut offsets, mut times) =
+                ((first.offset, first.offset), (first.wake_ms, first.wake_ms));
+            let (mut count, mut campaigns) = (0, 0);
+            while count < self.bounds.parcel_messages
+                && bytes.len() < self.bounds.parcel_bytes
+                && let Some(letter) = letters.next()
+            {
+                journal::append(&mut bytes, letter);
+                count += 1;
+                offsets = (offsets.0.min(letter.offset), offsets.1.max(letter.offset));
+                times = (times.0.min(letter.wake_ms), times.1.max(letter.wake_ms));
+                campaigns |= campaign_bit(label::tenant_and_campaign(letter.packed_label()).1);
+            }
+            let fill = (256 * count / self.bounds.parcel_messages)
+                .max(256 * bytes.len() / self.bounds.parcel_bytes);
+            let Route { lane, channel, tenant, .. } = self.routes[route];
+            let parcel = ParcelInfo {
+                lane,
+                channel: self.policy.channels[channel].name.clone(),
+                tenant: tenant.map(|tenant| self.policy.tenant_name(tenant).to_owned()),
+                wait: shelf
+                    .map_or(Wait::Due { first_ms: times.0, last_ms: times.1 }, ShelfKey::wait),
+                offsets: offsets.0..=offsets.1,
+                pending: Pending::below(count as u64),
+                fill: fill.min(255) as u8,
+                campaigns,
+            };
+            let id = self.store_parcel(number, parcel, bytes);
+            if let Some(key) = shelf {
+                self.shelf(number, key, route).add_parcel(id, offsets.1);
             }
         }
     }
 
-    /// Moves as many of the messages as fit into a new parcel. They share a partition and a route.
-    /// Returns the parcel's id and its highest offset.
-    pub(super) fn store_parcel(
-        &mut self,
-        messages: &mut &[Handle],
-        wait: Wait,
-        now: Now,
-    ) -> (ParcelId, u64) {
-        let Held { partition: number, lane, channel, .. } = self.messages[messages[0]];
-        let (mut bytes, mut count, mut lowest, mut highest) = (Vec::new(), 0, u64::MAX, 0);
-        while count < self.bounds.parcel_messages
-            && bytes.len() < self.bounds.parcel_bytes
-            && let Some(&handle) = messages.split_off_first()
-        {
-            let held = self.unhold(handle);
-            journal::append(&mut bytes, &held.letter);
-            count += 1;
-            (lowest, highest) = (lowest.min(held.letter.offset), highest.max(held.letter.offset));
-            // A shelf that this empties moves up at the next sweep.
-            self.vacate(&held, Change::Moved { lane, place: held.place }, now);
-        }
-
-        let weight = Tally { count: 0, bytes: bytes.len() };
+    fn store_parcel(&mut self, number: u32, parcel: ParcelInfo, bytes: Vec<u8>) -> ParcelId {
+        let (lane, weight) = (parcel.lane, Tally { count: 0, bytes: bytes.len() });
         self.committer.uncommitted[lane] += weight;
         let partition = &mut self.partitions[number];
         let id = ParcelId { claim: partition.claim.sequence, number: partition.next_parcel };
@@ -80,93 +88,117 @@ impl Dispatcher {
         partition.lanes[lane].parcels += 1;
         partition.open.weight[lane] += weight;
         partition.open.parcels.push((id, bytes.into()));
-        let channel = self.policy.channels[channel].name.clone();
-        let pending = Pending::below(count as u64);
-        let parcel = ParcelInfo { lane, channel, wait, offsets: lowest..=highest, pending };
         self.journal(number, Change::Stored { id, parcel });
-        (id, highest)
+        id
+    }
+
+    /// The shelf that a parcel is on, and its route. The parcel of a removed channel is on none.
+    pub(super) fn shelf_of(&self, parcel: &ParcelInfo) -> Option<(ShelfKey, RouteId)> {
+        let route = self.routes.of_parcel(parcel, &self.policy)?;
+        Some((ShelfKey::of(parcel.wait, route)?, route))
     }
 
     /// Lines a committed parcel up to be fetched.
     pub(super) fn schedule_parcel(&mut self, number: u32, id: ParcelId, now: Now) {
         let parcel = &self.partitions[number].state.base.parcels[&id];
-        if let Some((key, _)) = ShelfKey::of(parcel, &self.policy) {
-            return self.refill(number, key, now);
-        }
-        let ParcelInfo { lane, wait, .. } = *parcel;
-        let (channel, due_ms) = match (self.policy.channel_named(&parcel.channel), wait) {
-            (Some(channel), Wait::Until { due_ms }) => (channel, due_ms),
+        let Some(route) = self.routes.of_parcel(parcel, &self.policy) else {
             // Its channel is gone. Any route will do to fetch it and end its messages.
-            _ => (0, now.wall_ms),
+            let route = self.routes.id(0, parcel.lane, None);
+            self.routes[route].timetable.departures.insert((now.wall_ms, number, id), None);
+            return;
         };
-        self.route(channel, lane).due.insert((due_ms, number, id));
+        match ShelfKey::of(parcel.wait, route) {
+            Some(key) => self.refill(number, key, now),
+            None => self.add_departure(number, id, route, now),
+        }
     }
 
     pub fn poll_fetch(&mut self, now: Now) -> Option<Fetch> {
-        Lane::ALL.into_iter().find_map(|lane| {
-            (0..self.channels.len()).find_map(|channel| self.next_fetch(channel, lane, now))
-        })
+        self.routes.ids().find_map(|route| self.next_fetch(route, now))
     }
 
-    fn next_fetch(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Fetch> {
-        let route = &mut self.channels[channel].routes[lane];
-        // What is fetched may fail again, and needs room on its way back.
+    fn next_fetch(&mut self, id: RouteId, now: Now) -> Option<Fetch> {
+        let route = &mut self.routes[id];
+        // What is fetched may have to go back, and needs room on its way.
         if route.fetches >= FETCHES
-            || route.is_full(Hold::Returned)
-            || self.committer.uncommitted[lane].bytes >= self.bounds.window_bytes
+            || self.committer.uncommitted[route.lane].bytes >= self.bounds.window_bytes
         {
             return None;
         }
-        let is_due = route.due.first().is_some_and(|&(due_ms, ..)| due_ms <= now.wall_ms);
-        let (number, parcel) = if is_due && (route.retries_fetch_next || route.hungry.is_empty()) {
-            route.due.pop_first().map(|(_, number, id)| (number, id))?
-        } else {
-            let (number, key) = route.hungry.pop_front()?;
-            (number, *self.partitions[number].shelves.get(&key)?.unfetched.front()?)
+        // A chore that has begun goes first, since its parcels are out of the timetable.
+        let is_full = route.is_full(Hold::Returned) || route.timetable.has_unrequested();
+        let for_sending = match (is_full, route.timetable_fetches_next) {
+            (true, _) => None,
+            (false, true) => self.next_departure(id, now).or_else(|| self.next_for_shelf(id)),
+            (false, false) => self.next_for_shelf(id).or_else(|| self.next_departure(id, now)),
         };
-        route.retries_fetch_next = !route.retries_fetch_next;
+        let (number, parcel, purpose) = for_sending.or_else(|| self.next_for_chore(id, now))?;
+        let route = &mut self.routes[id];
+        route.timetable_fetches_next = purpose == Purpose::Shelf;
         route.fetches += 1;
-        Some(Fetch { claim: self.partitions[number].claim, parcel, channel, lane })
+        Some(Fetch { claim: self.partitions[number].claim, parcel, route: id, purpose })
+    }
+
+    fn next_for_shelf(&mut self, route: RouteId) -> Option<(u32, ParcelId, Purpose)> {
+        let (number, key) = self.routes[route].hungry.pop_front()?;
+        let parcel = self.partitions[number].shelves.get(&key)?.unfetched.front()?;
+        Some((number, *parcel, Purpose::Shelf))
     }
 
     /// Must be called for every fetch, with no letters if the parcel could not be had.
     pub fn handle_fetched(&mut self, fetch: Fetch, letters: Vec<Letter>, now: Now) {
-        let Fetch { claim, parcel: id, channel, lane } = fetch;
+        let Fetch { claim, parcel: id, route, purpose } = fetch;
         let number = claim.partition;
-        self.route(channel, lane).fetches -= 1;
+        self.routes[route].fetches -= 1;
         if !self.partitions.holds(claim) || self.partitions[number].is_releasing {
             return;
         }
         let parcel = self.partitions[number].state.base.parcels[&id].clone();
-        let has_channel = self.policy.channels[channel].name == parcel.channel;
-        let key = ShelfKey::of(&parcel, &self.policy).map(|(key, _)| key);
-        let taken = key.map_or(0, |key| self.shelf(number, key, lane, channel).taken);
-        let share = match key {
-            Some(ShelfKey::User(_)) => self.route(channel, lane).user_share(),
-            _ => usize::MAX,
+        let letters =
+            (0..).zip(letters).filter(|&(at, _): &(u32, _)| parcel.pending.contains(at.into()));
+        if let Some((key, _)) = self.shelf_of(&parcel) {
+            return self.restock(number, key, (id, &parcel), letters, now);
+        }
+        let mut for_chore = Vec::new();
+        for (index, letter) in letters {
+            match (self.unpack(number, (id, &parcel), index, letter, now), purpose) {
+                (Some(held), Purpose::Due { reach_ms }) => self.arrive(held, route, reach_ms, now),
+                (held, _) => for_chore.extend(held),
+            }
+        }
+        if purpose == Purpose::Chore {
+            self.continue_chore(route, for_chore, now);
+        }
+    }
+
+    /// Revives one of a parcel's letters, unless what has happened since it was stored ends it.
+    pub(super) fn unpack(
+        &mut self,
+        number: u32,
+        (id, parcel): (ParcelId, &ParcelInfo),
+        index: u32,
+        mut letter: Letter,
+        now: Now,
+    ) -> Option<Held> {
+        if let Wait::Due { first_ms, .. } = parcel.wait {
+            letter.wake_ms = letter.wake_ms.max(first_ms);
+        }
+        let (channel, text) = (self.policy.channel_named(&parcel.channel), letter.text.clone());
+        let label = Label::unpack(&text[..letter.label_bytes.into()]);
+        let way = (number, parcel.lane, channel.unwrap_or(0));
+        let held = self.revive(letter, label, way, Place::Parcel { id, index }, now);
+        // The content rules may have changed with the owner.
+        let filter = &self.policy.filter;
+        let is_inherited = id.claim != self.partitions[number].claim.sequence;
+        let finding = (is_inherited && filter.is_active())
+            .then(|| judge_delivery(&held.letter.body(), filter, &mut self.text_scratch));
+        let (outcome, cause) = match finding.flatten() {
+            _ if channel.is_none() => (Outcome::Failed(Failure::ChannelRemoved), Cause::None),
+            _ if self.recall_of(&held).is_some() => (Outcome::Recalled, Cause::None),
+            Some(finding) => (Outcome::Blocked, finding.into()),
+            None => return Some(held),
         };
-        let is_wanted =
-            |&(index, _): &(u32, _)| index >= taken && parcel.pending.contains(index.into());
-        let mut letters = (0..).zip(letters).filter(is_wanted);
-        for (index, letter) in letters.by_ref().take(share) {
-            let held = self.revive(letter, number, lane, channel, Place::Parcel { id, index }, now);
-            if !has_channel {
-                self.end(held, Outcome::Failed(Failure::ChannelRemoved), now);
-                continue;
-            }
-            let handle = self.hold(held);
-            match parcel.wait {
-                Wait::BehindChannel => self.admit_by_user(handle, now),
-                Wait::BehindUser(_) => self.enter_gate(handle, now),
-                Wait::Until { .. } => self.approach(handle, now),
-            }
-        }
-        if let Some(key) = key {
-            let (shelf, left) = (self.shelf(number, key, lane, channel), letters.next());
-            shelf.taken = left.as_ref().map_or(0, |&(index, _)| index);
-            shelf.unfetched.pop_front_if(|_| left.is_none());
-            shelf.is_fetching = false;
-            self.refill(number, key, now);
-        }
+        self.end(held, outcome, cause, now);
+        None
     }
 }

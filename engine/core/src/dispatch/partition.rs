@@ -1,18 +1,19 @@
 //! All that a shard keeps for one partition that it owns.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Index, IndexMut};
 
 use bytes::Bytes;
 use hashbrown::HashMap;
 
+use super::filing::Clerk;
 use super::held::{Handle, Tally};
-use super::{Claim, Progress};
+use super::route::RouteId;
+use super::{Claim, Progress, Reply};
+use crate::PerLane;
 use crate::identity::{Digest, OrderKey};
-use crate::journal::{ParcelId, ParcelInfo, Wait};
-use crate::policy::Policy;
+use crate::journal::{Letter, ParcelId, Wait};
 use crate::state::State;
-use crate::{Lane, PerLane};
 
 pub(super) struct Partition {
     pub claim: Claim,
@@ -34,6 +35,12 @@ pub(super) struct Partition {
     /// Attempts and reroutes that the runtime has yet to answer.
     pub outstanding: usize,
     pub is_releasing: bool,
+    pub clerk: Clerk,
+    /// Parcels that a recall must look into once they are committed.
+    pub suspects: BTreeSet<ParcelId>,
+    /// They go into parcels with the next commit.
+    pub retractions: Vec<(RouteId, Letter)>,
+    pub is_scanning: bool,
 }
 
 #[derive(Default)]
@@ -44,8 +51,8 @@ pub(super) struct LaneState {
     pub catch_up_to: Option<u64>,
     /// For each channel, so that one that hangs uses up only its own.
     pub exposures: Vec<Exposure>,
-    /// Retries on their way to the store.
-    pub retries: Vec<Handle>,
+    /// Messages with a time of their own, on their way to the store.
+    pub staged: Vec<Handle>,
     pub parcels: usize,
 }
 
@@ -75,6 +82,7 @@ pub(super) struct Entry {
     pub released: Vec<ParcelId>,
     /// Messages whose reservation is in this entry.
     pub reserved: Vec<Handle>,
+    pub replies: Vec<(usize, Reply)>,
     /// Messages that ended or moved, and the bytes of the parcels.
     pub weight: PerLane<Tally>,
     pub progress: PerLane<Progress>,
@@ -84,33 +92,30 @@ pub(super) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ShelfKey {
     User(OrderKey),
-    Channel(Lane, usize),
+    Route(RouteId),
 }
 
 impl ShelfKey {
-    /// The shelf that a parcel is on, and its channel. Retries are on none, and neither is the
-    /// parcel of a removed channel.
-    pub fn of(parcel: &ParcelInfo, policy: &Policy) -> Option<(ShelfKey, usize)> {
-        let channel = policy.channel_named(&parcel.channel)?;
-        match parcel.wait {
-            Wait::BehindUser(order) => Some((ShelfKey::User(order), channel)),
-            Wait::BehindChannel => Some((ShelfKey::Channel(parcel.lane, channel), channel)),
-            Wait::Until { .. } => None,
+    /// The shelf that a parcel of this route is on, unless it is in the timetable.
+    pub fn of(wait: Wait, route: RouteId) -> Option<ShelfKey> {
+        match wait {
+            Wait::BehindUser(order) => Some(ShelfKey::User(order)),
+            Wait::BehindRoute => Some(ShelfKey::Route(route)),
+            Wait::Due { .. } => None,
         }
     }
 
     pub fn wait(self) -> Wait {
         match self {
             ShelfKey::User(order) => Wait::BehindUser(order),
-            ShelfKey::Channel(..) => Wait::BehindChannel,
+            ShelfKey::Route(_) => Wait::BehindRoute,
         }
     }
 }
 
 /// A line of parked messages in log order: parcels in the store, then a tail in memory.
 pub(super) struct Shelf {
-    pub lane: Lane,
-    pub channel: usize,
+    pub route: RouteId,
     pub unfetched: VecDeque<ParcelId>,
     /// How many letters of the first of them have been taken already.
     pub taken: u32,
@@ -121,15 +126,14 @@ pub(super) struct Shelf {
     pub is_fetching: bool,
     pub tail: Vec<Handle>,
     pub tail_bytes: usize,
-    /// Whether the tail was already there at the last sweep.
-    pub tail_is_old: bool,
+    /// How many sweeps the tail has waited.
+    pub tail_sweeps: usize,
 }
 
 impl Shelf {
-    pub fn new(lane: Lane, channel: usize) -> Shelf {
+    pub fn new(route: RouteId) -> Shelf {
         Shelf {
-            lane,
-            channel,
+            route,
             unfetched: VecDeque::new(),
             taken: 0,
             parcels: 0,
@@ -137,7 +141,7 @@ impl Shelf {
             is_fetching: false,
             tail: Vec::new(),
             tail_bytes: 0,
-            tail_is_old: false,
+            tail_sweeps: 0,
         }
     }
 
@@ -158,6 +162,7 @@ impl Partition {
         Partition {
             claim,
             lanes: PerLane::from_fn(lane),
+            clerk: Clerk::new(&state),
             state,
             unsaved_ids: HashMap::new(),
             gates: HashMap::new(),
@@ -170,6 +175,9 @@ impl Partition {
             is_queued_to_commit: false,
             outstanding: 0,
             is_releasing: false,
+            suspects: BTreeSet::new(),
+            retractions: Vec::new(),
+            is_scanning: false,
         }
     }
 
@@ -195,13 +203,11 @@ impl Partition {
         parcel.claim != self.claim.sequence || parcel.number < self.committed_parcels
     }
 
-    /// Whether, since a crash, messages that were ahead of a shelf have yet to be read again.
-    pub fn awaits_earlier(&self, shelf: &Shelf, key: ShelfKey) -> bool {
-        let channel_key = ShelfKey::Channel(shelf.lane, shelf.channel);
-        let behind = self.shelves.get(&channel_key).filter(|_| key != channel_key);
+    /// Whether a route's shelf has yet to give back a message that was ahead of another shelf.
+    pub fn has_earlier_than(&self, shelf: &Shelf, behind: RouteId) -> bool {
+        let behind = self.shelves.get(&ShelfKey::Route(behind));
         let next = behind.and_then(|behind| self.state.base.parcels.get(behind.unfetched.front()?));
-        self.lanes[shelf.lane].catch_up_to.is_some()
-            || next.is_some_and(|parcel| Some(*parcel.offsets.start()) < shelf.last_offset)
+        next.is_some_and(|parcel| Some(*parcel.offsets.start()) < shelf.last_offset)
     }
 
     pub fn progress(&self) -> PerLane<Progress> {
@@ -230,6 +236,10 @@ impl Partitions {
 
     pub fn holds(&self, claim: Claim) -> bool {
         self.get(claim.partition).is_some_and(|partition| partition.claim == claim)
+    }
+
+    pub fn numbers(&self) -> Vec<u32> {
+        self.iter().map(|partition| partition.claim.partition).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Partition> {

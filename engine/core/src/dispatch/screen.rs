@@ -1,14 +1,38 @@
 //! Takes records from the logs, and weeds out those that will not be sent from here.
 
 use bytes::Bytes;
+use corelane_content::Finding;
 
 use super::held::{Held, Hold, Tally};
-use super::{Destination, Dispatcher, Ending, Provenance, Record, Reroute, seconds};
+use super::{Destination, Dispatcher, Provenance, Record, seconds};
+use crate::fatigue::Origin;
 use crate::identity::{DeliveryId, Digest, OrderKey, partition_of};
 use crate::journal::{Change, Letter, Place};
+use crate::label::Label;
 use crate::message::{FieldError, Message};
 use crate::policy::DEFAULT_TENANT;
-use crate::{Lane, Now, Outcome, limits};
+use crate::trace::{Cause, Step};
+use crate::{Lane, Now, Outcome};
+
+impl From<Finding> for Cause {
+    fn from(finding: Finding) -> Cause {
+        match finding {
+            Finding::Word(word) => Cause::BlockedWord(word),
+            Finding::Link(host) => Cause::BlockedLink(host),
+        }
+    }
+}
+
+fn label_of<'a>(message: &'a Message, channel: &'a str) -> Label<'a> {
+    Label {
+        tenant: message.tenant.as_deref().unwrap_or(DEFAULT_TENANT),
+        campaign: message.campaign.as_deref().unwrap_or_default(),
+        user: &message.user,
+        id: message.id.as_deref().unwrap_or_default(),
+        scene: message.scene.as_deref().unwrap_or_default(),
+        channel,
+    }
+}
 
 impl Dispatcher {
     /// Whether there is room for another record of this lane. If not, it waits in the log.
@@ -17,11 +41,8 @@ impl Dispatcher {
         let uncommitted = Tally { count: self.bounds.uncommitted_endings, ..window };
         !self.committer.uncommitted[lane].reaches(uncommitted)
             && !self.rerouting[lane].reaches(window)
-            && (0..self.channels.len()).all(|channel| {
-                let route = &self.channels[channel].routes[lane];
-                !route.is_full(Hold::ToStore)
-                    && (!route.is_full(Hold::FromLog) || self.overflows(channel, lane))
-            })
+            && (self.routes.crowded(lane).iter())
+                .all(|&route| !self.routes[route].is_full(Hold::ToStore) && self.overflows(route))
     }
 
     /// Takes the next record of a partition's lane. Records that have ended are passed over.
@@ -37,75 +58,146 @@ impl Dispatcher {
         if position < offset {
             self.journal(number, Change::Skipped { lane, from: position, to: offset });
         }
-        if is_pending && let Err(reason) = self.screen(record, now) {
-            let kept = &record.payload[..record.payload.len().min(limits::MESSAGE_BYTES)];
-            self.reroute(record, Bytes::copy_from_slice(kept), Destination::Dead(reason), now);
+        if is_pending {
+            match Message::decode(record.payload) {
+                Ok(mut message) => self.screen(record, &mut message, now),
+                Err(reason) => self.bury(record, reason, None, now),
+            }
         }
         self.note_caught_up(number, lane, offset, now);
     }
 
-    fn screen(&mut self, record: Record, now: Now) -> Result<(), FieldError> {
+    fn screen(&mut self, record: Record, message: &mut Message, now: Now) {
         let Record { lane, offset, time_ms, provenance, .. } = record;
-        let mut message = Message::decode(record.payload)?;
         message.lane = Some(lane);
-        if provenance == Provenance::Producer {
-            self.policy.check_tenant(message.tenant.as_deref(), lane)?;
-        }
-        let channel = self.policy.channel_of(&message)?;
         // An id made here stands for one offset, which is only ever taken once.
         let can_repeat = message.id.is_some() && provenance != Provenance::NodeWithRandomId;
         let origin = || format!("{lane}-{}-{offset}-{time_ms}", record.partition).into();
         message.id.get_or_insert_with(origin);
 
-        self.scratch.clear();
         let home = partition_of(&message.user, self.policy.partitions);
-        if home != record.partition {
-            message.encode(&mut self.scratch);
-            let to = Destination::Partition { partition: home, user: message.user.into_owned() };
-            self.reroute(record, Bytes::copy_from_slice(&self.scratch), to, now);
-            return Ok(());
+        let is_home = home == record.partition && !message.has_users();
+        match self.check(record, message, now) {
+            Ok(channel) if is_home => self.accept(record, message, channel, can_repeat, now),
+            Ok(_) if message.has_users() => {
+                let to = Destination::Users { id: label_of(message, "").id.into() };
+                self.reroute(record, Bytes::copy_from_slice(record.payload), to, None, now);
+            }
+            Ok(_) => {
+                let mut payload = Vec::new();
+                message.encode(&mut payload);
+                let to = Destination::Partition { partition: home, user: message.user.to_string() };
+                self.reroute(record, payload.into(), to, None, now);
+            }
+            Err(reason) => {
+                let label = is_home.then(|| {
+                    let mut packed = Vec::new();
+                    label_of(message, message.channel.as_deref().unwrap_or("")).pack(&mut packed);
+                    self.count_accepted(record, &packed, now);
+                    packed
+                });
+                self.bury(record, reason, label, now);
+            }
         }
+    }
 
-        let (user, accepted_ms) = (&*message.user, record.accepted_ms(now));
-        let id = message.id.as_deref().unwrap_or_default();
-        let tenant = message.tenant.as_deref().unwrap_or(DEFAULT_TENANT);
-        let channel_name = &self.policy.channels[channel].name;
-        let delivery_id = DeliveryId::of_message(tenant, user, id, channel_name);
+    /// Does for a producer's record what intake does for a request. Returns the channel.
+    fn check(&self, record: Record, message: &mut Message, now: Now) -> Result<usize, FieldError> {
+        if record.provenance == Provenance::Producer {
+            self.policy.check_tenant(message.tenant.as_deref(), record.lane)?;
+            message.check_schedule(record.written_ms(now), record.accepted_ms(now))?;
+        }
+        if !message.has_users() {
+            message.render(&self.policy.templates)?;
+        }
+        self.policy.channel_of(message)
+    }
+
+    fn accept(
+        &mut self,
+        record: Record,
+        message: &Message,
+        channel: usize,
+        can_repeat: bool,
+        now: Now,
+    ) {
+        let Record { lane, partition: number, offset, .. } = record;
+        let letter = self.write_letter(record, message, channel, now);
+        self.count_accepted(record, letter.packed_label(), now);
+        let (label, place) = (label_of(message, ""), Place::Log { offset });
+        let Letter { accepted_ms, due_ms, .. } = letter;
+        let mut held = self.revive(letter, label, (number, lane, channel), place, now);
+
+        let id = can_repeat.then(|| Digest::of_message(label.tenant, label.user, label.id));
+        if id.is_some_and(|id| !self.partitions[number].take_id(id, seconds(accepted_ms))) {
+            self.end(held, Outcome::Duplicate, Cause::None, now);
+            return;
+        }
+        held.unsaved_id = id;
+        let filter = &self.policy.filter;
+        let finding = filter.is_active().then(|| message.judge(filter, &mut self.text_scratch));
+        if let Some(finding) = finding.flatten() {
+            self.end(held, Outcome::Blocked, finding.into(), now);
+            return;
+        }
+        if due_ms > accepted_ms {
+            self.trace(&held, accepted_ms, Step::Scheduled { due_ms }, now);
+        }
+        if self.recall_of(&held).is_some() {
+            self.end(held, Outcome::Recalled, Cause::None, now);
+        } else if due_ms > now.wall_ms {
+            let handle = self.hold(held);
+            self.wait(handle, now);
+        } else {
+            let handle = self.hold(Held { read_us: Some(now.steady_us), ..held });
+            self.admit(handle, now);
+        }
+    }
+
+    fn write_letter(
+        &mut self,
+        record: Record,
+        message: &Message,
+        channel: usize,
+        now: Now,
+    ) -> Letter {
+        let label = label_of(message, &self.policy.channels[channel].name);
+        let Label { tenant, user, id, channel, .. } = label;
+        let delivery_id = DeliveryId::of_message(tenant, user, id, channel);
+        self.scratch.clear();
+        label.pack(&mut self.scratch);
+        let label_bytes = self.scratch.len() as u16;
         message.encode_delivery(delivery_id, &mut self.scratch);
-        let letter = Letter {
-            offset,
+
+        let accepted_ms = record.accepted_ms(now);
+        let send_at_ms = message.send_at_ms(record.written_ms(now));
+        let due_ms = send_at_ms.map_or(accepted_ms, |send_at_ms| send_at_ms.max(accepted_ms));
+        Letter {
+            offset: record.offset,
             user: Digest::of_user(user),
-            order: OrderKey::new(tenant, user, lane, channel_name),
+            order: OrderKey::new(tenant, user, record.lane, channel),
             delivery_id,
             accepted_ms,
-            expires_ms: message.expires_at_ms(accepted_ms),
+            due_ms,
+            wake_ms: due_ms,
+            expires_ms: message.expires_at_ms(due_ms),
+            has_own_expiry: message.has_own_expiry(),
             attempts: 0,
             goes_alone: false,
             maybe_sent_ms: None,
-            body: Bytes::copy_from_slice(&self.scratch),
-        };
-        let place = Place::Log { offset };
-        let mut held = self.revive(letter, record.partition, lane, channel, place, now);
-        held.read_us = Some(now.steady_us);
-
-        let id = can_repeat.then(|| Digest::of_message(tenant, user, id));
-        let partition = &mut self.partitions[record.partition];
-        if id.is_some_and(|id| !partition.take_id(id, seconds(accepted_ms))) {
-            self.end(held, Outcome::Duplicate, now);
-        } else {
-            let handle = self.hold(Held { unsaved_id: id, ..held });
-            self.admit(handle, now);
+            is_retraction: false,
+            is_counted: true,
+            label_bytes,
+            text: Bytes::copy_from_slice(&self.scratch),
         }
-        Ok(())
     }
 
     /// Wraps a letter that has just come from the log or the store.
     pub(super) fn revive(
         &mut self,
         letter: Letter,
-        partition: u32,
-        lane: Lane,
-        channel: usize,
+        label: Label,
+        (partition, lane, channel): (u32, Lane, usize),
         place: Place,
         now: Now,
     ) -> Held {
@@ -115,60 +207,36 @@ impl Dispatcher {
                 (Hold::Returned, id.claim == self.partitions[partition].claim.sequence)
             }
         };
+        let tenant = self.policy.tenant_limiting(label.tenant).filter(|_| !letter.is_retraction);
         let mut held = Held {
             letter,
             partition,
             lane,
             channel,
+            route: self.routes.id(channel, lane, tenant),
             place,
             hold,
             ticket: self.take_ticket(),
             read_us: None,
             unsaved_id: None,
+            origin: None,
             is_reserved: false,
+            has_gate: false,
+            has_token: false,
+            is_on_wheel: false,
             is_in_flight: false,
-            due_ms: 0,
         };
-        if self.policy.caps.cover(lane) {
+        let caps = &self.policy.caps;
+        if caps.touch(lane) && !held.letter.is_retraction {
+            let origin = Origin::new(label.tenant, label.scene);
+            held.origin = caps.cover(lane, origin).then_some(origin);
             let history = self.partitions[partition].state.fatigue.history(held.letter.user);
-            held.is_reserved = history.contains(&held.reservation());
+            held.is_reserved = history.iter().any(|s| s.reserves(lane, held.letter.offset));
         }
         if held.is_reserved && !is_own_parcel {
             // An earlier owner may have sent it at any time until now.
             held.letter.maybe_sent_ms = Some(now.wall_ms.min(held.letter.expires_ms));
         }
         held
-    }
-
-    fn reroute(&mut self, record: Record, payload: Bytes, to: Destination, now: Now) {
-        let (Record { lane, offset, .. }, time_ms) = (record, record.accepted_ms(now));
-        let partition = &mut self.partitions[record.partition];
-        partition.outstanding += 1;
-        self.rerouting[lane] += Tally::one(payload.len());
-        let claim = partition.claim;
-        self.reroutes.push_back(Reroute { claim, lane, offset, time_ms, payload, to });
-    }
-
-    /// The runtime must write these in order, and keep trying until each is durable.
-    pub fn poll_reroute(&mut self) -> Option<Reroute> {
-        self.reroutes.pop_front()
-    }
-
-    pub fn handle_rerouted(&mut self, reroute: &Reroute) {
-        let &Reroute { claim, lane, offset, time_ms, .. } = reroute;
-        self.rerouting[lane] -= Tally::one(reroute.payload.len());
-        if !self.partitions.holds(claim) {
-            return;
-        }
-        self.partitions[claim.partition].outstanding -= 1;
-        let outcome = match reroute.to {
-            Destination::Partition { .. } => Outcome::Forwarded,
-            Destination::Dead(_) => Outcome::Dead,
-        };
-        self.journal(
-            claim.partition,
-            Change::Ended { lane, place: Place::Log { offset }, outcome },
-        );
-        self.endings.push_back(Ending { lane, outcome, accepted_ms: time_ms, body: Bytes::new() });
     }
 }

@@ -1,4 +1,4 @@
-//! From a user's gate to the channel: order, caps and attempts.
+//! From a user's gate to the channel: order, turns and attempts.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::held::{Handle, Held};
 use super::partition::ShelfKey;
+use super::route::RouteId;
 use super::{Attempt, Delivery, Dispatcher};
 use crate::identity::OrderKey;
-use crate::journal::Change;
-use crate::{Lane, Now, Outcome, limits};
+use crate::{Lane, Now, limits};
 
 /// The most messages that one `poll_attempt` looks at for a channel without sending them.
 const SKIP_BUDGET: usize = 32;
@@ -26,7 +26,8 @@ pub(super) struct Flight {
 impl Dispatcher {
     /// Lines a message up behind its user's earlier ones.
     pub(super) fn enter_gate(&mut self, handle: Handle, now: Now) {
-        let held = &self.messages[handle];
+        let held = &mut self.messages[handle];
+        held.has_gate = true;
         match self.partitions[held.partition].gates.entry(held.letter.order) {
             Entry::Occupied(line) => line.into_mut().push_back(handle),
             Entry::Vacant(gate) => {
@@ -46,45 +47,38 @@ impl Dispatcher {
         self.refill(number, ShelfKey::User(order), now);
     }
 
-    /// Reserves ahead of the send, so that the commit is over by the time a slot is free. A message
-    /// that is over a cap is not dropped yet: that is judged when its turn to leave has come.
-    pub(super) fn approach(&mut self, handle: Handle, now: Now) {
-        let held = &self.messages[handle];
-        let may_reserve = self.needs_reservation(held) && !held.is_expired(now.wall_ms);
-        if !(may_reserve && self.try_reserve(handle, now)) {
-            self.make_ready(handle);
-        }
+    /// Whether a message would find its user's line too long to wait in memory.
+    pub(super) fn is_user_busy(&self, held: &Held) -> bool {
+        let line = self.partitions[held.partition].gates.get(&held.letter.order);
+        line.is_some_and(|line| line.len() >= self.bounds.followers)
     }
 
     pub(super) fn make_ready(&mut self, handle: Handle) {
-        let Held { channel, lane, ticket, .. } = self.messages[handle];
-        self.route(channel, lane).ready.push(Reverse((ticket, handle)));
+        let Held { route, ticket, .. } = self.messages[handle];
+        self.routes[route].ready.push(Reverse((ticket, handle)));
+        self.give_turn(route);
     }
 
-    fn needs_reservation(&self, held: &Held) -> bool {
-        !held.is_reserved && self.policy.caps.cover(held.lane)
+    pub(super) fn give_turn(&mut self, id: RouteId) {
+        if self.routes[id].has_turn || self.routes[id].ready.is_empty() || self.is_held_back(id) {
+            return;
+        }
+        let route = &mut self.routes[id];
+        route.has_turn = true;
+        self.channels[route.channel].turns[route.lane].push_back(id);
     }
 
-    /// On success the message becomes ready once the reservation is committed.
-    fn try_reserve(&mut self, handle: Handle, now: Now) -> bool {
-        let held = &mut self.messages[handle];
-        let Held { partition: number, lane, channel, .. } = *held;
-        let (user, reservation) = (held.letter.user, held.reservation());
-        let (caps, partition) = (&self.policy.caps, &mut self.partitions[number]);
-        let history = partition.state.fatigue.history(user);
-        if !caps.allow(history, lane, now.wall_ms) {
-            return false;
+    fn next_ready(&mut self, channel: usize, lane: Lane) -> Option<Handle> {
+        loop {
+            let id = self.channels[channel].turns[lane].pop_front()?;
+            self.routes[id].has_turn = false;
+            if !self.is_held_back(id)
+                && let Some(Reverse((_, handle))) = self.routes[id].ready.pop()
+            {
+                self.give_turn(id);
+                return Some(handle);
+            }
         }
-        if !history.is_empty() {
-            partition.state.fatigue.forget(user, caps.horizon_ms(now.wall_ms));
-        }
-        held.is_reserved = true;
-        partition.open.reserved.push(handle);
-        self.journal(number, Change::Reserved { user, reservation });
-        if lane == Lane::Critical || self.route(channel, lane).is_running_low() {
-            self.hurry(number);
-        }
-        true
     }
 
     pub fn poll_attempt(&mut self, now: Now) -> Option<Attempt> {
@@ -97,33 +91,32 @@ impl Dispatcher {
     }
 
     fn fill_attempt(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Attempt> {
-        let most = self.route(channel, lane).ready.len().min(self.channels[channel].batch);
+        let (batch, turns) = (self.channels[channel].batch, &self.channels[channel].turns[lane]);
+        let ready = turns.iter().take(batch).map(|&route| self.routes[route].ready.len());
+        let most = ready.sum::<usize>().min(batch);
         let mut flight = Flight { channel, lane, messages: SmallVec::with_capacity(most) };
         let mut deliveries = SmallVec::<[Delivery; 1]>::with_capacity(most);
         let (mut bytes, mut skipped, mut expires_ms) = (0, 0, i64::MAX);
-        while deliveries.len() < self.channels[channel].batch
+        while deliveries.len() < batch
             && bytes < limits::ATTEMPT_BYTES
             && skipped < SKIP_BUDGET + deliveries.len()
-            && let Some(Reverse((_, handle))) = self.route(channel, lane).ready.pop()
+            && let Some(handle) = self.next_ready(channel, lane)
         {
             let goes_alone = self.messages[handle].letter.goes_alone;
             if goes_alone && !deliveries.is_empty() {
                 self.make_ready(handle);
                 break;
             }
-            if !self.clear_to_send(handle, now) {
+            if !(self.passes_rules(handle, now) && self.expose(handle)) {
                 skipped += 1;
                 continue;
             }
             let Held { letter, read_us, .. } = &mut self.messages[handle];
-            bytes += letter.body.len();
+            let body = letter.body();
+            bytes += body.len();
             expires_ms = expires_ms.min(letter.expires_ms);
             let waited_us = read_us.take().map(|read_us| now.steady_us - read_us);
-            deliveries.push(Delivery {
-                id: letter.delivery_id,
-                body: letter.body.clone(),
-                waited_us,
-            });
+            deliveries.push(Delivery { id: letter.delivery_id, body, waited_us });
             flight.messages.push(handle);
             if goes_alone {
                 break;
@@ -136,20 +129,9 @@ impl Dispatcher {
         Some(Attempt { id: self.flights.insert(flight), channel, lane, deliveries, expires_ms })
     }
 
-    /// The last checks before each attempt. A message that fails one ends, or waits for a commit.
-    fn clear_to_send(&mut self, handle: Handle, now: Now) -> bool {
-        let held = &self.messages[handle];
-        let Held { partition: number, lane, channel, .. } = *held;
-        if held.is_expired(now.wall_ms) {
-            self.finish(handle, Outcome::Expired, now);
-            return false;
-        }
-        if self.needs_reservation(held) {
-            if !self.try_reserve(handle, now) {
-                self.finish(handle, Outcome::Capped, now);
-            }
-            return false;
-        }
+    /// Counts a message as in flight, unless it must wait for a commit first.
+    fn expose(&mut self, handle: Handle) -> bool {
+        let Held { partition: number, lane, channel, route, .. } = self.messages[handle];
         let partition = &mut self.partitions[number];
         let exposure = &mut partition.lanes[lane].exposures[channel];
         if exposure.sends() >= self.bounds.uncommitted_sends {
@@ -160,14 +142,21 @@ impl Dispatcher {
         exposure.in_flight += 1;
         partition.outstanding += 1;
         self.messages[handle].is_in_flight = true;
+        self.spend_token(route);
         true
     }
 
     /// Fills the room that there is under the bound on uncommitted sends.
     pub(super) fn release_held_back(&mut self, number: u32, lane: Lane, channel: usize) {
         let exposure = &mut self.partitions[number].lanes[lane].exposures[channel];
-        let room = (self.bounds.uncommitted_sends - exposure.sends()).min(exposure.held_back.len());
-        let released: Vec<_> = exposure.held_back.drain(..room).collect();
-        released.into_iter().for_each(|handle| self.make_ready(handle));
+        let mut room = self.bounds.uncommitted_sends - exposure.sends();
+        while room > 0
+            && let Some(handle) =
+                self.partitions[number].lanes[lane].exposures[channel].held_back.pop_front()
+        {
+            // One that its tenant holds back takes no room, and so leads to no commit that frees more.
+            room -= usize::from(!self.is_limited(self.messages[handle].route));
+            self.make_ready(handle);
+        }
     }
 }

@@ -1,7 +1,9 @@
-//! Parks the messages of a busy user or a dead channel, so that the log keeps moving.
+//! Parks the messages of a busy user, a held-back tenant or a dead channel, so that the log keeps
+//! moving.
 //!
 //! One user's unsent messages are always, in this order: some at the gate, some on the user's shelf,
-//! and some on the channel's shelf. Messages only move forward, and never past a shelf that exists.
+//! some on their route's shelf, and some on the shared route's, which may hold any tenant's after a
+//! change of the config. Messages only move forward, and never past a shelf that exists.
 //!
 //! A crash sends what was in memory back to its place in the log or in a parcel, behind shelves that
 //! it was ahead of. Offsets tell: such a message passes the shelf, and the shelf waits until it has.
@@ -9,18 +11,55 @@
 use super::Dispatcher;
 use super::held::{Handle, Held, Hold};
 use super::partition::{Shelf, ShelfKey};
-use crate::journal::Place;
+use super::route::RouteId;
+use crate::journal::{Letter, ParcelId, ParcelInfo, Place};
+use crate::trace::{Holdup, Step};
 use crate::{Lane, Now};
+
+/// A tail waits one more sweep for so many parcels on its shelf. Otherwise a trickle behind a long
+/// pause would make a parcel of each message, and use up the partition's allowance of them.
+const PARCELS_PER_SWEEP: usize = 8;
 
 impl Dispatcher {
     /// Sends a fresh message on to its gate, or parks it.
     pub(super) fn admit(&mut self, handle: Handle, now: Now) {
-        let Held { lane, channel, .. } = self.messages[handle];
-        let key = ShelfKey::Channel(lane, channel);
-        if self.is_behind(handle, key).unwrap_or_else(|| self.overflows(channel, lane)) {
+        let route = self.messages[handle].route;
+        let shared = self.routes.shared(route);
+        if self.is_behind(handle, ShelfKey::Route(shared)) == Some(true) {
+            self.park(handle, ShelfKey::Route(shared), now);
+        } else {
+            self.admit_by_route(handle, self.overflows(route), now);
+        }
+    }
+
+    fn admit_by_route(&mut self, handle: Handle, is_full: bool, now: Now) {
+        let key = ShelfKey::Route(self.messages[handle].route);
+        if self.is_behind(handle, key).unwrap_or(is_full) {
             self.park(handle, key, now);
         } else {
             self.admit_by_user(handle, now);
+        }
+    }
+
+    fn admit_by_user(&mut self, handle: Handle, now: Now) {
+        let held = &self.messages[handle];
+        let key = ShelfKey::User(held.letter.order);
+        if self.is_behind(handle, key).unwrap_or_else(|| self.is_user_busy(held)) {
+            self.park(handle, key, now);
+        } else {
+            self.enter_gate(handle, now);
+        }
+    }
+
+    /// Takes a message from a shelf to whatever is next ahead of that.
+    fn move_up(&mut self, handle: Handle, from: ShelfKey, now: Now) {
+        let own = self.messages[handle].route;
+        match from {
+            ShelfKey::User(_) => self.enter_gate(handle, now),
+            ShelfKey::Route(route) if route == own => self.admit_by_user(handle, now),
+            ShelfKey::Route(_) => {
+                self.admit_by_route(handle, self.routes[own].is_full(Hold::Returned), now);
+            }
         }
     }
 
@@ -31,114 +70,138 @@ impl Dispatcher {
         Some(Some(held.letter.offset) > shelf.last_offset)
     }
 
-    /// Whether a route is full and parks what comes next. With a single channel it never starts
-    /// to, since nothing behind its backlog could leave either.
-    pub(super) fn overflows(&self, channel: usize, lane: Lane) -> bool {
-        let channel = &self.channels[channel];
-        let route = &channel.routes[lane];
+    /// Whether a route is full and parks what comes next. For a dead channel that is the only one it
+    /// never starts to, since nothing behind its backlog could leave either.
+    pub(super) fn overflows(&self, id: RouteId) -> bool {
+        let route = &self.routes[id];
         route.is_full(Hold::FromLog)
-            && (route.channel_shelves > 0 || self.channels.len() > 1 && channel.is_dead())
+            && (route.route_shelves > 0
+                || self.is_held_back(id)
+                || self.channels.len() > 1 && self.channels[route.channel].is_dead())
     }
 
-    pub(super) fn admit_by_user(&mut self, handle: Handle, now: Now) {
-        let Held { partition: number, ref letter, .. } = self.messages[handle];
-        let (key, line) =
-            (ShelfKey::User(letter.order), self.partitions[number].gates.get(&letter.order));
-        let is_busy = || line.is_some_and(|line| line.len() >= self.bounds.followers);
-        if self.is_behind(handle, key).unwrap_or_else(is_busy) {
-            self.park(handle, key, now);
+    /// What keeps a route's messages waiting.
+    pub(super) fn holdup(&self, route: RouteId) -> Holdup {
+        if self.is_paused(route) {
+            Holdup::PausedTenant
+        } else if self.channels[self.routes[route].channel].is_dead() {
+            Holdup::DeadChannel
+        } else if self.is_limited(route) {
+            Holdup::ThrottledTenant
         } else {
-            self.enter_gate(handle, now);
+            Holdup::Turn
         }
     }
 
     fn park(&mut self, handle: Handle, key: ShelfKey, now: Now) {
         self.rehold(handle, Hold::ToStore);
-        let Held { partition: number, lane, channel, ref letter, .. } = self.messages[handle];
-        let bytes = letter.body.len();
+        let held = &self.messages[handle];
+        let (number, route, bytes) = (held.partition, held.route, held.size().bytes);
         let Dispatcher { bounds, .. } = *self;
-        let shelf = self.shelf(number, key, lane, channel);
+        let shelf = self.shelf(number, key, route);
         shelf.tail.push(handle);
         shelf.tail_bytes += bytes;
         if shelf.tail.len() >= bounds.parcel_messages
             || shelf.tail_bytes >= bounds.parcel_bytes
-            || self.route(channel, lane).is_full(Hold::ToStore)
+            || self.routes[route].is_full(Hold::ToStore)
         {
             self.store_tail(number, key, now);
         }
     }
 
-    /// Finds a shelf, or starts it.
-    pub(super) fn shelf(
-        &mut self,
-        number: u32,
-        key: ShelfKey,
-        lane: Lane,
-        channel: usize,
-    ) -> &mut Shelf {
+    /// Finds a shelf, or starts it on this route.
+    pub(super) fn shelf(&mut self, number: u32, key: ShelfKey, route: RouteId) -> &mut Shelf {
         self.partitions[number].shelves.entry(key).or_insert_with(|| {
-            *self.channels[channel].routes[lane].shelf_count(key) += 1;
-            Shelf::new(lane, channel)
+            *self.routes[route].shelf_count(key) += 1;
+            Shelf::new(route)
         })
     }
 
     pub(super) fn remove_shelf(&mut self, number: u32, key: ShelfKey) -> Option<Shelf> {
         let shelf = self.partitions[number].shelves.remove(&key)?;
-        *self.route(shelf.channel, shelf.lane).shelf_count(key) -= 1;
+        *self.routes[shelf.route].shelf_count(key) -= 1;
         Some(shelf)
     }
 
     fn store_tail(&mut self, number: u32, key: ShelfKey, now: Now) {
         let Some(shelf) = self.partitions[number].shelves.get(&key) else { return };
-        let Shelf { lane, channel, .. } = *shelf;
+        let route = shelf.route;
         // What came from the store may always go back: it has no log to wait in.
-        let is_from_store =
-            |&handle: &Handle| matches!(self.messages[handle].place, Place::Parcel { .. });
-        if !self.can_store(number, lane) && !shelf.tail.last().is_some_and(is_from_store) {
+        let is_from_store = |held: &Held| matches!(held.place, Place::Parcel { .. });
+        if !self.can_store(number, self.routes[route].lane)
+            && !shelf.tail.last().is_some_and(|&last| is_from_store(&self.messages[last]))
+        {
             return;
         }
-        let shelf = self.shelf(number, key, lane, channel);
+        let shelf = self.shelf(number, key, route);
         let tail = std::mem::take(&mut shelf.tail);
-        (shelf.tail_bytes, shelf.tail_is_old) = (0, false);
-        let mut rest = &tail[..];
-        while !rest.is_empty() {
-            let (id, last_offset) = self.store_parcel(&mut rest, key.wait(), now);
-            self.shelf(number, key, lane, channel).add_parcel(id, last_offset);
+        (shelf.tail_bytes, shelf.tail_sweeps) = (0, 0);
+        let tail: Vec<_> = tail.into_iter().map(|handle| self.unhold(handle)).collect();
+        let holdup =
+            if let ShelfKey::User(_) = key { Holdup::BusyUser } else { self.holdup(route) };
+        for held in tail.iter().filter(|held| !is_from_store(held)) {
+            self.trace(held, now.wall_ms, Step::Parked(holdup), now);
         }
+        self.move_to_parcels(&tail, route, Some(key), now);
     }
 
     /// Moves a shelf's next messages up, if those ahead of them are running out.
     pub(super) fn refill(&mut self, number: u32, key: ShelfKey, now: Now) {
         let partition = &self.partitions[number];
         let Some(shelf) = partition.shelves.get(&key) else { return };
-        let Shelf { lane, channel, .. } = *shelf;
-        let route = &self.channels[channel].routes[lane];
+        let (id, route) = (shelf.route, &self.routes[shelf.route]);
         let (line, share) = match key {
             ShelfKey::User(order) => {
                 (partition.gates.get(&order).map_or(0, |line| line.len()), route.user_share())
             }
-            ShelfKey::Channel(..) => (0, usize::MAX),
+            ShelfKey::Route(_) => (0, usize::MAX),
         };
-        if shelf.is_fetching
-            || line > share.min(self.bounds.followers) / 2
-            || partition.awaits_earlier(shelf, key)
-        {
+        // Since a crash, messages that were ahead of it may have yet to be read again.
+        let mut behind = [id, self.routes.shared(id)].into_iter();
+        let awaits_earlier = partition.lanes[route.lane].catch_up_to.is_some()
+            || behind.any(|id| key != ShelfKey::Route(id) && partition.has_earlier_than(shelf, id));
+        if shelf.is_fetching || line > share.min(self.bounds.followers) / 2 || awaits_earlier {
             return;
         }
         // A tail that is longer than the share goes through the store, and comes back in parts.
-        let tail_fits = shelf.tail.len() <= share || !self.can_store(number, lane);
+        let tail_fits = shelf.tail.len() <= share || !self.can_store(number, route.lane);
         if shelf.unfetched.front().is_some_and(|&id| partition.is_committed(id)) {
-            self.shelf(number, key, lane, channel).is_fetching = true;
-            self.route(channel, lane).hungry.push_back((number, key));
+            self.shelf(number, key, id).is_fetching = true;
+            self.routes[id].hungry.push_back((number, key));
         } else if shelf.parcels == 0 && tail_fits && !route.is_full(Hold::Returned) {
             for handle in self.remove_shelf(number, key).into_iter().flat_map(|shelf| shelf.tail) {
                 self.rehold(handle, Hold::Returned);
-                match key {
-                    ShelfKey::User(_) => self.enter_gate(handle, now),
-                    ShelfKey::Channel(..) => self.admit_by_user(handle, now),
-                }
+                self.move_up(handle, key, now);
             }
         }
+    }
+
+    /// Takes the letters of a shelf's first parcel that have not ended, each with its index.
+    pub(super) fn restock(
+        &mut self,
+        number: u32,
+        key: ShelfKey,
+        parcel: (ParcelId, &ParcelInfo),
+        letters: impl Iterator<Item = (u32, Letter)>,
+        now: Now,
+    ) {
+        let Shelf { route, taken, .. } = self.partitions[number].shelves[&key];
+        let share = match key {
+            ShelfKey::User(_) => self.routes[route].user_share(),
+            ShelfKey::Route(_) => usize::MAX,
+        };
+        let mut letters = letters.filter(|&(index, _)| index >= taken);
+        for (index, letter) in letters.by_ref().take(share) {
+            if let Some(held) = self.unpack(number, parcel, index, letter, now) {
+                let handle = self.hold(held);
+                self.move_up(handle, key, now);
+            }
+        }
+        let (shelf, left) = (self.shelf(number, key, route), letters.next());
+        shelf.taken = left.as_ref().map_or(0, |&(index, _)| index);
+        shelf.unfetched.pop_front_if(|_| left.is_none());
+        shelf.is_fetching = false;
+        self.refill(number, key, now);
     }
 
     pub(super) fn note_caught_up(&mut self, number: u32, lane: Lane, offset: u64, now: Now) {
@@ -148,7 +211,7 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn refill_all(&mut self, number: u32, now: Now) {
+    fn refill_all(&mut self, number: u32, now: Now) {
         let keys: Vec<_> = self.partitions[number].shelves.keys().copied().collect();
         keys.into_iter().for_each(|key| self.refill(number, key, now));
     }
@@ -158,7 +221,11 @@ impl Dispatcher {
         self.refill_all(number, now);
         let mut old = Vec::new();
         for (&key, shelf) in &mut self.partitions[number].shelves {
-            if std::mem::replace(&mut shelf.tail_is_old, !shelf.tail.is_empty()) {
+            shelf.tail_sweeps += usize::from(!shelf.tail.is_empty());
+            // Users' shelves may be many, and their tails together must not fill the budget.
+            let patience =
+                if let ShelfKey::Route(_) = key { shelf.parcels / PARCELS_PER_SWEEP } else { 0 };
+            if shelf.tail_sweeps > 1 + patience {
                 old.push(key);
             }
         }

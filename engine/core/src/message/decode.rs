@@ -1,12 +1,13 @@
 //! Reads and checks one message.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use super::members::{self, Member, Members};
-use super::{Expiry, FieldError, Message, as_text, too_large};
+use super::{FieldError, Message, Moment, as_text, too_large};
 use crate::{Lane, limits};
 
-pub(super) const FIELDS: [&str; 12] = [
+pub const FIELDS: [&str; 17] = [
     "user",
     "id",
     "lane",
@@ -19,11 +20,16 @@ pub(super) const FIELDS: [&str; 12] = [
     "channel",
     "ttl",
     "expires_at",
+    "delay",
+    "send_at",
+    "users",
+    "template",
+    "params",
 ];
 
 impl<'a> Message<'a> {
     pub fn decode(bytes: &'a [u8]) -> Result<Message<'a>, FieldError> {
-        if bytes.len() > limits::MESSAGE_BYTES {
+        if bytes.len() > limits::FAN_OUT_BYTES {
             return Err(too_large());
         }
         let mut members = Members::new();
@@ -41,10 +47,22 @@ impl<'a> Message<'a> {
                 message.set(Field { name: FIELDS[index], json, plain })?;
             }
         }
-        if message.user.is_empty() {
-            return Err(FieldError::new("user", "is required"));
+        if bytes.len() > limits::MESSAGE_BYTES && !message.has_users() {
+            return Err(too_large());
         }
-        Ok(message)
+        message.check_combination().map(|()| message)
+    }
+
+    fn check_combination(&self) -> Result<(), FieldError> {
+        let has_text = self.title.is_some() || self.body.is_some();
+        let (field, problem) = match (self.user.is_empty(), self.has_users(), &self.template) {
+            (true, false, _) => ("user", "is required"),
+            (false, true, _) => ("users", "give `user` or `users`, not both"),
+            (.., Some(_)) if has_text => ("template", "give it, or `title` and `body`, not both"),
+            (.., None) if self.params.is_some() => ("params", "needs a `template`"),
+            _ => return Ok(()),
+        };
+        Err(FieldError::new(field, problem))
     }
 
     fn set(&mut self, field: Field<'a>) -> Result<(), FieldError> {
@@ -52,18 +70,29 @@ impl<'a> Message<'a> {
             "user" => self.user = field.name_or_integer()?,
             "id" => self.id = Some(field.name_or_integer()?),
             "lane" => self.lane = Some(field.lane()?),
-            "title" => self.title = Some(field.content(limits::TITLE_BYTES)?),
-            "body" => self.body = Some(field.content(limits::BODY_BYTES)?),
-            "data" => self.data = Some(field.object()?),
+            "title" => self.title = Some(field.content(limits::TITLE_BYTES)?.into()),
+            "body" => self.body = Some(field.content(limits::BODY_BYTES)?.into()),
+            "data" => self.data = Some(field.object()?.into()),
             "tenant" => self.tenant = Some(field.name()?),
             "campaign" => self.campaign = Some(field.name()?),
             "scene" => self.scene = Some(field.name()?),
             "channel" => self.channel = Some(field.name()?),
+            "users" if !field.json.starts_with('[') => return Err(field.error("must be an array")),
+            "users" => self.users = Some(field.json),
+            "template" => self.template = Some(field.name()?),
+            "params" => self.params = Some(field.object()?),
+            "delay" | "send_at" if self.start.is_some() => {
+                return Err(field.error("give `delay` or `send_at`, not both"));
+            }
+            "delay" => self.start = Some(field.wait(0..=limits::MAX_DELAY_MS, "at most 366d")?),
+            "send_at" => self.start = Some(field.time()?),
             _ if self.expiry.is_some() => {
                 return Err(field.error("give `ttl` or `expires_at`, not both"));
             }
-            "ttl" => self.expiry = Some(field.ttl()?),
-            _ => self.expiry = Some(field.expires_at()?),
+            "ttl" => {
+                self.expiry = Some(field.wait(1..=limits::MAX_TTL_MS, "between 1ms and 365d")?)
+            }
+            _ => self.expiry = Some(field.time()?),
         }
         Ok(())
     }
@@ -76,10 +105,10 @@ fn unknown(key: &str) -> FieldError {
 
 /// A member whose value is well-formed JSON of any type.
 #[derive(Clone, Copy)]
-struct Field<'a> {
-    name: &'static str,
-    json: &'a str,
-    plain: Option<&'a str>,
+pub(super) struct Field<'a> {
+    pub name: &'static str,
+    pub json: &'a str,
+    pub plain: Option<&'a str>,
 }
 
 impl<'a> Field<'a> {
@@ -87,7 +116,7 @@ impl<'a> Field<'a> {
         FieldError::new(self.name, problem)
     }
 
-    fn within(self, bytes: usize, limit: usize) -> Result<(), FieldError> {
+    pub fn within(self, bytes: usize, limit: usize) -> Result<(), FieldError> {
         if bytes > limit {
             return Err(self
                 .error(format!("has {bytes} bytes; the limit is {limit}"))
@@ -118,7 +147,7 @@ impl<'a> Field<'a> {
         if name.is_empty() { Err(self.error("must not be empty")) } else { Ok(name) }
     }
 
-    fn name_or_integer(self) -> Result<Cow<'a, str>, FieldError> {
+    pub fn name_or_integer(self) -> Result<Cow<'a, str>, FieldError> {
         if self.json.starts_with('"') {
             return self.name();
         }
@@ -134,7 +163,7 @@ impl<'a> Field<'a> {
         lane.ok_or_else(|| self.error(r#"must be "critical", "normal" or "bulk""#))
     }
 
-    fn object(self) -> Result<&'a str, FieldError> {
+    pub fn object(self) -> Result<&'a str, FieldError> {
         if !self.json.starts_with('{') {
             return Err(self.error("must be an object"));
         }
@@ -145,24 +174,28 @@ impl<'a> Field<'a> {
         Ok(self.json)
     }
 
-    fn ttl(self) -> Result<Expiry<'a>, FieldError> {
+    fn wait(self, range_ms: RangeInclusive<i64>, range: &str) -> Result<Moment<'a>, FieldError> {
         let text = self.text(limits::NAME_BYTES).ok();
-        let ttl = text.and_then(|text| humantime::parse_duration(&text).ok());
-        let ttl = ttl.ok_or_else(|| self.error(r#"must be a duration such as "90s" or "7d""#))?;
-        match i64::try_from(ttl.as_millis()) {
-            Ok(ttl_ms @ 1..=limits::MAX_TTL_MS) => Ok(Expiry::After { json: self.json, ttl_ms }),
-            _ => Err(self.error("must be between 1ms and 365d")),
+        let wait = text.and_then(|text| humantime::parse_duration(&text).ok());
+        let wait = wait.ok_or_else(|| self.error(r#"must be a duration such as "90s" or "7d""#))?;
+        match i64::try_from(wait.as_millis()) {
+            Ok(wait_ms) if range_ms.contains(&wait_ms) => {
+                Ok(Moment::After { json: self.json, wait_ms })
+            }
+            _ => Err(self.error(format!("must be {range}"))),
         }
     }
 
-    fn expires_at(self) -> Result<Expiry<'a>, FieldError> {
+    fn time(self) -> Result<Moment<'a>, FieldError> {
         let text = self.text(limits::NAME_BYTES).ok();
         let time = text.and_then(|text| text.parse::<jiff::Timestamp>().ok()).ok_or_else(|| {
             self.error(
                 r#"must be an RFC 3339 time with its offset, such as "2030-01-31T09:00:00Z""#,
             )
         })?;
-        Ok(Expiry::At { json: self.json, time_ms: time.as_millisecond() })
+        // Rounded up, a `send_at` is never early. Rounded down, an `expires_at` is never late.
+        let has_fraction = self.name == "send_at" && time.subsec_nanosecond() % 1_000_000 > 0;
+        Ok(Moment::At { json: self.json, time_ms: time.as_millisecond() + i64::from(has_fraction) })
     }
 }
 

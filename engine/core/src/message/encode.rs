@@ -1,11 +1,11 @@
 //! Writes a message as one line of JSON.
 
 use super::plain::plain_len;
-use super::{Expiry, Message};
+use super::{Message, Moment};
 use crate::identity::DeliveryId;
 
 impl Message<'_> {
-    /// The message as a log stores it.
+    /// The message as a log stores it: one of its [`Copies`](super::Copies).
     pub fn encode(&self, out: &mut Vec<u8>) {
         self.write_members(out);
         out.push(b'}');
@@ -13,8 +13,16 @@ impl Message<'_> {
 
     /// The message as a channel sends it.
     pub fn encode_delivery(&self, delivery_id: DeliveryId, out: &mut Vec<u8>) {
+        self.encode_as(br#","type":"message","delivery_id":""#, delivery_id, out);
+    }
+
+    pub fn encode_retraction(&self, delivery_id: DeliveryId, out: &mut Vec<u8>) {
+        self.encode_as(br#","type":"retraction","delivery_id":""#, delivery_id, out);
+    }
+
+    fn encode_as(&self, kind: &[u8], delivery_id: DeliveryId, out: &mut Vec<u8>) {
         self.write_members(out);
-        out.extend_from_slice(br#","type":"message","delivery_id":""#);
+        out.extend_from_slice(kind);
         out.extend_from_slice(&delivery_id.hex());
         out.extend_from_slice(br#""}"#);
     }
@@ -35,18 +43,24 @@ impl Message<'_> {
                 write_string(name, out);
             }
         }
-        let expiry = match self.expiry {
-            Some(Expiry::After { json, .. }) => (r#","ttl":"#, Some(json)),
-            Some(Expiry::At { json, .. }) => (r#","expires_at":"#, Some(json)),
+        let moment = |moment, after, at| match moment {
+            Some(Moment::After { json, .. }) => (after, Some(json)),
+            Some(Moment::At { json, .. }) => (at, Some(json)),
             None => ("", None),
         };
-        for (key, json) in [expiry, (r#","title":"#, self.title), (r#","body":"#, self.body)] {
+        let as_written = [
+            moment(self.start, r#","delay":"#, r#","send_at":"#),
+            moment(self.expiry, r#","ttl":"#, r#","expires_at":"#),
+            (r#","title":"#, self.title.as_deref()),
+            (r#","body":"#, self.body.as_deref()),
+        ];
+        for (key, json) in as_written {
             if let Some(json) = json {
                 out.extend_from_slice(key.as_bytes());
                 out.extend_from_slice(json.as_bytes());
             }
         }
-        if let Some(data) = self.data {
+        if let Some(data) = &self.data {
             out.extend_from_slice(br#","data":"#);
             // In well-formed JSON a raw line break can only be white space.
             out.extend(

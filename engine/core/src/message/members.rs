@@ -11,7 +11,6 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::decode::FIELDS;
 use super::plain::plain_len;
 
 #[derive(Debug, PartialEq)]
@@ -23,7 +22,7 @@ pub(super) struct Member<'a> {
     pub plain: Option<&'a str>,
 }
 
-pub(super) type Members<'a> = SmallVec<[Member<'a>; FIELDS.len()]>;
+pub(super) type Members<'a> = SmallVec<[Member<'a>; 12]>;
 
 /// Fills an empty list, which is too large to be returned cheaply.
 pub(super) fn read<'a>(object: &'a str, members: &mut Members<'a>) -> serde_json::Result<()> {

@@ -2,21 +2,27 @@
 
 mod decode;
 mod encode;
+mod expand;
 mod members;
 mod plain;
 mod split;
+mod texts;
 
 use std::borrow::Cow;
 use std::fmt;
 
+pub use decode::FIELDS;
+pub use expand::Copies;
 pub use split::Splitter;
+pub(crate) use texts::judge_delivery;
 
 use crate::Lane;
-use crate::limits::{DEFAULT_TTL_MS, MESSAGE_BYTES};
+use crate::limits::{DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MESSAGE_BYTES};
 
 /// A checked message that borrows from the bytes it was read from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Message<'a> {
+    /// Empty if it has `users`.
     pub user: Cow<'a, str>,
     pub id: Option<Cow<'a, str>>,
     pub lane: Option<Lane>,
@@ -24,26 +30,64 @@ pub struct Message<'a> {
     pub campaign: Option<Cow<'a, str>>,
     pub scene: Option<Cow<'a, str>>,
     pub channel: Option<Cow<'a, str>>,
-    // Content is only ever passed on, so it stays as the JSON that was written.
-    title: Option<&'a str>,
-    body: Option<&'a str>,
-    data: Option<&'a str>,
-    expiry: Option<Expiry<'a>>,
+    template: Option<Cow<'a, str>>,
+    // These stay as the JSON that was written. Content is only ever passed on.
+    users: Option<&'a str>,
+    params: Option<&'a str>,
+    title: Option<Cow<'a, str>>,
+    body: Option<Cow<'a, str>>,
+    data: Option<Cow<'a, str>>,
+    start: Option<Moment<'a>>,
+    expiry: Option<Moment<'a>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Expiry<'a> {
-    After { json: &'a str, ttl_ms: i64 },
+enum Moment<'a> {
+    After { json: &'a str, wait_ms: i64 },
     At { json: &'a str, time_ms: i64 },
 }
 
-impl Message<'_> {
-    pub fn expires_at_ms(&self, accepted_ms: i64) -> i64 {
-        match self.expiry {
-            Some(Expiry::At { time_ms, .. }) => time_ms,
-            Some(Expiry::After { ttl_ms, .. }) => accepted_ms + ttl_ms,
-            None => accepted_ms + DEFAULT_TTL_MS,
+impl Moment<'_> {
+    fn time_ms(self, from_ms: i64) -> i64 {
+        match self {
+            Moment::After { wait_ms, .. } => from_ms.saturating_add(wait_ms),
+            Moment::At { time_ms, .. } => time_ms,
         }
+    }
+}
+
+impl Message<'_> {
+    pub fn has_users(&self) -> bool {
+        self.users.is_some()
+    }
+
+    /// When it asks to be sent, given the time from which a `delay` counts.
+    pub fn send_at_ms(&self, written_ms: i64) -> Option<i64> {
+        self.start.map(|start| start.time_ms(written_ms))
+    }
+
+    pub fn has_own_expiry(&self) -> bool {
+        self.expiry.is_some()
+    }
+
+    pub fn expires_at_ms(&self, due_ms: i64) -> i64 {
+        self.expiry.map_or(due_ms + DEFAULT_TTL_MS, |expiry| expiry.time_ms(due_ms))
+    }
+
+    /// Refuses a schedule that is too far away, or that the message would not live to see.
+    pub fn check_schedule(&self, written_ms: i64, accepted_ms: i64) -> Result<(), FieldError> {
+        let Some(due_ms) = self.send_at_ms(written_ms).filter(|&due_ms| due_ms > accepted_ms)
+        else {
+            return Ok(());
+        };
+        if due_ms - accepted_ms > MAX_DELAY_MS {
+            let field = if let Some(Moment::At { .. }) = self.start { "send_at" } else { "delay" };
+            return Err(FieldError::new(field, "is more than 366 days ahead"));
+        }
+        if self.expires_at_ms(due_ms) <= due_ms {
+            return Err(FieldError::new("expires_at", "is not after the time at which it is due"));
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +127,8 @@ impl fmt::Display for FieldError {
 impl std::error::Error for FieldError {}
 
 fn too_large() -> FieldError {
-    FieldError::whole(format!("the message is larger than {MESSAGE_BYTES} bytes")).past_limit()
+    let limits = format!("{MESSAGE_BYTES} bytes, or {FAN_OUT_BYTES} with `users`");
+    FieldError::whole(format!("the message is larger than {limits}")).past_limit()
 }
 
 /// Editors on Windows put a byte order mark before UTF-8 text.

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 
 use super::{FieldError, as_text, too_large};
-use crate::limits::MESSAGE_BYTES;
+use crate::limits::FAN_OUT_BYTES;
 
 /// Yields the JSON of each message in one object, an array, or a sequence of objects (NDJSON).
 pub struct Splitter<'a> {
@@ -43,7 +43,7 @@ impl<'a> Splitter<'a> {
         }
         self.rest = self.rest.trim_ascii_start();
         // Looking no further than a message may reach bounds the work of one step.
-        let reach = &self.rest[..self.rest.floor_char_boundary(MESSAGE_BYTES)];
+        let reach = &self.rest[..self.rest.floor_char_boundary(FAN_OUT_BYTES)];
         let mut values = serde_json::Deserializer::from_str(reach).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(IgnoredAny)) => {

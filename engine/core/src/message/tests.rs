@@ -38,7 +38,7 @@ fn integers_nulls_and_escaped_keys_read_as_users_expect() {
 }
 
 #[test]
-fn expiry_counts_from_acceptance_unless_it_is_a_time() {
+fn expiry_counts_from_the_due_time_unless_it_is_a_time() {
     let expiry = |json: &str| Message::decode(json.as_bytes()).unwrap().expires_at_ms(1000);
     assert_eq!(expiry(r#"{"user": "u"}"#), 86_401_000);
     assert_eq!(expiry(r#"{"user": "u", "ttl": "250ms"}"#), 1250);
@@ -58,6 +58,12 @@ fn each_refusal_names_its_field() {
         (r#""body": "\ud800""#, "body"),
         (r#""data": []"#, "data"),
         (&deep, "data"),
+        (r#""users": ["v"]"#, "users"),
+        (r#""params": {}"#, "params"),
+        (r#""template": "t", "title": "x""#, "template"),
+        (r#""delay": "367d""#, "delay"),
+        (r#""send_at": "2030-01-31 09:00""#, "send_at"),
+        (r#""delay": "1s", "send_at": "2030-01-31T09:00:00Z""#, "send_at"),
         (r#""ttl": 60"#, "ttl"),
         (r#""ttl": "0s""#, "ttl"),
         (r#""ttl": "400d""#, "ttl"),
@@ -124,5 +130,7 @@ fn a_malformed_body_is_refused_with_its_line() {
 #[test]
 fn an_oversized_message_in_a_body_is_refused_for_its_size() {
     let body = json!([{"user": "u", "body": "é".repeat(limits::MESSAGE_BYTES)}]).to_string();
+    assert!(refusal(split(&body).unwrap()[0]).too_large);
+    let body = json!([{"users": ["u"], "body": "é".repeat(limits::FAN_OUT_BYTES)}]).to_string();
     assert!(split(&body).unwrap_err().too_large);
 }

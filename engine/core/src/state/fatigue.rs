@@ -1,62 +1,137 @@
 //! The fatigue cache: each user's recent and reserved sends.
 
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::PAGES;
-use crate::caps::Stamp;
+use super::table::{Row, Table};
+use crate::Lane;
+use crate::fatigue::Stamp;
 use crate::identity::Digest;
 use crate::journal::{self, FormatError};
 
-/// Three sends fit without an allocation, in 48 bytes with the key.
-type Row = (Digest, SmallVec<[Stamp; 3]>);
+const INLINE: usize = 3;
 
-/// Split into pages, so that growing one table or saving it is a small step.
-pub struct Fatigue {
-    pages: Vec<HashTable<Row>>,
-    users: usize,
+/// Three sends fit in a cache line with their user. A `SmallVec` would need eight bytes more.
+enum History {
+    Short { user: Digest, len: u8, stamps: [Stamp; INLINE] },
+    Long { user: Digest, stamps: Vec<Stamp> },
 }
 
-impl Default for Fatigue {
-    fn default() -> Self {
-        Fatigue { pages: (0..PAGES).map(|_| HashTable::new()).collect(), users: 0 }
+const _: () = assert!(size_of::<History>() == 64, "the docs state this size");
+
+impl Row for History {
+    fn user(&self) -> Digest {
+        let (History::Short { user, .. } | History::Long { user, .. }) = self;
+        *user
     }
+}
+
+impl History {
+    fn new(user: Digest, stamps: &[Stamp]) -> History {
+        let mut inline = [Stamp::default(); INLINE];
+        let Some(used) = inline.get_mut(..stamps.len()) else {
+            return History::Long { user, stamps: stamps.to_vec() };
+        };
+        used.copy_from_slice(stamps);
+        History::Short { user, len: stamps.len() as u8, stamps: inline }
+    }
+
+    fn stamps(&self) -> &[Stamp] {
+        match self {
+            History::Short { len, stamps, .. } => &stamps[..usize::from(*len)],
+            History::Long { stamps, .. } => stamps,
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        match self {
+            History::Short { .. } => 0,
+            History::Long { stamps, .. } => stamps.capacity() * size_of::<Stamp>(),
+        }
+    }
+
+    fn push(&mut self, stamp: Stamp) {
+        match self {
+            History::Short { len, stamps, .. } if usize::from(*len) < INLINE => {
+                stamps[usize::from(*len)] = stamp;
+                *len += 1;
+            }
+            History::Short { user, stamps, .. } => {
+                *self = History::Long { user: *user, stamps: [&stamps[..], &[stamp]].concat() };
+            }
+            History::Long { stamps, .. } => stamps.push(stamp),
+        }
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&mut Stamp) -> bool) {
+        match self {
+            History::Short { len, stamps, .. } => {
+                for at in 0..usize::from(std::mem::take(len)) {
+                    if keep(&mut stamps[at]) {
+                        stamps[usize::from(*len)] = stamps[at];
+                        *len += 1;
+                    }
+                }
+            }
+            History::Long { user, stamps } => {
+                stamps.retain_mut(keep);
+                if stamps.len() <= INLINE {
+                    *self = History::new(*user, stamps);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Fatigue {
+    table: Table<History>,
+    long_bytes: usize,
 }
 
 impl Fatigue {
     pub fn users(&self) -> usize {
-        self.users
+        self.table.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.table.bytes() + self.long_bytes
     }
 
     pub fn history(&self, user: Digest) -> &[Stamp] {
-        let row = self.pages[user.page()].find(user.table_hash(), |row| row.0 == user);
-        row.map_or(&[], |row| &row.1)
+        self.table.get(user).map_or(&[], History::stamps)
     }
 
     pub fn add(&mut self, user: Digest, stamp: Stamp) {
-        let entry = self.pages[user.page()].entry(user.table_hash(), |row| row.0 == user, row_hash);
-        let mut row = entry.or_insert_with(|| {
-            self.users += 1;
-            (user, SmallVec::new())
-        });
-        row.get_mut().1.push(stamp);
+        if !self.change(user, |history| history.push(stamp)) {
+            self.table.insert(History::new(user, &[stamp]));
+        }
     }
 
     /// Turns a reservation into a send, or gives it back.
-    pub fn settle(&mut self, user: Digest, reservation: Stamp, sent: Option<Stamp>) {
-        let row = self.pages[user.page()].find_mut(user.table_hash(), |row| row.0 == user);
-        if let Some((_, history)) = row {
-            history.retain(|stamp| *stamp != reservation);
-            history.extend(sent);
-        }
+    pub fn settle(&mut self, user: Digest, lane: Lane, offset: u64, sent_ms: Option<i64>) {
+        self.change(user, |history| {
+            history.retain(|stamp| {
+                let is_own = stamp.reserves(lane, offset);
+                if is_own && let Some(sent_ms) = sent_ms {
+                    *stamp = Stamp::sent(lane, sent_ms, stamp.origin);
+                }
+                !is_own || sent_ms.is_some()
+            });
+        });
     }
 
     /// Drops one user's sends from before the horizon, so that a busy user's history stays short.
     pub fn forget(&mut self, user: Digest, horizon_ms: i64) {
-        let row = self.pages[user.page()].find_mut(user.table_hash(), |row| row.0 == user);
-        if let Some((_, history)) = row {
-            history.retain(|stamp| stamp.counts_since(horizon_ms));
-        }
+        self.change(user, |history| history.retain(|stamp| stamp.counts_since(horizon_ms)));
+    }
+
+    /// Returns whether the user has a history.
+    fn change(&mut self, user: Digest, change: impl FnOnce(&mut History)) -> bool {
+        let Some(history) = self.table.get_mut(user) else { return false };
+        self.long_bytes -= history.heap_bytes();
+        change(history);
+        self.long_bytes += history.heap_bytes();
+        true
     }
 
     /// Saves a page, after `keep` has had the chance to change or drop each stamp.
@@ -66,33 +141,25 @@ impl Fatigue {
         mut keep: impl FnMut(&mut Stamp) -> bool,
         image: &mut Vec<u8>,
     ) {
-        let table = &mut self.pages[page];
-        self.users -= table.len();
-        table.retain(|row| {
-            row.1.retain(&mut keep);
-            if !row.1.is_empty() {
-                journal::pack(image, row);
+        self.table.retain(page, |history| {
+            self.long_bytes -= history.heap_bytes();
+            history.retain(&mut keep);
+            self.long_bytes += history.heap_bytes();
+            let is_kept = !history.stamps().is_empty();
+            if is_kept {
+                journal::pack(image, &(history.user(), history.stamps()));
             }
-            !row.1.is_empty()
+            is_kept
         });
-        table.shrink_to(2 * table.len(), row_hash);
-        self.users += table.len();
     }
 
     pub(super) fn load_page(&mut self, page: usize, image: &[u8]) -> Result<(), FormatError> {
-        let table = &mut self.pages[page];
-        self.users -= table.len();
-        table.clear();
-        journal::unpack(image, |row: Row, _| {
-            table.insert_unique(row_hash(&row), row, row_hash);
-            self.users += 1;
+        self.save_page(page, |_| false, &mut Vec::new());
+        journal::unpack(image, |(user, stamps): (Digest, SmallVec<[Stamp; INLINE]>), _| {
+            let history = History::new(user, &stamps);
+            self.long_bytes += history.heap_bytes();
+            self.table.insert(history);
             Ok(())
         })
     }
 }
-
-fn row_hash(row: &Row) -> u64 {
-    row.0.table_hash()
-}
-
-const _: () = assert!(size_of::<Row>() == 48, "the docs state this size");

@@ -3,24 +3,29 @@
 //! A serving partition and a recovering one go through the same [`State::apply`], so they cannot
 //! drift apart.
 
+mod buckets;
 mod dedup;
 mod fatigue;
 mod pending;
+mod profiles;
+mod table;
 
 use std::borrow::Cow;
 
+pub use buckets::Buckets;
 pub use dedup::Dedup;
 pub use fatigue::Fatigue;
 pub use pending::Pending;
+pub use profiles::{MessageRecall, Profile, Profiles};
 
 use crate::Lane;
-use crate::caps::{Caps, Stamp};
+use crate::fatigue::{Caps, Stamp};
 use crate::journal::{self, Base, Change, FormatError, Place};
 use crate::policy::Policy;
 
 /// Pages in each table: one for each value of a digest's page byte.
 const PAGES: usize = 256;
-/// A snapshot is a base and then this many steps, each of which saves one page of both tables.
+/// A snapshot is a base and then this many steps, each of which saves one page of each table.
 pub(crate) const SNAPSHOT_STEPS: usize = PAGES;
 /// What an entry costs a store and a recovery beyond its own bytes, roughly.
 pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 256;
@@ -29,6 +34,8 @@ pub struct State {
     pub base: Base,
     pub fatigue: Fatigue,
     pub dedup: Dedup,
+    pub profiles: Profiles,
+    pub trace: Buckets,
     /// How much the journal has grown since the last snapshot began, the snapshot aside.
     pub(crate) journal_bytes: usize,
 }
@@ -40,6 +47,8 @@ impl State {
             base: Base::default(),
             fatigue: Fatigue::default(),
             dedup: Dedup::new(policy.dedup_window_s, budget_bytes),
+            profiles: Profiles::default(),
+            trace: Buckets::new(policy.partitions),
             journal_bytes: 0,
         }
     }
@@ -47,13 +56,20 @@ impl State {
     /// Applies a stored entry. Recovery feeds every entry from the journal's floor, in order.
     pub fn replay(&mut self, entry: &[u8]) -> Result<(), FormatError> {
         self.journal_bytes += ENTRY_OVERHEAD_BYTES;
-        journal::unpack(journal::contents(entry)?, |change, bytes| match change {
+        let entry = journal::upgrade_entry(entry)?;
+        journal::unpack(journal::contents(&entry)?, |change, bytes| match change {
             Change::Base(base) => {
                 self.base = base.into_owned();
                 Ok(())
             }
             Change::FatiguePage { page, image } => self.fatigue.load_page(page.into(), image),
             Change::DedupPage { page, image } => self.dedup.load_page(page.into(), image),
+            Change::ProfilePage { page, image } => self.profiles.load_page(page.into(), image),
+            Change::TracePage { bucket, image } => {
+                self.trace.drop_oldest(bucket, usize::MAX);
+                self.trace.append(bucket, image);
+                Ok(())
+            }
             change => {
                 self.journal_bytes += bytes;
                 self.apply(change);
@@ -82,12 +98,24 @@ impl State {
             Change::Skipped { lane, from, to } => self.base.pending[lane].remove(from..to),
             Change::Seen { id, accepted_s, ended_s } => self.dedup.insert(id, accepted_s, ended_s),
             Change::Reserved { user, reservation } => self.fatigue.add(user, reservation),
-            Change::Settled { user, reservation, sent } => {
-                self.fatigue.settle(user, reservation, sent);
+            Change::Settled { user, lane, offset, sent_ms } => {
+                self.fatigue.settle(user, lane, offset, sent_ms);
             }
             Change::Stored { id, parcel } => _ = self.base.parcels.insert(id, parcel),
+            Change::Profiled { user, profile } => self.profiles.set(user, profile),
+            Change::Traced { bucket, event } => self.trace.append(bucket, event),
+            Change::Filed { bucket, bytes } => self.trace.drop_oldest(bucket, bytes),
+            Change::TracingSince(since_ms) => self.base.tracing_since_ms = since_ms,
+            Change::Counted { key, lane, counts } => self.base.funnel.restore(key, lane, counts),
+            Change::CountedTo(offsets) => self.base.funnel.read_to = offsets,
+            Change::CountsSealed => self.base.funnel.seal(),
+            Change::Retracting(cursor) => self.base.retracting = cursor,
             // A snapshot describes the state and changes nothing.
-            Change::Base(_) | Change::FatiguePage { .. } | Change::DedupPage { .. } => {}
+            Change::Base(_)
+            | Change::FatiguePage { .. }
+            | Change::DedupPage { .. }
+            | Change::ProfilePage { .. }
+            | Change::TracePage { .. } => {}
         }
     }
 
@@ -107,7 +135,11 @@ impl State {
 
     /// About how large a snapshot would be.
     pub(crate) fn snapshot_bytes(&self) -> usize {
-        32 * self.fatigue.users() + 22 * self.dedup.ids() + 48 * self.base.parcels.len()
+        48 * self.fatigue.users()
+            + 22 * self.dedup.ids()
+            + 32 * self.profiles.users()
+            + 64 * self.base.parcels.len()
+            + self.trace.bytes()
     }
 
     pub(crate) fn save_base(&mut self, entry: &mut Vec<u8>) {
@@ -117,13 +149,13 @@ impl State {
 
     pub(crate) fn save_step(&mut self, step: usize, caps: &Caps, now_ms: i64, entry: &mut Vec<u8>) {
         let (page, horizon_ms) = (step as u8, caps.horizon_ms(now_ms));
-        let Base { pending, parcels } = &self.base;
+        let Base { pending, parcels, .. } = &self.base;
         let keep = |stamp: &mut Stamp| {
             // The log lost the message, or a changed config ended it unread. It may have been sent.
             let lane = stamp.lane();
             let is_gone = |offset| parcels.is_empty() && !pending[lane].contains(offset);
             if stamp.reserved_offset().is_some_and(is_gone) {
-                *stamp = Stamp::sent(lane, now_ms);
+                *stamp = Stamp::sent(lane, now_ms, stamp.origin);
             }
             stamp.counts_since(horizon_ms)
         };
@@ -133,5 +165,10 @@ impl State {
         image.clear();
         self.dedup.save_page(step, &mut image);
         journal::append(entry, &Change::DedupPage { page, image: &image });
+        image.clear();
+        self.profiles.save_page(step, now_ms, &mut image);
+        journal::append(entry, &Change::ProfilePage { page, image: &image });
+        let image = self.trace.events(page);
+        journal::append(entry, &Change::TracePage { bucket: page, image });
     }
 }

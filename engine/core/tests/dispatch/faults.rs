@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corelane_core::Lane;
 use corelane_core::dispatch::Answer;
+use corelane_core::funnel::Stage;
 use rand::RngExt;
 use serde_json::json;
 
@@ -16,25 +17,29 @@ const LIMIT: usize = 3;
 fn run(seed: u64, window_ms: i64, crashes: bool) -> (World, Vec<(String, Lane)>) {
     let batch = 1 + seed as usize % 3;
     let policy = with_cap(policy(&["steady", "flaky"], 4, batch), LIMIT, window_ms);
+    let policy = with_tenants(policy, &[("free", None), ("slow", Some(50))]);
     let mut world = World::new(policy, tight_bounds(), seed);
     world.receiver = Box::new(|attempt, time_ms, rng| match rng.random_range(0..40) {
-        _ if attempt.channel == 1 && time_ms % 8000 < 1500 => {
-            (Answer::Failed { retry_after_ms: 0 }, 1500)
-        }
-        0 | 1 => (Answer::Failed { retry_after_ms: 0 }, 1),
-        2 => (Answer::Failed { retry_after_ms: 20_000 }, 1),
+        _ if attempt.channel == 1 && time_ms % 8000 < 1500 => (Answer::NOT_SENT, 1500),
+        0 | 1 => (Answer::NOT_SENT, 1),
+        2 => (Answer::Failed { status: None, retry_after_ms: 20_000 }, 1),
         _ => (Answer::Delivered, rng.random_range(1..20)),
     });
-    let mut sent = Vec::new();
+    let (mut sent, mut records) = (Vec::new(), 0);
     while sent.len() < MESSAGES {
         let lane = Lane::ALL[world.rng.random_range(0..3)];
         let channel = ["steady", "flaky"][world.rng.random_range(0..2)];
         let users = [1, 3, 40][world.rng.random_range(0..3)];
+        let tenant = ["free", "slow"][world.rng.random_range(0..2)];
+        let is_paused = world.rng.random_ratio(1, 3);
+        world.set_paused("free", is_paused);
         for _ in 0..world.rng.random_range(1..50) {
             let user = format!("u{}", world.rng.random_range(0..users));
-            let message = json!({"id": sent.len(), "user": user, "channel": channel});
+            let message =
+                json!({"id": sent.len(), "user": user, "channel": channel, "tenant": tenant});
             for _ in 0..1 + usize::from(world.rng.random_ratio(1, 10)) {
                 world.send(lane, message.clone());
+                records += 1;
             }
             sent.push((user, lane));
         }
@@ -46,7 +51,20 @@ fn run(seed: u64, window_ms: i64, crashes: bool) -> (World, Vec<(String, Lane)>)
             _ => {}
         }
     }
+    world.set_paused("free", false);
     world.run_to_rest();
+    let counts = world.funnel(None);
+    let ended = [Stage::Delivered, Stage::Capped].map(|stage| counts.get(stage)).iter().sum();
+    assert_eq!(
+        [counts.get(Stage::Accepted), ended, counts.pending()],
+        [records, sent.len() as u64, 0],
+        "seed {seed}"
+    );
+    assert_eq!(
+        counts.get(Stage::Delivered),
+        BTreeSet::from_iter(world.delivered()).len() as u64,
+        "seed {seed}"
+    );
     (world, sent)
 }
 
@@ -68,7 +86,9 @@ fn assert_first_attempts_in_order(world: &World, crashes: bool, seed: u64) {
     let mut attempted = BTreeSet::new();
     let mut previous = BTreeMap::new();
     for seen in world.seen.iter().filter(|seen| attempted.insert(&seen.id)) {
-        let Some(before) = previous.insert((&seen.user, seen.lane, seen.channel), seen) else {
+        let Some(before) =
+            previous.insert((&seen.tenant, &seen.user, seen.lane, seen.channel), seen)
+        else {
             continue;
         };
         let number = |seen: &Seen| seen.id.parse::<usize>().unwrap();

@@ -16,10 +16,6 @@ fn flood(world: &mut World, lane: Lane, channel: &str, count: usize) {
     }
 }
 
-fn first_seen_ms(world: &World, id: &str) -> Option<i64> {
-    world.seen.iter().find(|seen| seen.id == id).map(|seen| seen.at_ms)
-}
-
 #[test]
 fn full_lanes_leave_four_to_two_to_one() {
     let mut world = World::new(policy(&["hook"], 1, 1), Bounds::default(), 0);
@@ -39,7 +35,7 @@ fn critical_leaves_at_once_while_bulk_hangs_on_every_other_slot() {
 
     flood(&mut world, Lane::Critical, "hook", 1);
     world.run_for(1);
-    assert_eq!(first_seen_ms(&world, "critical-hook-0"), Some(500));
+    assert_eq!(world.seen_ms("critical-hook-0"), Some(500));
     assert!(world.most_held <= 25 && world.most_parcels == 0, "the backlog belongs in the log");
 }
 
@@ -50,7 +46,7 @@ fn a_busy_user_is_parked_and_holds_up_nobody() {
     (0..500).for_each(|id| world.send(Lane::Normal, json!({"id": id, "user": "busy"})));
     flood(&mut world, Lane::Normal, "hook", 10);
     world.run_for(1000);
-    assert!((0..10).all(|n| first_seen_ms(&world, &format!("normal-hook-{n}")).is_some()));
+    assert!((0..10).all(|n| world.seen_ms(&format!("normal-hook-{n}")).is_some()));
 
     world.run_to_rest();
     let busy = world.seen.iter().filter(|seen| seen.user == "busy");
@@ -62,7 +58,7 @@ fn a_busy_user_is_parked_and_holds_up_nobody() {
 fn a_dead_channel_is_parked_and_holds_up_no_other() {
     let mut world = World::new(policy(&["dead", "live"], 4, 1), tight_bounds(), 0);
     world.receiver = Box::new(|attempt, time_ms, _| match attempt.channel {
-        0 if time_ms < 60_000 => (Answer::Unknown { retry_after_ms: 0 }, 10_000),
+        0 if time_ms < 60_000 => (Answer::UNANSWERED, 10_000),
         _ => (Answer::Delivered, 1),
     });
     flood(&mut world, Lane::Normal, "dead", 1000);
@@ -81,7 +77,7 @@ fn a_channel_that_fails_everything_keeps_memory_flat() {
         let mut world =
             World::new(policy(&["hook"], 4, 1), Bounds { parcels, ..tight_bounds() }, 0);
         world.receiver = Box::new(|_, time_ms, _| match time_ms {
-            ..10_000 => (Answer::Failed { retry_after_ms: 0 }, 1),
+            ..10_000 => (Answer::NOT_SENT, 1),
             _ => (Answer::Delivered, 1),
         });
         flood(&mut world, Lane::Bulk, "hook", 1000);
@@ -128,7 +124,7 @@ fn a_busy_user_parked_with_a_dead_channel_holds_up_nobody_when_it_is_back() {
     (0..500).for_each(|id| world.send(Lane::Normal, json!({"id": id, "user": "busy"})));
     world.send(Lane::Normal, json!({"id": "last", "user": "busy", "tenant": "other"}));
     world.run_for(9000);
-    assert!(first_seen_ms(&world, "last").is_some());
+    assert!(world.seen_ms("last").is_some());
 }
 
 #[test]

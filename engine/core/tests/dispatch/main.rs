@@ -4,4 +4,10 @@
 mod faults;
 mod lanes;
 mod messages;
+mod operator;
+mod recalls;
+mod rules;
+mod schedules;
+mod tenants;
+mod trace;
 mod world;

@@ -38,7 +38,7 @@ fn a_repeat_is_dropped_within_the_window_and_only_for_the_same_user() {
 #[test]
 fn a_retry_obeys_retry_after_through_a_restart_and_holds_up_none() {
     let mut world = world_with_cap(3);
-    answer_in_turn(&mut world, vec![Answer::Failed { retry_after_ms: 5000 }]);
+    answer_in_turn(&mut world, vec![Answer::Failed { status: None, retry_after_ms: 5000 }]);
     world.send(Lane::Normal, json!({"id": "first", "user": "u"}));
     world.send(Lane::Normal, json!({"id": "second", "user": "u"}));
     world.run_for(100);
@@ -63,9 +63,15 @@ fn a_reservation_is_given_back_only_if_the_send_surely_failed() {
     let too_late = DAY_MS as u64;
     let cases = [
         (vec![Answer::Refused { status: 400 }], true),
-        (vec![Answer::Failed { retry_after_ms: too_late }], true),
-        (vec![Answer::Unknown { retry_after_ms: too_late }], false),
-        (vec![Answer::Unknown { retry_after_ms: 60_000 }, Answer::Refused { status: 400 }], false),
+        (vec![Answer::Failed { status: None, retry_after_ms: too_late }], true),
+        (vec![Answer::Unknown { status: None, retry_after_ms: too_late }], false),
+        (
+            vec![
+                Answer::Unknown { status: None, retry_after_ms: 60_000 },
+                Answer::Refused { status: 400 },
+            ],
+            false,
+        ),
     ];
     for (answers, is_given_back) in cases {
         let mut world = world_with_cap(1);
@@ -120,7 +126,8 @@ fn a_forward_repeated_by_a_crash_is_delivered_once() {
 #[test]
 fn unreadable_and_forbidden_records_go_dead_and_block_nothing() {
     let mut policy = policy(&["hook"], 4, 1);
-    policy.tenants = vec![TenantPolicy { name: "shop".into(), lanes: PerLane::of(&[Lane::Bulk]) }];
+    policy.tenants =
+        vec![TenantPolicy { name: "shop".into(), lanes: PerLane::of(&[Lane::Bulk]), rate: None }];
     let mut world = World::new(policy, Bounds::default(), 0);
     world.send(Lane::Critical, json!({"user": "u", "tenant": "shop"}));
     world.produce(Lane::Bulk, partition_of("u", PARTITIONS), "not json");
@@ -137,7 +144,7 @@ fn unreadable_and_forbidden_records_go_dead_and_block_nothing() {
 #[test]
 fn stored_messages_of_a_removed_channel_end_with_that_reason() {
     let mut world = World::new(policy(&["hook", "old"], 4, 1), Bounds::default(), 0);
-    answer_in_turn(&mut world, vec![Answer::Failed { retry_after_ms: 60_000 }]);
+    answer_in_turn(&mut world, vec![Answer::Failed { status: None, retry_after_ms: 60_000 }]);
     world.send(Lane::Normal, json!({"id": "a", "user": "u", "channel": "old"}));
     world.run_for(1000);
     world.policy.channels.pop();

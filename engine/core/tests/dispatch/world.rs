@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use corelane_core::caps::{Cap, Caps};
+use corelane_core::control::{Controls, Directive};
 use corelane_core::dispatch::*;
+use corelane_core::fatigue::{Cap, Caps};
+use corelane_core::funnel::Counts;
 use corelane_core::identity::partition_of;
 use corelane_core::journal::{ParcelId, decode_parcel};
 use corelane_core::limits::Bounds;
-use corelane_core::policy::{ChannelPolicy, Policy};
+use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
 use corelane_core::state::State;
 use corelane_core::{Lane, Now, Outcome, PerLane};
 use rand::rngs::SmallRng;
@@ -17,32 +19,32 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 pub const PARTITIONS: u32 = 2;
-const EPOCH_MS: i64 = 1_800_000_000_000;
+/// 2027-01-15T08:00:00Z.
+pub const EPOCH_MS: i64 = 1_800_000_000_000;
 
 pub fn policy(channels: &[&str], max_in_flight: usize, batch: usize) -> Policy {
     let channel = |name: &&str| ChannelPolicy { name: name.to_string(), batch, max_in_flight };
-    Policy {
-        partitions: PARTITIONS,
-        channels: channels.iter().map(channel).collect(),
-        default_channel: 0,
-        tenants: Vec::new(),
-        caps: Caps::default(),
-        dedup_window_s: 86_400,
-        dedup_budget_bytes: 1 << 30,
-    }
+    Policy::new(PARTITIONS, channels.iter().map(channel).collect())
 }
 
 pub fn with_cap(policy: Policy, limit: usize, window_ms: i64) -> Policy {
-    Policy {
-        caps: Caps(vec![Cap { limit, window_ms, lanes: PerLane::of(&[Lane::Bulk]) }]),
-        ..policy
-    }
+    Policy { caps: Caps(vec![Cap::new("cap", limit, window_ms)]), ..policy }
+}
+
+pub fn with_tenants(policy: Policy, rates: &[(&str, Option<u32>)]) -> Policy {
+    let tenant = |&(name, rate): &(&str, _)| TenantPolicy {
+        name: name.into(),
+        lanes: PerLane([true; 3]),
+        rate,
+    };
+    Policy { tenants: rates.iter().map(tenant).collect(), ..policy }
 }
 
 /// Small enough that a few hundred messages reach every bound.
 pub fn tight_bounds() -> Bounds {
     Bounds {
         window: 24,
+        wheel: 24,
         followers: 3,
         parcel_messages: 5,
         uncommitted_sends: 8,
@@ -58,6 +60,8 @@ pub fn tight_bounds() -> Bounds {
 pub struct Seen {
     pub id: String,
     pub user: String,
+    pub tenant: String,
+    pub is_retraction: bool,
     pub lane: Lane,
     pub channel: usize,
     pub at_ms: i64,
@@ -70,6 +74,10 @@ pub struct Stored {
     pub entries: BTreeMap<u64, Bytes>,
     pub parcels: HashMap<ParcelId, Bytes>,
     pub floor: u64,
+    /// By bucket and sequence.
+    pub blocks: BTreeMap<(u8, u64), Bytes>,
+    /// By tenant, campaign and lane, each with its generation.
+    pub counts: BTreeMap<(String, String, Lane), (u64, Counts)>,
 }
 
 type Log = Vec<(i64, Provenance, Bytes)>;
@@ -77,7 +85,10 @@ type Log = Vec<(i64, Provenance, Bytes)>;
 enum Event {
     Answered(AttemptId, Answer),
     Committed(Commit),
+    Filed(Claim, u64, Filing),
     Fetched(Fetch),
+    Scanned(Scan),
+    Leased(Lease),
     Rerouted(Reroute),
 }
 
@@ -92,6 +103,13 @@ pub struct World {
     pub store_is_down: bool,
     pub time_ms: i64,
     pub producer_skew_ms: i64,
+    /// How far the wall clock has been stepped.
+    pub clock_step_ms: i64,
+    pub stored_letters: usize,
+    pub replies: Vec<Reply>,
+    pub controls: Controls,
+    /// For each tenant, when its rate is next free.
+    rates_free_ms: HashMap<usize, i64>,
     pub stores: Vec<Stored>,
     pub seen: Vec<Seen>,
     pub endings: Vec<(String, Outcome)>,
@@ -115,6 +133,11 @@ impl World {
             store_is_down: false,
             time_ms: 0,
             producer_skew_ms: 0,
+            clock_step_ms: 0,
+            stored_letters: 0,
+            replies: Vec::new(),
+            controls: Controls::default(),
+            rates_free_ms: HashMap::new(),
             stores: (0..PARTITIONS).map(|_| Stored::default()).collect(),
             seen: Vec::new(),
             endings: Vec::new(),
@@ -131,8 +154,11 @@ impl World {
         world
     }
 
-    fn now(&self) -> Now {
-        Now { wall_ms: EPOCH_MS + self.time_ms, steady_us: self.time_ms as u64 * 1000 }
+    pub fn now(&self) -> Now {
+        Now {
+            wall_ms: EPOCH_MS + self.time_ms + self.clock_step_ms,
+            steady_us: self.time_ms as u64 * 1000,
+        }
     }
 
     pub fn send(&mut self, lane: Lane, message: Value) {
@@ -149,12 +175,29 @@ impl World {
         self.logs.entry((lane, partition)).or_default().push(record);
     }
 
+    pub fn direct(&mut self, directive: Directive) {
+        let now = self.now();
+        self.controls.apply(directive.clone());
+        self.dispatcher.as_mut().unwrap().handle_directive(directive, now);
+    }
+
+    /// Runs until the reply has come.
+    pub fn ask(&mut self, user: &str, request: Request) -> Reply {
+        let now = self.now();
+        self.dispatcher.as_mut().unwrap().handle_request(0, user, request, now);
+        self.run_while(|world| world.replies.is_empty(), i64::MAX);
+        self.replies.pop().unwrap()
+    }
+
     /// Ends the process and starts it again. A write in flight may or may not have landed.
     pub fn crash(&mut self) {
         for (_, event) in std::mem::take(&mut self.events) {
             match event {
                 Event::Committed(commit) if !self.store_is_down && self.rng.random() => {
                     self.write(&commit)
+                }
+                Event::Filed(claim, sequence, filing) if self.rng.random() => {
+                    self.file(claim, sequence, filing)
                 }
                 Event::Rerouted(reroute) if self.rng.random() => self.copy(&reroute),
                 _ => {}
@@ -174,7 +217,14 @@ impl World {
     fn start(&mut self) {
         let (seat, now) = (Seat { shard: 0, shards: 1 }, self.now());
         let policy = Arc::new(self.policy.clone());
-        let mut dispatcher = Dispatcher::new(policy, self.bounds, seat, self.rng.random(), now);
+        let mut dispatcher = Dispatcher::new(
+            policy,
+            self.controls.clone(),
+            self.bounds,
+            seat,
+            self.rng.random(),
+            now,
+        );
         for (partition, store) in (0..).zip(&mut self.stores) {
             let mut state = State::new(&self.policy);
             store.entries.values().for_each(|entry| state.replay(entry).unwrap());
@@ -237,7 +287,11 @@ impl World {
     }
 
     fn is_stuck(&self, event: &Event) -> bool {
-        self.store_is_down && matches!(event, Event::Committed(_) | Event::Fetched(_))
+        self.store_is_down
+            && matches!(
+                event,
+                Event::Committed(_) | Event::Filed(..) | Event::Fetched(_) | Event::Scanned(_)
+            )
     }
 
     fn feed_results(&mut self, dispatcher: &mut Dispatcher) {
@@ -251,7 +305,26 @@ impl World {
                 Event::Committed(commit) => {
                     self.write(&commit);
                     dispatcher.handle_committed(commit.claim, now);
+                    let filed = commit
+                        .filing
+                        .map(|filing| Event::Filed(commit.claim, commit.sequence, filing));
+                    self.events.extend(
+                        filed.map(|filed| (self.time_ms + self.rng.random_range(1..30), filed)),
+                    );
                 }
+                Event::Filed(claim, sequence, filing) => {
+                    self.file(claim, sequence, filing);
+                    dispatcher.handle_filed(claim, now);
+                }
+                Event::Scanned(scan @ Scan { claim, bucket, before }) => {
+                    let blocks = self.stores[claim.partition as usize]
+                        .blocks
+                        .range((bucket, 0)..(bucket, before));
+                    let blocks: Vec<_> =
+                        blocks.rev().take(2).map(|(key, block)| (key.1, block.clone())).collect();
+                    dispatcher.handle_scanned(scan, &blocks, now).unwrap();
+                }
+                Event::Leased(lease) => dispatcher.handle_leased(lease),
                 Event::Fetched(fetch) => {
                     let parcel =
                         &self.stores[fetch.claim.partition as usize].parcels[&fetch.parcel];
@@ -259,7 +332,7 @@ impl World {
                 }
                 Event::Rerouted(reroute) => {
                     self.copy(&reroute);
-                    dispatcher.handle_rerouted(&reroute);
+                    dispatcher.handle_rerouted(&reroute, now);
                 }
             }
         }
@@ -295,6 +368,8 @@ impl World {
                 self.seen.push(Seen {
                     id,
                     user,
+                    tenant: field(&delivery.body, "tenant"),
+                    is_retraction: field(&delivery.body, "type") == "retraction",
                     lane,
                     channel,
                     at_ms: time_ms,
@@ -307,6 +382,15 @@ impl World {
         while let Some(fetch) = dispatcher.poll_fetch(now) {
             self.events.push((time_ms + self.rng.random_range(1..5), Event::Fetched(fetch)));
         }
+        while let Some(scan) = dispatcher.poll_scan(now) {
+            self.events.push((time_ms + 1, Event::Scanned(scan)));
+        }
+        while let Some(lease) = dispatcher.poll_lease() {
+            let free_ms = self.rates_free_ms.entry(lease.tenant).or_default();
+            let start_ms = time_ms.max(*free_ms);
+            *free_ms = start_ms + i64::from((lease.tokens * 1000).div_ceil(lease.rate));
+            self.events.push((start_ms, Event::Leased(lease)));
+        }
         while let Some(commit) = dispatcher.poll_commit(now) {
             self.events.push((time_ms + self.rng.random_range(1..10), Event::Committed(commit)));
         }
@@ -314,13 +398,19 @@ impl World {
             self.events.push((time_ms + 2, Event::Rerouted(reroute)));
         }
         while let Some(ending) = dispatcher.poll_ending() {
-            self.endings.push((field(&ending.body, "id"), ending.outcome));
+            if !ending.letter.as_ref().is_some_and(|letter| letter.is_retraction) {
+                let id = ending.letter.map(|letter| letter.label().id.to_owned());
+                self.endings.push((id.unwrap_or_default(), ending.outcome));
+            }
         }
+        self.replies.extend(std::iter::from_fn(|| dispatcher.poll_reply()).map(|(_, reply)| reply));
         self.released += std::iter::from_fn(|| dispatcher.poll_released()).count() as u32;
     }
 
     fn write(&mut self, commit: &Commit) {
         let store = &mut self.stores[commit.claim.partition as usize];
+        let letters = commit.parcels.iter().map(|(_, parcel)| decode_parcel(parcel).unwrap().len());
+        self.stored_letters += letters.sum::<usize>();
         store.parcels.extend(commit.parcels.iter().cloned());
         assert!(store.entries.insert(commit.sequence, commit.entry.clone()).is_none());
         commit.released.iter().for_each(|id| assert!(store.parcels.remove(id).is_some()));
@@ -328,9 +418,26 @@ impl World {
         store.entries = store.entries.split_off(&store.floor);
     }
 
+    fn file(&mut self, claim: Claim, sequence: u64, filing: Filing) {
+        let store = &mut self.stores[claim.partition as usize];
+        store
+            .blocks
+            .extend(filing.blocks.into_iter().map(|(bucket, block)| ((bucket, sequence), block)));
+        let Some(posting) = filing.counts else { return };
+        for row in posting.rows {
+            let (generation, counts) =
+                store.counts.entry((row.tenant, row.campaign, row.lane)).or_default();
+            if *generation < posting.generation {
+                *generation = posting.generation;
+                *counts += row.counts;
+            }
+        }
+    }
+
     fn copy(&mut self, reroute: &Reroute) {
         match &reroute.to {
             Destination::Dead(reason) => self.dead.push(reason.to_string()),
+            Destination::Users { .. } => panic!("the runtime fans out"),
             Destination::Partition { partition, .. } => {
                 let record = (reroute.time_ms, Provenance::Node, reroute.payload.clone());
                 self.logs.entry((reroute.lane, *partition)).or_default().push(record);
@@ -339,7 +446,8 @@ impl World {
     }
 
     pub fn delivered(&self) -> Vec<&str> {
-        let delivered = self.seen.iter().filter(|seen| seen.answer == Answer::Delivered);
+        let delivered =
+            self.seen.iter().filter(|seen| seen.answer == Answer::Delivered && !seen.is_retraction);
         delivered.map(|seen| seen.id.as_str()).collect()
     }
 

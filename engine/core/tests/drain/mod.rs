@@ -5,12 +5,13 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use corelane_core::caps::{Cap, Caps};
+use corelane_core::control::Controls;
 use corelane_core::dispatch::{Answer, Claim, Dispatcher, Provenance, Record, Seat};
+use corelane_core::fatigue::{Cap, Caps};
 use corelane_core::limits::Bounds;
 use corelane_core::policy::{ChannelPolicy, Policy};
 use corelane_core::state::State;
-use corelane_core::{Lane, Now, Outcome, PerLane};
+use corelane_core::{Lane, Now, Outcome};
 
 /// Messages in one round.
 pub const ROUND: usize = 250;
@@ -20,15 +21,9 @@ const EPOCH_MS: i64 = 1_800_000_000_000;
 /// Dedup, and a cap of three on `bulk`, both over the same window.
 pub fn policy(batch: usize, window_s: u32) -> Policy {
     let window_ms = i64::from(window_s) * 1000;
-    Policy {
-        partitions: 1,
-        channels: vec![ChannelPolicy { name: "hook".into(), batch, max_in_flight: 256 }],
-        default_channel: 0,
-        tenants: Vec::new(),
-        caps: Caps(vec![Cap { limit: 3, window_ms, lanes: PerLane::of(&[Lane::Bulk]) }]),
-        dedup_window_s: window_s,
-        dedup_budget_bytes: 1 << 30,
-    }
+    let channel = ChannelPolicy { name: "hook".into(), batch, max_in_flight: 256 };
+    let caps = Caps(vec![Cap::new("three", 3, window_ms)]);
+    Policy { caps, dedup_window_s: window_s, ..Policy::new(1, vec![channel]) }
 }
 
 /// Writes about 300 bytes, with an id and a user that no other number has.
@@ -52,7 +47,8 @@ impl Drain {
     pub fn new(policy: Policy, lane: Lane) -> Drain {
         let (seat, now) = (Seat { shard: 0, shards: 1 }, Now { wall_ms: EPOCH_MS, steady_us: 0 });
         let state = State::new(&policy);
-        let mut dispatcher = Dispatcher::new(Arc::new(policy), Bounds::default(), seat, 0, now);
+        let mut dispatcher =
+            Dispatcher::new(Arc::new(policy), Controls::default(), Bounds::default(), seat, 0, now);
         dispatcher.adopt(Claim { partition: 0, sequence: 0 }, state, now);
         Drain { dispatcher, lane, next_offset: 0, now }
     }
@@ -88,6 +84,9 @@ impl Drain {
         let mut progress = None;
         while let Some(commit) = self.dispatcher.poll_commit(self.now) {
             progress = self.dispatcher.handle_committed(commit.claim, self.now);
+            if commit.filing.is_some() {
+                self.dispatcher.handle_filed(commit.claim, self.now);
+            }
         }
         progress.map(|progress| progress[self.lane].resume_offset)
     }

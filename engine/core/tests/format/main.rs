@@ -1,54 +1,61 @@
-//! Pins what has been released: format version 1, delivery ids and the hashes in the tables.
+//! Pins what has been released: the stored formats, delivery ids and the hashes in the tables.
 //!
 //! Stores and receivers hold these bytes. If a test here fails, the fault is in the code.
 #![allow(clippy::unwrap_used)]
 
 use std::sync::Arc;
 
-use corelane_core::caps::{Cap, Caps, Stamp};
-use corelane_core::dispatch::{Answer, Claim, Dispatcher, Provenance, Record, Seat};
+use corelane_core::control::{CampaignRecall, Controls, Directive};
+use corelane_core::dispatch::{Answer, Claim, Dispatcher, Provenance, Record, Request, Seat};
+use corelane_core::fatigue::{Cap, Caps, OptOut, Origin, SettingsPatch, Stamp};
 use corelane_core::identity::{DeliveryId, Digest, OrderKey};
 use corelane_core::journal::decode_parcel;
+use corelane_core::label::Label;
 use corelane_core::limits::Bounds;
 use corelane_core::policy::{ChannelPolicy, Policy};
-use corelane_core::state::State;
-use corelane_core::{Lane, Now, PerLane};
+use corelane_core::state::{MessageRecall, State};
+use corelane_core::{Lane, Now};
 
 /// Stored records, with a blank line between them. Each is its kind, and then lines of hex.
 const VERSION_1: &str = include_str!("version-1.txt");
+const VERSION_2: &str = include_str!("version-2.txt");
 const NOW: Now = Now { wall_ms: 1_800_000_000_000, steady_us: 0 };
 
 fn policy() -> Policy {
-    Policy {
-        partitions: 1,
-        channels: vec![ChannelPolicy { name: "hook".into(), batch: 1, max_in_flight: 8 }],
-        default_channel: 0,
-        tenants: Vec::new(),
-        caps: Caps(vec![Cap { limit: 3, window_ms: 60_000, lanes: PerLane::of(&[Lane::Bulk]) }]),
-        dedup_window_s: 86_400,
-        dedup_budget_bytes: 1 << 20,
-    }
+    let channel = ChannelPolicy { name: "hook".into(), batch: 1, max_in_flight: 8 };
+    let caps = Caps(vec![Cap::new("three", 3, 60_000)]);
+    Policy { caps, dedup_budget_bytes: 1 << 20, ..Policy::new(1, vec![channel]) }
 }
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn released(kind: &str) -> Vec<Vec<u8>> {
+fn released(version: &str, kind: &str) -> Vec<Vec<u8>> {
     let byte = |pair| u8::from_str_radix(std::str::from_utf8(pair).unwrap(), 16).unwrap();
-    let records = VERSION_1.split("\n\n").filter_map(|record| record.strip_prefix(kind));
+    let records = version.split("\n\n").filter_map(|record| record.strip_prefix(kind));
     records
         .map(|lines| lines.lines().flat_map(|line| line.as_bytes().chunks(2)).map(byte).collect())
         .collect()
 }
 
-/// A short history with every kind of change in it, and a snapshot at its end.
-fn history() -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
+/// A short history with most kinds of change in it, and a snapshot at its end. It is what version 1
+/// was written from, and a user's settings and a schedule.
+fn history() -> Vec<(&'static str, Vec<u8>)> {
     let bounds =
-        Bounds { followers: 0, parcel_messages: 1, journal_bytes: 700, ..Bounds::default() };
+        Bounds { followers: 0, parcel_messages: 1, journal_bytes: 1500, ..Bounds::default() };
     let seat = Seat { shard: 0, shards: 1 };
-    let mut dispatcher = Dispatcher::new(Arc::new(policy()), bounds, seat, 0, NOW);
+    let mut dispatcher =
+        Dispatcher::new(Arc::new(policy()), Controls::default(), bounds, seat, 0, NOW);
     dispatcher.adopt(Claim { partition: 0, sequence: 7 }, State::new(&policy()), NOW);
+    let settings = SettingsPatch {
+        zone: Some("Asia/Shanghai".to_owned().try_into().ok()),
+        quiet_hours: Some("22:00-08:00".parse().ok()),
+        opt_out: Some(OptOut { scenes: vec!["sale".into()], tenants: Vec::new() }),
+    };
+    dispatcher.handle_request(0, "di", Request::ChangeSettings(settings), NOW);
+    let recall = MessageRecall { tenant: None, id: "9".into(), retracts: true, at_ms: NOW.wall_ms };
+    dispatcher.handle_request(0, "di", Request::Recall(recall), NOW);
     let records = [
         (Lane::Bulk, 0, r#"{"user":"ann","id":1,"title":"Hi"}"#),
         (Lane::Bulk, 1, r#"{"user":"ann","id":1}"#),
@@ -59,47 +66,84 @@ fn history() -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
         ),
         (Lane::Bulk, 301, r#"{"user":"bob","id":2,"tenant":"shop"}"#),
         (Lane::Critical, 0, r#"{"user":"cy","expires_at":"2001-01-01T00:00:00Z"}"#),
+        (
+            Lane::Normal,
+            0,
+            r#"{"user":"di","id":3,"campaign":"spring","scene":"news","delay":"9d"}"#,
+        ),
     ];
     for (lane, offset, json) in records {
         let (time_ms, provenance, payload) = (NOW.wall_ms, Provenance::Producer, json.as_bytes());
         let record = Record { lane, partition: 0, offset, time_ms, provenance, payload };
         dispatcher.handle_record(record, NOW);
     }
-    let (mut entries, mut parcels) = (Vec::new(), Vec::new());
+    let recall = CampaignRecall { tenant: None, campaign: "c".into(), retracts: true, at_ms: 5 };
+    let limit =
+        Directive::Limit { tenant: "shop".into(), is_paused: Some(true), rate: Some(Some(9)) };
+    let mut stored =
+        Vec::from([Directive::Recall(recall), limit].map(|order| ("directive", order.encode())));
     let mut answers = [Answer::Delivered, Answer::Refused { status: 410 }].into_iter();
     for second in 0..4 {
         let now = Now { steady_us: second * 1_000_000, ..NOW };
         let commit = dispatcher.poll_commit(now).unwrap();
-        entries.push(commit.entry.to_vec());
-        parcels.extend(commit.parcels.iter().map(|(_, parcel)| parcel.to_vec()));
+        stored.push(("entry", commit.entry.to_vec()));
+        stored.extend(commit.parcels.iter().map(|(_, parcel)| ("parcel", parcel.to_vec())));
         dispatcher.handle_committed(commit.claim, now);
+        dispatcher.handle_filed(commit.claim, now);
         while let Some(attempt) = dispatcher.poll_attempt(now) {
             dispatcher.handle_answer(attempt.id, answers.next().unwrap(), now);
         }
     }
-    (entries, parcels)
+    stored
+}
+
+fn replay(entries: &[Vec<u8>]) -> State {
+    let mut state = State::new(&policy());
+    entries.iter().for_each(|entry| state.replay(entry).unwrap());
+    state
 }
 
 #[test]
-fn entries_snapshots_and_parcels_are_written_as_released() {
-    let (entries, parcels) = history();
-    assert_eq!(entries, released("entry"));
-    assert_eq!(parcels, released("parcel"));
+fn everything_is_written_as_released() {
+    let record = |(kind, bytes): (&str, Vec<u8>)| {
+        let lines: Vec<_> = bytes.chunks(50).map(hex).collect();
+        format!("{kind}\n{}\n", lines.join("\n"))
+    };
+    let written = Vec::from_iter(history().into_iter().map(record)).join("\n");
+    assert_eq!(written, VERSION_2);
 }
 
 #[test]
-fn the_released_journal_and_its_snapshot_alone_give_the_same_state() {
-    let entries = released("entry");
-    for from_floor in [&entries[..], &entries[3..]] {
-        let mut state = State::new(&policy());
-        from_floor.iter().for_each(|entry| state.replay(entry).unwrap());
+fn a_journal_of_version_1_and_its_snapshot_alone_give_the_same_state() {
+    let entries = released(VERSION_1, "entry");
+    for state in [&entries[..], &entries[3..]].map(replay) {
         assert_eq!(Lane::ALL.map(|lane| state.resume_offset(lane)), [1, 0, 302]);
-        let sent = Stamp::sent(Lane::Bulk, NOW.wall_ms);
+        let sent = Stamp::sent(Lane::Bulk, NOW.wall_ms, Origin::default());
         assert_eq!(state.fatigue.history(Digest::of_user("ann")), [sent]);
         assert!(state.dedup.contains(Digest::of_message("shop", "bob", "2"), 1_800_000_000));
         assert_eq!((state.dedup.ids(), state.base.parcels.len()), (3, 1));
     }
-    assert_eq!(decode_parcel(&released("parcel")[0]).unwrap()[0].offset, 300);
+    let letter = &decode_parcel(&released(VERSION_1, "parcel")[0]).unwrap()[0];
+    let label = Label { tenant: "default", user: "ann", id: "\"é\n", ..Label::default() };
+    assert_eq!((letter.offset, letter.label(), letter.has_own_expiry), (300, label, true));
+    assert_eq!(letter.body(), decode_parcel(&released(VERSION_2, "parcel")[0]).unwrap()[0].body());
+}
+
+#[test]
+fn a_journal_of_version_2_and_its_snapshot_alone_give_the_same_state() {
+    let entries = released(VERSION_2, "entry");
+    let [whole, from_floor] = [&entries[..], &entries[3..]].map(replay);
+    assert_eq!(whole.base, from_floor.base);
+    for state in [whole, from_floor] {
+        assert_eq!(Lane::ALL.map(|lane| state.resume_offset(lane)), [1, 1, 302]);
+        let sent = Stamp::sent(Lane::Bulk, NOW.wall_ms, Origin::new("default", ""));
+        assert_eq!(state.fatigue.history(Digest::of_user("ann")), [sent]);
+        let profile = state.profiles.get(Digest::of_user("di")).unwrap();
+        assert_eq!(profile.settings.zone.clone().map(String::from).unwrap(), "Asia/Shanghai");
+        assert_eq!((state.dedup.ids(), state.base.parcels.len(), profile.recalls.len()), (4, 2, 1));
+    }
+    let limit = Directive::decode(&released(VERSION_2, "directive")[1]).unwrap();
+    assert!(matches!(limit, Directive::Limit { is_paused: Some(true), rate: Some(Some(9)), .. }));
 }
 
 #[test]

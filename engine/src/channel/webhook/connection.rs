@@ -13,7 +13,6 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::NOT_SENT;
 use super::verdict::judge;
 use crate::runtime;
 
@@ -21,7 +20,6 @@ use crate::runtime;
 const STREAMS_PER_CONNECTION: usize = 100;
 /// A reply's body is read only to keep the connection usable.
 const REPLY_BYTES: usize = 64 * 1024;
-const MAYBE_SENT: Answer = Answer::Unknown { retry_after_ms: 0 };
 
 pub type Http1 = http1::SendRequest<Full<Bytes>>;
 
@@ -105,7 +103,7 @@ impl Lease {
         request: Request<Bytes>,
         answer: &Cell<Answer>,
     ) -> anyhow::Result<StatusCode> {
-        answer.set(MAYBE_SENT);
+        answer.set(Answer::UNANSWERED);
         match self {
             Lease::One(sender) => exchange_http1(sender, request, answer).await,
             Lease::Two(stream) => exchange_http2(&mut stream.sender, request, answer).await,
@@ -120,7 +118,7 @@ async fn exchange_http1(
 ) -> anyhow::Result<StatusCode> {
     let response = sender.try_send_request(request.map(Full::new)).await.map_err(|error| {
         if error.message().is_some() {
-            answer.set(NOT_SENT);
+            answer.set(Answer::NOT_SENT);
         }
         error.into_error()
     })?;
@@ -137,14 +135,14 @@ async fn exchange_http2(
 ) -> anyhow::Result<StatusCode> {
     let (head, body) = request.into_parts();
     let started = sender.send_request(Request::from_parts(head, ()), false);
-    let (response, mut stream) = started.inspect_err(|_| answer.set(NOT_SENT))?;
+    let (response, mut stream) = started.inspect_err(|_| answer.set(Answer::NOT_SENT))?;
     stream.send_data(body, true)?;
     let response = response.await.inspect_err(|error| {
         // h2 gives a graceful GOAWAY only to the streams that the server has not looked at.
         let was_passed_over = error.is_go_away() && error.reason() == Some(Reason::NO_ERROR);
         if error.is_remote() && (was_passed_over || error.reason() == Some(Reason::REFUSED_STREAM))
         {
-            answer.set(NOT_SENT);
+            answer.set(Answer::NOT_SENT);
         }
     })?;
     let (head, mut body) = response.into_parts();

@@ -23,7 +23,6 @@ use crate::config::WebhookConfig;
 use crate::{clock, runtime};
 
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
-const NOT_SENT: Answer = Answer::Failed { retry_after_ms: 0 };
 
 struct Webhook {
     name: String,
@@ -45,7 +44,7 @@ impl Channel for Webhook {
     fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Answer> {
         async move {
             // Kept up to date as the exchange goes, so that it is right wherever time runs out.
-            let answer = Cell::new(NOT_SENT);
+            let answer = Cell::new(Answer::NOT_SENT);
             let result = runtime::timeout(self.config.timeout, self.post(&attempt, &answer)).await;
             let result =
                 result.unwrap_or_else(|| Err(anyhow!("no answer in {:?}", self.config.timeout)));

@@ -14,10 +14,12 @@ pub fn judge(status: StatusCode, headers: &HeaderMap) -> Answer {
     match status.as_u16() {
         200..300 => Answer::Delivered,
         // A gateway cannot say whether the server behind it acted.
-        502 | 504 => Answer::Unknown { retry_after_ms: retry_after_ms() },
+        status @ (502 | 504) => {
+            Answer::Unknown { status: Some(status), retry_after_ms: retry_after_ms() }
+        }
         // These are about the receiver or its config, not the message: a deploy, a lapsed token.
-        300..=399 | 401 | 403..=405 | 407 | 408 | 425 | 429 | 500.. => {
-            Answer::Failed { retry_after_ms: retry_after_ms() }
+        status @ (300..=399 | 401 | 403..=405 | 407 | 408 | 425 | 429 | 500..) => {
+            Answer::Failed { status: Some(status), retry_after_ms: retry_after_ms() }
         }
         status => Answer::Refused { status },
     }
@@ -44,20 +46,29 @@ mod tests {
         assert_eq!(verdict(204, "9"), Answer::Delivered);
         assert_eq!(verdict(400, "9"), Answer::Refused { status: 400 });
         for status in [301, 401, 403, 404] {
-            assert_eq!(verdict(status, "0"), Answer::Failed { retry_after_ms: 0 });
+            assert_eq!(
+                verdict(status, "0"),
+                Answer::Failed { status: Some(status), retry_after_ms: 0 }
+            );
         }
         assert_eq!(verdict(410, "9"), Answer::Refused { status: 410 });
-        assert_eq!(verdict(429, "9"), Answer::Failed { retry_after_ms: 9000 });
-        assert_eq!(verdict(504, "1.5"), Answer::Unknown { retry_after_ms: 1500 });
+        assert_eq!(verdict(429, "9"), Answer::Failed { status: Some(429), retry_after_ms: 9000 });
+        assert_eq!(
+            verdict(504, "1.5"),
+            Answer::Unknown { status: Some(504), retry_after_ms: 1500 }
+        );
     }
 
     #[test]
     fn retry_after_may_be_a_date_or_nonsense() {
         let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
-        let Answer::Failed { retry_after_ms } = verdict(503, &in_an_hour) else { panic!() };
+        let Answer::Failed { retry_after_ms, .. } = verdict(503, &in_an_hour) else { panic!() };
         assert!((3_000_000..=3_600_000).contains(&retry_after_ms));
         for value in ["soon", "-5", "NaN", "Sun, 06 Nov 1994 08:49:37 GMT"] {
-            assert_eq!(verdict(503, value), Answer::Failed { retry_after_ms: 0 });
+            assert_eq!(
+                verdict(503, value),
+                Answer::Failed { status: Some(503), retry_after_ms: 0 }
+            );
         }
     }
 }

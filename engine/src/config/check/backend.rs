@@ -3,13 +3,12 @@
 use mongodb::options::ConnectionString;
 
 use crate::config::file::{File, Kafka, Mongo, Redis};
-use crate::config::{Backend, Fault, KafkaConfig, MongoConfig};
+use crate::config::{Backend, Fault, KafkaConfig, MongoConfig, RedisConfig};
 use crate::log::kafka;
 
 const DEFAULT_NAME: &str = "corelane";
 
 pub(super) fn backend(file: File) -> Result<Backend, Fault> {
-    file.redis.map(redis).transpose()?;
     match (file.kafka, file.mongodb) {
         (None, None) => Ok(Backend::Embedded {
             data_dir: file.data_dir.unwrap_or_else(|| "corelane-data".into()),
@@ -68,13 +67,13 @@ fn mongo(mongo: Mongo) -> Result<MongoConfig, Fault> {
     Ok(MongoConfig { uri: mongo.uri.0, database })
 }
 
-/// The section belongs to a stack's config, though nothing in the engine needs Redis.
-fn redis(redis: Redis) -> Result<(), Fault> {
+pub(super) fn redis(redis: Redis) -> Result<RedisConfig, Fault> {
     if !["redis://", "rediss://"].iter().any(|scheme| redis.url.0.starts_with(scheme)) {
         return Err(Fault::new(&["redis", "url"], "must start with redis:// or rediss://"));
     }
-    if redis.key_prefix.is_some_and(|prefix| prefix.is_empty()) {
+    let key_prefix = redis.key_prefix.unwrap_or_else(|| DEFAULT_NAME.into());
+    if key_prefix.is_empty() {
         return Err(Fault::new(&["redis", "key_prefix"], "must not be empty"));
     }
-    Ok(())
+    Ok(RedisConfig { url: redis.url.0, key_prefix })
 }

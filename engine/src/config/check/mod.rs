@@ -1,7 +1,9 @@
 //! Fills in the defaults, and checks what a single value's type cannot.
 
 mod backend;
+mod caps;
 mod channels;
+mod content;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
@@ -10,13 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use corelane_core::caps::{Cap, Caps};
-use corelane_core::limits::NAME_BYTES;
+use corelane_core::limits::{MAX_RATE, NAME_BYTES};
 use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
 use corelane_core::{Lane, PerLane};
 
 use super::file::{self, File};
-use super::{ApiKey, Config, Fault};
+use super::{ApiKey, Backend, Config, Fault, Right, key_digest};
 
 const YEAR: Duration = Duration::from_hours(366 * 24);
 
@@ -36,17 +37,27 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
     let memory = file.dedup.memory;
     let memory = within(&["dedup", "memory"], memory, ByteSize::mib(1)..=ByteSize::tib(1))?;
     let shards = shards(file.shards, partitions, &policies)?;
+    let retention =
+        within(&["trace", "retention"], file.trace.retention, Duration::from_secs(1)..=YEAR)?;
+    let quiet_hours = file.quiet_hours.as_deref().map(str::parse).transpose();
     let policy = Policy {
         partitions,
         default_channel: default_channel(file.default_channel.as_deref(), &policies)?,
         channels: policies,
         tenants: file.tenants.iter().map(tenant).collect::<Result<_, _>>()?,
-        caps: caps(&file.caps)?,
+        caps: caps::all(&file)?,
         dedup_window_s: window.as_secs() as u32,
         dedup_budget_bytes: memory.as_u64() as usize,
+        zone: file.default_timezone.take().unwrap_or_default(),
+        quiet_hours: quiet_hours.map_err(|problem| Fault::new(&["quiet_hours"], problem))?,
+        templates: content::templates(std::mem::take(&mut file.templates))?.into(),
+        filter: content::filter(std::mem::take(&mut file.content))?.into(),
+        trace_retention_ms: retention.as_millis() as i64,
     };
+    let redis = file.redis.take().map(backend::redis).transpose()?;
     let backend = backend::backend(file)?;
-    Ok(Config { listen, shards, policy: Arc::new(policy), channels, keys, backend })
+    let redis = redis.filter(|_| matches!(backend, Backend::Cluster { .. }));
+    Ok(Config { listen, shards, policy: Arc::new(policy), channels, keys, backend, redis })
 }
 
 fn within<T: PartialOrd + Debug>(
@@ -60,7 +71,7 @@ fn within<T: PartialOrd + Debug>(
     Err(Fault::new(path, format!("must be between {:?} and {:?}", range.start(), range.end())))
 }
 
-/// Names of channels and tenants also stand in messages, and share their limit.
+/// These names also stand in messages, and share their limit.
 fn check_name(path: &[&str], name: &str) -> Result<(), Fault> {
     if (1..=NAME_BYTES).contains(&name.len()) {
         return Ok(());
@@ -125,10 +136,16 @@ fn keys(file: &File) -> Result<Vec<ApiKey>, Fault> {
                     "a key must be printable ASCII with no spaces, and not empty",
                 ));
             }
-            if keys.iter().any(|other| other.key == *key) {
+            let digest = key_digest(key);
+            if keys.iter().any(|other| other.digest.as_ref() == digest.as_ref()) {
                 return Err(Fault::new(&path, "one of these keys is also given elsewhere"));
             }
-            keys.push(ApiKey { key: key.clone(), tenant: tenant.cloned() });
+            let rights = tenant.and_then(|name| file.tenants[name].rights.clone());
+            keys.push(ApiKey {
+                digest,
+                tenant: tenant.cloned(),
+                rights: rights.unwrap_or(vec![Right::Send]),
+            });
         }
     }
     Ok(keys)
@@ -137,22 +154,6 @@ fn keys(file: &File) -> Result<Vec<ApiKey>, Fault> {
 fn tenant((name, tenant): (&String, &file::Tenant)) -> Result<TenantPolicy, Fault> {
     check_name(&["tenants", name], name)?;
     let lanes = lanes(&["tenants", name, "lanes"], tenant.lanes.as_deref(), &Lane::ALL)?;
-    Ok(TenantPolicy { name: name.clone(), lanes })
-}
-
-fn caps(caps: &[file::Cap]) -> Result<Caps, Fault> {
-    let checked = caps.iter().enumerate().map(|(index, cap)| {
-        let number = index.to_string();
-        let path = |key| ["caps", number.as_str(), key];
-        if caps[..index].iter().any(|other| other.name == cap.name) {
-            return Err(Fault::new(&path("name"), "another cap has this name"));
-        }
-        let window = within(&path("window"), cap.window, Duration::from_millis(1)..=YEAR)?;
-        Ok(Cap {
-            limit: within(&path("limit"), cap.limit, 1..=10_000)?,
-            window_ms: window.as_millis() as i64,
-            lanes: lanes(&path("lanes"), cap.lanes.as_deref(), &[Lane::Bulk])?,
-        })
-    });
-    checked.collect::<Result<_, _>>().map(Caps)
+    let rate = tenant.rate.map(|rate| within(&["tenants", name, "rate"], rate, 1..=MAX_RATE));
+    Ok(TenantPolicy { name: name.clone(), lanes, rate: rate.transpose()? })
 }

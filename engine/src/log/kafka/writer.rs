@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use corelane_core::Lane;
 use corelane_core::dispatch::Reroute;
+use corelane_core::limits::MESSAGE_BYTES;
 use corelane_core::message::FieldError;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
@@ -126,8 +127,9 @@ impl LogWriter for Writer {
         reason.truncate(reason.floor_char_boundary(LONGEST_REASON_BYTES));
         let headers = with_header(OwnedHeaders::new(), "corelane-reason", &reason);
         let headers = with_header(headers, "corelane-origin", &origin);
+        let kept = &record.payload[..record.payload.len().min(MESSAGE_BYTES)];
         let outgoing = BaseRecord::with_opaque_to(&self.dead_topic, write);
-        self.send(outgoing.payload(&*record.payload).headers(headers));
+        self.send(outgoing.payload(kept).headers(headers));
         receipt
     }
 }

@@ -1,0 +1,177 @@
+//! What the API asks of a user's owner. A reply to a change waits for the commit that holds it.
+
+use super::Dispatcher;
+use super::held::Held;
+use crate::Now;
+use crate::fatigue::{Settings, SettingsPatch};
+use crate::funnel::Stage;
+use crate::identity::{Digest, partition_of};
+use crate::journal::{self, Change, ParcelInfo};
+use crate::limits::{PARTITION_RECALLS, USER_RECALLS};
+use crate::state::{MessageRecall, Profile};
+use crate::trace::{self, Event, Holdup, Receipt, Step, Story};
+
+/// Replies that wait for one commit.
+const MOST_REPLIES: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// For the part of the trace that the store does not have.
+    Look,
+    ReadSettings,
+    ChangeSettings(SettingsPatch),
+    Recall(MessageRecall),
+    /// All that it names have ended.
+    DropRecall(MessageRecall),
+    /// Adds to a story that was read at this version.
+    Note(Version, Box<Story>, Note),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Note {
+    Receipt(Receipt),
+    /// It has yet to end.
+    Recalled,
+    Retract,
+}
+
+/// Changes with each note, so that two requests cannot both find theirs missing and add it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    claim: u64,
+    notes: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// A trace block of the user's newest events.
+    Looked(Version, Vec<u8>),
+    Settings(Settings),
+    Done,
+    /// The story must be read again.
+    Outdated,
+    TooManyRecalls,
+    /// Too many replies wait for the store. Nothing was changed.
+    Busy,
+    /// A change may or may not have been made.
+    NotOwner,
+}
+
+impl Dispatcher {
+    /// `poll_reply` gives each request one reply, with the same `asker`.
+    pub fn handle_request(&mut self, asker: usize, user: &str, request: Request, now: Now) {
+        let number = partition_of(user, self.policy.partitions);
+        let Some(partition) = self.partitions.get(number).filter(|own| !own.is_releasing) else {
+            return self.replies.push_back((asker, Reply::NotOwner));
+        };
+        let digest = Digest::of_user(user);
+        let mut profile = partition.state.profiles.get(digest).cloned().unwrap_or_default();
+        let reply = match request {
+            Request::Look => self.look(number, user, now),
+            Request::ReadSettings => Reply::Settings(profile.settings),
+            _ if partition.open.replies.len() >= MOST_REPLIES => Reply::Busy,
+            Request::ChangeSettings(patch) => {
+                profile.settings.apply(patch);
+                let reply = Reply::Settings(profile.settings.clone());
+                return self.save_profile(asker, number, digest, profile, reply);
+            }
+            Request::Recall(_)
+                if profile.recalls.len() >= USER_RECALLS
+                    || partition.state.profiles.recalls() >= PARTITION_RECALLS =>
+            {
+                Reply::TooManyRecalls
+            }
+            Request::Recall(mut recall) => {
+                let earlier = profile.recalls.extract_if(.., |old| old.names_the_same(&recall));
+                let retracted = earlier.fold(false, |retracts, old| retracts || old.retracts);
+                recall.retracts |= retracted;
+                profile.recalls.push(recall);
+                return self.save_profile(asker, number, digest, profile, Reply::Done);
+            }
+            Request::DropRecall(recall) => {
+                profile.recalls.retain(|old| !old.names_the_same(&recall));
+                return self.save_profile(asker, number, digest, profile, Reply::Done);
+            }
+            Request::Note(version, ..) if version != self.version(number, digest) => {
+                Reply::Outdated
+            }
+            Request::Note(_, story, note) => {
+                self.note(number, digest, &story, note, now);
+                return self.reply_after_commit(asker, number, Reply::Done);
+            }
+        };
+        self.replies.push_back((asker, reply));
+    }
+
+    pub fn poll_reply(&mut self) -> Option<(usize, Reply)> {
+        self.replies.pop_front()
+    }
+
+    fn save_profile(
+        &mut self,
+        asker: usize,
+        number: u32,
+        user: Digest,
+        profile: Profile,
+        reply: Reply,
+    ) {
+        self.journal(number, Change::Profiled { user, profile });
+        self.reply_after_commit(asker, number, reply);
+    }
+
+    fn reply_after_commit(&mut self, asker: usize, number: u32, reply: Reply) {
+        let partition = &mut self.partitions[number];
+        partition.open.replies.push((asker, reply));
+        partition.clerk.needs_commit = true;
+        self.hurry(number);
+    }
+
+    fn version(&self, number: u32, user: Digest) -> Version {
+        let (partition, bucket) = (&self.partitions[number], self.bucket_of(user));
+        Version {
+            claim: partition.claim.sequence,
+            notes: partition.clerk.notes[usize::from(bucket)],
+        }
+    }
+
+    fn bucket_of(&self, user: Digest) -> u8 {
+        trace::bucket_of(user, self.policy.partitions)
+    }
+
+    fn look(&self, number: u32, user: &str, now: Now) -> Reply {
+        let digest = Digest::of_user(user);
+        let mut block = self.partitions[number].state.trace.block(self.bucket_of(digest));
+        let is_users = |held: &&Held| held.letter.user == digest && !held.letter.is_retraction;
+        for held in self.messages.values().filter(is_users) {
+            let holdup = match (held.is_in_flight, held.is_on_wheel) {
+                (true, _) => Holdup::InFlight,
+                (_, true) => Holdup::Timer,
+                _ => self.holdup(held.route),
+            };
+            let (after_ms, step) = (now.wall_ms - held.letter.accepted_ms, Step::Held(holdup));
+            journal::append(&mut block, &Event { subject: held.subject(), after_ms, step });
+        }
+        Reply::Looked(self.version(number, digest), block)
+    }
+
+    fn note(&mut self, number: u32, user: Digest, story: &Story, note: Note, now: Now) {
+        let (bucket, subject) = (usize::from(self.bucket_of(user)), story.subject());
+        let notes = &mut self.partitions[number].clerk.notes[bucket];
+        *notes = notes.wrapping_add(1);
+        match note {
+            Note::Receipt(receipt) => {
+                self.trace_subject(number, subject, Step::Receipt(receipt), now);
+                let stage = if receipt == Receipt::Opened { Stage::Opened } else { Stage::Clicked };
+                self.count(number, subject, stage);
+            }
+            Note::Recalled => {
+                self.trace_subject(number, subject, Step::RecallRequested, now);
+                let may_hold = |parcel: &ParcelInfo| {
+                    parcel.lane == story.lane && parcel.offsets.contains(&story.offset)
+                };
+                self.search_timetable(number, may_hold, now);
+            }
+            Note::Retract => self.retract(number, subject, now),
+        }
+    }
+}

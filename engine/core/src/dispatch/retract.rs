@@ -1,0 +1,146 @@
+//! Retractions: letters that tell a channel to withdraw a message.
+//!
+//! One is stored by the same commit that calls for it, so a crash neither loses nor doubles it. A
+//! campaign's deliveries are found in the trace, bucket by bucket, behind a journaled cursor.
+
+use bytes::Bytes;
+
+use super::partition::Partition;
+use super::{Dispatcher, Scan};
+use crate::Now;
+use crate::identity::{DeliveryId, Digest, OrderKey};
+use crate::journal::{Change, FormatError, Letter, RetractionCursor};
+use crate::label::Label;
+use crate::limits::DEFAULT_TTL_MS;
+use crate::message::Message;
+use crate::trace::{self, Reach, Step, Subject};
+
+impl Dispatcher {
+    /// Queues the retraction of a message that has ended.
+    pub(super) fn retract(&mut self, number: u32, subject: Subject, now: Now) {
+        let label = Label::unpack(subject.label);
+        let channel = match label.channel {
+            "" => Some(self.policy.default_channel),
+            name => self.policy.channel_named(name),
+        };
+        let Some(channel) = channel else { return };
+        let label = Label { channel: &self.policy.channels[channel].name, ..label };
+        let letter = retraction(subject, label, now);
+        let route = self.routes.id(channel, subject.lane, None);
+        self.partitions[number].retractions.push((route, letter));
+        self.trace_subject(number, subject, Step::RetractionQueued, now);
+        self.hurry(number);
+    }
+
+    pub(super) fn store_retractions(&mut self, number: u32) {
+        let mut letters = std::mem::take(&mut self.partitions[number].retractions);
+        letters.sort_by_key(|&(route, _)| route);
+        for group in letters.chunk_by(|one, other| one.0 == other.0) {
+            self.store_letters(number, group.iter().map(|(_, letter)| letter), group[0].0, None);
+        }
+    }
+
+    /// The runtime answers with a few blocks.
+    pub fn poll_scan(&mut self, now: Now) -> Option<Scan> {
+        if !self.has_retracting {
+            return None;
+        }
+        let is_unfinished = |partition: &&Partition| {
+            self.controls.retraction_from(partition.state.base.retracting.directive).is_some()
+        };
+        self.has_retracting = self.partitions.iter().any(|partition| is_unfinished(&partition));
+        let partition = self.partitions.iter().filter(is_unfinished).find(|partition| {
+            // Half of the store's room is left to the lanes' own messages.
+            let has_room = partition.lanes.0.iter().all(|l| l.parcels <= self.bounds.parcels / 2);
+            has_room
+                && !partition.is_scanning
+                && !partition.is_releasing
+                && partition.retractions.len() < self.bounds.parcel_messages
+        })?;
+        let (claim, cursor) = (partition.claim, partition.state.base.retracting);
+        let (number, bucket) = (claim.partition, cursor.bucket);
+        let before = cursor.before.unwrap_or_else(|| partition.first_unfiled_sequence());
+        if cursor.before.is_none() {
+            let newest = partition.state.trace.block(bucket);
+            self.retract_from(number, &newest, now).expect("a partition reads its own events");
+            let cursor = RetractionCursor { before: Some(before), ..cursor };
+            self.journal(number, Change::Retracting(cursor));
+        }
+        self.partitions[number].is_scanning = true;
+        Some(Scan { claim, bucket, before })
+    }
+
+    /// Takes blocks with their sequences, newest first. None ends the bucket.
+    pub fn handle_scanned(
+        &mut self,
+        scan: Scan,
+        blocks: &[(u64, Bytes)],
+        now: Now,
+    ) -> Result<(), FormatError> {
+        let number = scan.claim.partition;
+        if !self.partitions.holds(scan.claim) || self.partitions[number].is_releasing {
+            return Ok(());
+        }
+        blocks.iter().try_for_each(|(_, block)| self.retract_from(number, block, now))?;
+        let partition = &mut self.partitions[number];
+        partition.is_scanning = false;
+        let cursor = partition.state.base.retracting;
+        let next_bucket = usize::from(cursor.bucket) + 1;
+        let cursor = match (blocks.last(), self.controls.retraction_from(cursor.directive)) {
+            (Some(&(oldest, _)), _) => RetractionCursor { before: Some(oldest), ..cursor },
+            (None, Some((directive, _))) if next_bucket == partition.state.trace.count() => {
+                RetractionCursor { directive: directive + 1, bucket: 0, before: None }
+            }
+            (None, _) => RetractionCursor { bucket: next_bucket as u8, before: None, ..cursor },
+        };
+        self.journal(number, Change::Retracting(cursor));
+        Ok(())
+    }
+
+    fn retract_from(&mut self, number: u32, block: &[u8], now: Now) -> Result<(), FormatError> {
+        let directive = self.partitions[number].state.base.retracting.directive;
+        let Some((_, recall)) = self.controls.retraction_from(directive) else { return Ok(()) };
+        let mut delivered = Vec::new();
+        trace::read_block(block, |event, label| {
+            if matches!(event.step, Step::Ended { reach: Reach::MayHaveArrived, .. })
+                && recall.covers(label.tenant, label.campaign)
+            {
+                delivered.push(event.subject);
+            }
+        })?;
+        delivered.into_iter().for_each(|subject| self.retract(number, subject, now));
+        Ok(())
+    }
+}
+
+fn retraction(subject: Subject, label: Label, now: Now) -> Letter {
+    let Label { tenant, campaign, user, id, scene, channel } = label;
+    let delivery_id = DeliveryId::of_retraction(tenant, user, id, channel);
+    let mut message = Message::default();
+    let [id, tenant_name, campaign, scene, channel_name] = [id, tenant, campaign, scene, channel]
+        .map(|name| (!name.is_empty()).then_some(name.into()));
+    (message.user, message.id, message.lane) = (user.into(), id, Some(subject.lane));
+    (message.tenant, message.campaign) = (tenant_name, campaign);
+    (message.scene, message.channel) = (scene, channel_name);
+    let mut text = subject.label.to_vec();
+    message.encode_retraction(delivery_id, &mut text);
+    Letter {
+        offset: subject.offset,
+        user: Digest::of_user(user),
+        // Its own line, since the user's may be paused.
+        order: OrderKey::new(tenant, user, subject.lane, ""),
+        delivery_id,
+        accepted_ms: subject.accepted_ms,
+        due_ms: now.wall_ms,
+        wake_ms: now.wall_ms,
+        expires_ms: now.wall_ms + DEFAULT_TTL_MS,
+        has_own_expiry: true,
+        attempts: 0,
+        goes_alone: false,
+        maybe_sent_ms: None,
+        is_retraction: true,
+        is_counted: true,
+        label_bytes: subject.label.len() as u16,
+        text: text.into(),
+    }
+}

@@ -1,0 +1,183 @@
+//! A route: the messages of one tenant and lane that are bound for one channel.
+//!
+//! Each has its own queues and memory budgets, so one that is stuck uses up nothing of another's.
+//! Each lane and channel also has a shared route, for what no tenant's limits apply to.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::{Index, IndexMut};
+
+use super::held::{Handle, Hold, Tally};
+use super::partition::ShelfKey;
+use super::timetable::Timetable;
+use crate::journal::ParcelInfo;
+use crate::limits::Bounds;
+use crate::policy::{Policy, Slots};
+use crate::{Lane, PerLane};
+
+const WIDEST_WINDOW: usize = 65_536;
+/// With more tenants than this, their windows shrink.
+const FULL_WINDOWS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct RouteId(usize);
+
+pub(super) struct Route {
+    pub channel: usize,
+    pub lane: Lane,
+    pub tenant: Option<usize>,
+    /// Free to leave, oldest ticket first. A message that had to wait for its user's previous one,
+    /// or for a commit, so keeps its place in line.
+    pub ready: BinaryHeap<Reverse<(u64, Handle)>>,
+    /// Whether it is among its channel's `turns`.
+    pub has_turn: bool,
+    /// Shelves that want their next parcel.
+    pub hungry: VecDeque<(u32, ShelfKey)>,
+    pub timetable: Timetable,
+    pub fetches: usize,
+    /// Shelves and the timetable take turns to fetch.
+    pub timetable_fetches_next: bool,
+    /// How many partitions are parking this route's messages.
+    pub route_shelves: usize,
+    pub user_shelves: usize,
+    tallies: [Tally; 4],
+    limits: [Tally; 4],
+}
+
+impl Route {
+    pub fn is_full(&self, hold: Hold) -> bool {
+        self.tallies[hold as usize].reaches(self.limits[hold as usize])
+    }
+
+    /// Most of the wheel is kept for what is due soon.
+    pub fn may_read_far_ahead(&self) -> bool {
+        let Tally { count, bytes } = self.limits[Hold::OnWheel as usize];
+        !self.tallies[Hold::OnWheel as usize].reaches(Tally { count: count / 4, bytes: bytes / 4 })
+    }
+
+    pub fn shelf_count(&mut self, key: ShelfKey) -> &mut usize {
+        match key {
+            ShelfKey::User(_) => &mut self.user_shelves,
+            ShelfKey::Route(_) => &mut self.route_shelves,
+        }
+    }
+
+    fn window(&self) -> usize {
+        self.limits[Hold::FromLog as usize].count
+    }
+
+    /// How many messages one parked user brings back at a time. Each user sends only one at once,
+    /// so it takes many users, and not a few with long lines, to use the channel's slots.
+    pub fn user_share(&self) -> usize {
+        (self.window() / 2 / self.user_shelves.max(1)).max(2)
+    }
+
+    /// Whether the ready messages would run out before an unhurried commit adds more.
+    pub fn is_running_low(&self) -> bool {
+        self.ready.len() < self.window() / 4
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.is_full(Hold::FromLog) || self.is_full(Hold::ToStore)
+    }
+}
+
+pub(super) struct Routes {
+    all: Vec<Route>,
+    /// Routes for each lane and channel: the shared one, then one for each tenant.
+    width: usize,
+    /// The routes that may keep their lane's log from being read.
+    crowded: PerLane<Vec<RouteId>>,
+}
+
+impl Routes {
+    pub fn new(policy: &Policy, slots: &[Slots], bounds: &Bounds) -> Routes {
+        let tenants = policy.limited_tenants();
+        let part =
+            |amount: usize| (amount / tenants.div_ceil(FULL_WINDOWS)).max(amount / 16).max(1);
+        let mut all = Vec::new();
+        for (channel, slots) in slots.iter().enumerate() {
+            // Enough to fill every slot, and as much again in reserve.
+            let count = 2 * slots.total * policy.channels[channel].batch;
+            let count = count.clamp(part(bounds.window), WIDEST_WINDOW);
+            let mut limits = [Tally { count, bytes: part(bounds.window_bytes) }; 4];
+            limits[Hold::OnWheel as usize].count = part(bounds.wheel);
+            for lane in Lane::ALL {
+                all.extend((0..=tenants).map(|place| Route {
+                    channel,
+                    lane,
+                    tenant: place.checked_sub(1),
+                    ready: BinaryHeap::new(),
+                    has_turn: false,
+                    hungry: VecDeque::new(),
+                    timetable: Timetable::default(),
+                    fetches: 0,
+                    timetable_fetches_next: false,
+                    route_shelves: 0,
+                    user_shelves: 0,
+                    tallies: Default::default(),
+                    limits,
+                }));
+            }
+        }
+        Routes { all, width: tenants + 1, crowded: PerLane::default() }
+    }
+
+    pub fn id(&self, channel: usize, lane: Lane, tenant: Option<usize>) -> RouteId {
+        let first = (channel * Lane::ALL.len() + lane as usize) * self.width;
+        RouteId(first + tenant.map_or(0, |tenant| tenant + 1))
+    }
+
+    pub fn shared(&self, route: RouteId) -> RouteId {
+        RouteId(route.0 - route.0 % self.width)
+    }
+
+    /// Absent if its channel has left the config. If its tenant has, it is the shared route's.
+    pub fn of_parcel(&self, parcel: &ParcelInfo, policy: &Policy) -> Option<RouteId> {
+        let tenant = parcel.tenant.as_deref().and_then(|name| policy.tenant_named(name));
+        Some(self.id(policy.channel_named(&parcel.channel)?, parcel.lane, tenant))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = RouteId> + use<> {
+        (0..self.all.len()).map(RouteId)
+    }
+
+    pub fn of_tenant(&self, tenant: usize) -> impl Iterator<Item = RouteId> + use<> {
+        (tenant + 1..self.all.len()).step_by(self.width).map(RouteId)
+    }
+
+    pub fn crowded(&self, lane: Lane) -> &[RouteId] {
+        &self.crowded[lane]
+    }
+
+    pub fn charge(&mut self, id: RouteId, hold: Hold, size: Tally) {
+        let route = &mut self.all[id.0];
+        let was_crowded = route.is_crowded();
+        route.tallies[hold as usize] += size;
+        if !was_crowded && route.is_crowded() {
+            self.crowded[route.lane].push(id);
+        }
+    }
+
+    pub fn refund(&mut self, id: RouteId, hold: Hold, size: Tally) {
+        let route = &mut self.all[id.0];
+        route.tallies[hold as usize] -= size;
+        if !route.is_crowded() {
+            self.crowded[route.lane].retain(|&other| other != id);
+        }
+    }
+}
+
+impl Index<RouteId> for Routes {
+    type Output = Route;
+
+    fn index(&self, id: RouteId) -> &Route {
+        &self.all[id.0]
+    }
+}
+
+impl IndexMut<RouteId> for Routes {
+    fn index_mut(&mut self, id: RouteId) -> &mut Route {
+        &mut self.all[id.0]
+    }
+}

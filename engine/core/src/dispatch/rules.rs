@@ -1,0 +1,143 @@
+//! What is judged before each attempt: recall, expiry, opt-out, quiet hours and caps.
+
+use super::Dispatcher;
+use super::held::{Handle, Held};
+use crate::fatigue::{Excess, Settings, Stamp, Zone};
+use crate::journal::Change;
+use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
+use crate::trace::{Cause, Step};
+use crate::{Lane, Now, Outcome};
+
+/// The soonest that a deferred message looks whether another's reservation was given back.
+const SOONEST_RECHECK_MS: i64 = 1000;
+
+enum Objection {
+    End(Outcome, Cause),
+    Defer(i64, Cause),
+}
+
+impl Dispatcher {
+    /// Reserves ahead of the send, so that the commit is over by the time a slot is free. Nothing
+    /// ends here: that is judged when its turn to leave has come. A limited tenant's turn may be far
+    /// off, and until then its reservation would cap other tenants' messages, so it makes none.
+    pub(super) fn approach(&mut self, handle: Handle, now: Now) {
+        let held = &self.messages[handle];
+        if held.needs_reservation()
+            && !self.is_limited(held.route)
+            && self.objection(held, now.wall_ms).is_none()
+        {
+            self.reserve(handle, now);
+        } else {
+            self.make_ready(handle);
+        }
+    }
+
+    /// A message that does not pass has ended, or waits for its time or for a commit.
+    pub(super) fn passes_rules(&mut self, handle: Handle, now: Now) -> bool {
+        let held = &self.messages[handle];
+        match self.objection(held, now.wall_ms) {
+            Some(Objection::End(outcome, cause)) => self.finish(handle, outcome, cause, now),
+            Some(Objection::Defer(until_ms, cause)) => self.defer(handle, until_ms, cause, now),
+            None if held.needs_reservation() => self.reserve(handle, now),
+            None => return true,
+        }
+        false
+    }
+
+    fn objection(&self, held: &Held, now_ms: i64) -> Option<Objection> {
+        if self.recall_of(held).is_some() {
+            return Some(Objection::End(Outcome::Recalled, Cause::None));
+        }
+        if held.is_expired(now_ms) {
+            return Some(Objection::End(Outcome::Expired, Cause::None));
+        }
+        if held.letter.is_retraction {
+            return None;
+        }
+        let profile = self.partitions[held.partition].state.profiles.get(held.letter.user);
+        let settings = profile.map(|profile| &profile.settings);
+        if let Some(cause) = settings.and_then(|settings| opt_out(settings, held)) {
+            return Some(Objection::End(Outcome::Blocked, cause));
+        }
+        let zone = settings.and_then(|own| own.zone.as_ref()).unwrap_or(&self.policy.zone);
+        let quiet_hours = settings.and_then(|own| own.quiet_hours).or(self.policy.quiet_hours);
+        let quiet_hours = quiet_hours.filter(|_| held.lane != Lane::Critical);
+        match quiet_hours.and_then(|hours| hours.until_ms(zone, now_ms)) {
+            Some(until_ms) => Some(Objection::Defer(until_ms, Cause::QuietHours)),
+            None => self.cap_objection(held, zone, now_ms),
+        }
+    }
+
+    fn cap_objection(&self, held: &Held, zone: &Zone, now_ms: i64) -> Option<Objection> {
+        let (origin, caps) = (held.origin.filter(|_| !held.is_reserved)?, &self.policy.caps);
+        let history = self.partitions[held.partition].state.fatigue.history(held.letter.user);
+        let cause = |cap: usize| Cause::Cap(caps.0[cap].name.clone());
+        Some(match caps.judge(history, held.lane, origin, zone, now_ms)? {
+            Excess::Drop { cap } => Objection::End(Outcome::Capped, cause(cap)),
+            Excess::Defer { cap, until_ms, is_firm: true } => {
+                Objection::Defer(until_ms, cause(cap))
+            }
+            Excess::Defer { cap, until_ms, is_firm: false } => {
+                let pause_ms = ((now_ms - held.letter.accepted_ms) / 2).max(SOONEST_RECHECK_MS);
+                let before_expiry_ms = (held.letter.expires_ms - 1).max(now_ms + 1);
+                Objection::Defer(until_ms.min(now_ms + pause_ms).min(before_expiry_ms), cause(cap))
+            }
+        })
+    }
+
+    fn defer(&mut self, handle: Handle, until_ms: i64, cause: Cause, now: Now) {
+        let letter = &mut self.messages[handle].letter;
+        if !letter.has_own_expiry && until_ms - letter.accepted_ms < LONGEST_WAIT_MS {
+            letter.expires_ms = until_ms + DEFAULT_TTL_MS;
+        }
+        if until_ms >= letter.expires_ms {
+            return self.finish(handle, Outcome::Expired, cause, now);
+        }
+        (letter.due_ms, letter.wake_ms) = (until_ms, until_ms);
+        self.trace_held(handle, Step::Deferred { until_ms, cause }, now);
+        self.unreserve(handle);
+        self.wait(handle, now);
+    }
+
+    /// The message becomes ready once the reservation is committed.
+    fn reserve(&mut self, handle: Handle, now: Now) {
+        let held = &mut self.messages[handle];
+        let Held { partition: number, lane, route, origin, .. } = *held;
+        let (user, partition) = (held.letter.user, &mut self.partitions[number]);
+        let reservation = Stamp::reserved(lane, held.letter.offset, origin.unwrap_or_default());
+        held.is_reserved = true;
+        partition.state.fatigue.forget(user, self.policy.caps.horizon_ms(now.wall_ms));
+        partition.open.reserved.push(handle);
+        self.journal(number, Change::Reserved { user, reservation });
+        if self.keep_token(handle) || lane == Lane::Critical || self.routes[route].is_running_low()
+        {
+            self.hurry(number);
+        }
+    }
+
+    /// Takes a message whose reservation has been committed.
+    pub(super) fn take_reserved(&mut self, handle: Handle) {
+        if self.is_paused(self.messages[handle].route) {
+            self.unreserve(handle);
+        }
+        self.make_ready(handle);
+        self.return_token(handle);
+    }
+
+    /// Gives back the reservation of a message that surely has not left.
+    pub(super) fn unreserve(&mut self, handle: Handle) {
+        let held = &mut self.messages[handle];
+        if held.letter.maybe_sent_ms.is_none() && std::mem::take(&mut held.is_reserved) {
+            let (number, change) = (held.partition, held.settlement());
+            self.journal(number, change);
+        }
+    }
+}
+
+fn opt_out(settings: &Settings, held: &Held) -> Option<Cause> {
+    let (opt_out, label) = (settings.opt_out.as_deref()?, held.letter.label());
+    if opt_out.tenants.iter().any(|tenant| tenant == label.tenant) {
+        return Some(Cause::OptedOutOfTenant);
+    }
+    opt_out.scenes.iter().any(|scene| scene == label.scene).then_some(Cause::OptedOutOfScene)
+}

@@ -1,0 +1,126 @@
+//! Pauses and rates. A shard spends tokens, which the runtime leases from the tenant's rate.
+
+use super::held::Handle;
+use super::route::{Route, RouteId};
+use super::{Dispatcher, Lease};
+use crate::Lane;
+use crate::control::Limits;
+
+pub(super) struct Allowance {
+    limits: Limits,
+    tokens: u32,
+    /// Of the tokens, those kept for messages whose reservation is being committed.
+    kept: u32,
+    is_leasing: bool,
+}
+
+impl Allowance {
+    pub fn new(limits: Limits) -> Allowance {
+        Allowance { limits, tokens: 0, kept: 0, is_leasing: false }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn is_paused(&self, route: RouteId) -> bool {
+        self.routes[route].tenant.is_some_and(|tenant| self.allowances[tenant].limits.is_paused)
+    }
+
+    /// The tenant whose tokens a route's attempts take.
+    fn payer(&self, route: RouteId) -> Option<usize> {
+        let route = &self.routes[route];
+        let has_rate = |&tenant: &usize| self.allowances[tenant].limits.rate.is_some();
+        route.tenant.filter(has_rate).filter(|_| route.lane != Lane::Critical)
+    }
+
+    pub(super) fn is_limited(&self, route: RouteId) -> bool {
+        self.is_paused(route) || self.payer(route).is_some()
+    }
+
+    /// Whether a route may send nothing at the moment.
+    pub(super) fn is_held_back(&self, route: RouteId) -> bool {
+        let is_spent =
+            |tenant: usize| self.allowances[tenant].tokens <= self.allowances[tenant].kept;
+        self.is_paused(route) || self.payer(route).is_some_and(is_spent)
+    }
+
+    pub(super) fn spend_token(&mut self, route: RouteId) {
+        if let Some(tenant) = self.payer(route) {
+            self.allowances[tenant].tokens -= 1;
+        }
+    }
+
+    /// Returns whether the message needs one.
+    pub(super) fn keep_token(&mut self, handle: Handle) -> bool {
+        let Some(tenant) = self.payer(self.messages[handle].route) else { return false };
+        self.allowances[tenant].kept += 1;
+        self.messages[handle].has_token = true;
+        true
+    }
+
+    pub(super) fn return_token(&mut self, handle: Handle) {
+        let held = &mut self.messages[handle];
+        if std::mem::take(&mut held.has_token)
+            && let Some(tenant) = self.routes[held.route].tenant
+        {
+            self.allowances[tenant].kept -= 1;
+            self.give_turns(tenant);
+        }
+    }
+
+    fn give_turns(&mut self, tenant: usize) {
+        self.routes.of_tenant(tenant).for_each(|route| self.give_turn(route));
+    }
+
+    pub(super) fn apply_limits(&mut self, name: &str) {
+        let Some(tenant) = self.policy.tenant_named(name) else { return };
+        let (limits, allowance) =
+            (self.controls.limits(&self.policy, tenant), &mut self.allowances[tenant]);
+        if std::mem::replace(&mut allowance.limits, limits).rate != limits.rate {
+            (allowance.tokens, allowance.is_leasing) = (0, false);
+        }
+        for route in self.routes.of_tenant(tenant) {
+            if self.is_limited(route) {
+                let ready: Vec<_> = self.routes[route].ready.iter().map(|next| next.0.1).collect();
+                ready.into_iter().for_each(|handle| self.unreserve(handle));
+                // Its messages may have been given the room that other tenants' are waiting for.
+                let Route { lane, channel, .. } = self.routes[route];
+                for number in self.partitions.numbers() {
+                    self.release_held_back(number, lane, channel);
+                }
+            }
+        }
+        self.give_turns(tenant);
+    }
+
+    /// A tenant has one lease under way at a time. The runtime answers it when the rate allows.
+    pub fn poll_lease(&mut self) -> Option<Lease> {
+        let lease = (0..self.allowances.len()).find_map(|tenant| self.needed_lease(tenant))?;
+        self.allowances[lease.tenant].is_leasing = true;
+        Some(lease)
+    }
+
+    /// A shard stocks what its ready messages need, up to 100 ms of the rate. Idle shards together
+    /// keep 10 ms of it, so that a tenant well under its rate waits for no lease.
+    fn needed_lease(&self, tenant: usize) -> Option<Lease> {
+        let Allowance { limits, tokens, kept, is_leasing } = self.allowances[tenant];
+        let rate = limits.rate.filter(|_| !is_leasing && !limits.is_paused)?;
+        let paying = self.routes.of_tenant(tenant).filter(|&route| self.payer(route).is_some());
+        let ready: usize = paying.map(|route| self.routes[route].ready.len()).sum();
+        let idle = rate / 100 / self.seat.shards as u32;
+        let stock = (ready as u32 + kept).clamp(idle, 1 + rate / 10);
+        (tokens < stock && tokens <= stock / 2).then(|| Lease {
+            tenant,
+            rate,
+            tokens: stock - tokens,
+        })
+    }
+
+    pub fn handle_leased(&mut self, lease: Lease) {
+        let allowance = &mut self.allowances[lease.tenant];
+        if allowance.limits.rate == Some(lease.rate) {
+            allowance.tokens += lease.tokens;
+            allowance.is_leasing = false;
+            self.give_turns(lease.tenant);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Messages that wait for a time of their own: schedules, deferrals and retries.
+//!
+//! What is due within 15 s waits on the wheel. The rest goes to the store, so that it does not pin
+//! the log, and the [timetable](super::timetable) brings it back.
+
+use super::Dispatcher;
+use super::held::{Handle, Held, Hold};
+use crate::Now;
+use crate::journal::Place;
+use crate::wheel::Wheel;
+
+pub(super) const NEAR_MS: i64 = 15_000;
+/// The most messages that one `handle_timeout` takes off the wheel.
+const WHEEL_BUDGET: usize = 256;
+/// A larger change between the two clocks is a step, and not a reading that was interrupted.
+const CLOCK_STEP_MS: i64 = 500;
+
+impl Dispatcher {
+    /// Has a message wait until its `wake_ms`. Meanwhile it holds up none.
+    pub(super) fn wait(&mut self, handle: Handle, now: Now) {
+        let held = &mut self.messages[handle];
+        let Held { partition: number, lane, route, place, .. } = *held;
+        let (order, is_far) = (held.letter.order, held.letter.wake_ms - now.wall_ms > NEAR_MS);
+        held.read_us = None;
+        if std::mem::take(&mut held.has_gate) {
+            self.pass_gate(number, order, now);
+        }
+        // A parked message moves out of its parcel, or it would hold up those parked behind it.
+        let is_from_store = matches!(place, Place::Parcel { .. });
+        let has_room = !self.routes[route].is_full(Hold::OnWheel)
+            && !self.routes[route].is_full(Hold::Returned);
+        let goes_to_store = is_far || is_from_store || !has_room;
+        let may_store = self.can_store(number, lane) || is_far && is_from_store;
+        if self.partitions[number].is_releasing || goes_to_store && may_store {
+            return self.stage(handle, now);
+        }
+        // With the store full, it fills a budget that stops its source: the log, or the fetches.
+        let stopper = if is_from_store { Hold::Returned } else { Hold::ToStore };
+        self.put_on_wheel(handle, if goes_to_store { stopper } else { Hold::OnWheel }, now);
+    }
+
+    pub(super) fn put_on_wheel(&mut self, handle: Handle, hold: Hold, now: Now) {
+        self.rehold(handle, hold);
+        let held = &mut self.messages[handle];
+        held.is_on_wheel = true;
+        let wait_ms = (held.letter.wake_ms - now.wall_ms).max(0) as u64;
+        self.wheel.insert(now.steady_us.div_ceil(1000) + wait_ms, handle);
+    }
+
+    pub(super) fn turn_wheel(&mut self, now: Now) {
+        let step_ms = now.offset_ms() - self.clock_offset_ms;
+        if step_ms.abs() > CLOCK_STEP_MS {
+            self.reset_wheel(step_ms, now);
+        }
+        for _ in 0..WHEEL_BUDGET {
+            let Some(handle) = self.wheel.pop(now.steady_us / 1000) else { break };
+            let Some(held) = self.messages.get_mut(handle) else { continue };
+            // The wheel turns by the steady clock, and only the wall clock says what is early.
+            if held.letter.wake_ms > now.wall_ms {
+                let hold = held.hold;
+                self.put_on_wheel(handle, hold, now);
+                continue;
+            }
+            held.is_on_wheel = false;
+            self.rehold(handle, Hold::Returned);
+            self.wake(handle, now);
+        }
+    }
+
+    /// After a step, a schedule keeps its time of day, and a retry the length of its wait.
+    fn reset_wheel(&mut self, step_ms: i64, now: Now) {
+        self.clock_offset_ms = now.offset_ms();
+        self.wheel = Wheel::new(now.steady_us / 1000);
+        let mut waiting = self.handles(|held| held.is_on_wheel);
+        waiting.sort_unstable_by_key(|&handle| self.messages[handle].letter.offset);
+        for handle in waiting {
+            let Held { letter, hold, .. } = &mut self.messages[handle];
+            if letter.wake_ms > letter.due_ms {
+                letter.wake_ms += step_ms;
+            }
+            let hold = *hold;
+            self.put_on_wheel(handle, hold, now);
+        }
+    }
+
+    /// A message that has come due keeps its user's order as far as memory allows.
+    pub(super) fn wake(&mut self, handle: Handle, now: Now) {
+        self.messages[handle].ticket = self.take_ticket();
+        let held = &self.messages[handle];
+        if held.letter.attempts > 0 || self.is_user_busy(held) {
+            self.approach(handle, now);
+        } else {
+            self.enter_gate(handle, now);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Counts by tenant, campaign and lane.
+//!
+//! A partition keeps only what it has counted lately. Now and then it seals those counts under the
+//! next generation number, and the store adds each generation to its own rows exactly once. So the
+//! number of campaigns costs stored rows, and no memory.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Lane, Outcome, PerLane, label};
+
+/// Stored by position: add variants only at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Accepted,
+    Delivered,
+    Capped,
+    Blocked,
+    Recalled,
+    Expired,
+    Failed,
+    Duplicate,
+    Opened,
+    Clicked,
+}
+
+impl Stage {
+    pub const NAMES: [&'static str; 10] = [
+        "accepted",
+        "delivered",
+        "capped",
+        "blocked",
+        "recalled",
+        "expired",
+        "failed",
+        "duplicate",
+        "opened",
+        "clicked",
+    ];
+
+    /// A forwarded record is counted where it arrives.
+    pub(crate) fn of(outcome: Outcome) -> Option<Stage> {
+        Some(match outcome {
+            Outcome::Delivered => Stage::Delivered,
+            Outcome::Capped => Stage::Capped,
+            Outcome::Blocked => Stage::Blocked,
+            Outcome::Recalled => Stage::Recalled,
+            Outcome::Expired => Stage::Expired,
+            Outcome::Failed(_) | Outcome::Dead => Stage::Failed,
+            Outcome::Duplicate => Stage::Duplicate,
+            Outcome::Forwarded => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub stages: [u64; Stage::NAMES.len()],
+    /// When the earliest of the messages was accepted.
+    pub first_ms: i64,
+}
+
+impl Default for Counts {
+    fn default() -> Counts {
+        Counts { stages: Default::default(), first_ms: i64::MAX }
+    }
+}
+
+impl Counts {
+    pub fn get(&self, stage: Stage) -> u64 {
+        self.stages[stage as usize]
+    }
+
+    /// Accepted, and not ended.
+    pub fn pending(&self) -> u64 {
+        let endings = &self.stages[Stage::Delivered as usize..=Stage::Duplicate as usize];
+        self.get(Stage::Accepted).saturating_sub(endings.iter().sum())
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.stages.iter_mut().zip(other.stages).for_each(|(own, more)| *own += more);
+        self.first_ms = self.first_ms.min(other.first_ms);
+    }
+}
+
+/// One generation of a partition's counts, on its way to the store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Posting {
+    pub generation: u64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub tenant: String,
+    /// Empty for the messages that have none.
+    pub campaign: String,
+    pub lane: Lane,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Sheet {
+    counts: PerLane<Counts>,
+    /// The lanes whose counts have changed since they were last journaled.
+    #[serde(skip)]
+    unsaved: PerLane<bool>,
+}
+
+/// Sheets are keyed by [`label::funnel_key`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Funnel {
+    /// Log records below these offsets are counted as accepted, however often they are read.
+    pub(crate) read_to: PerLane<u64>,
+    gathering: BTreeMap<Vec<u8>, Sheet>,
+    sealed: BTreeMap<Vec<u8>, Sheet>,
+    generation: u64,
+}
+
+impl Funnel {
+    pub(crate) fn count(&mut self, label: &[u8], lane: Lane, stage: Stage, accepted_ms: i64) {
+        self.change(label::funnel_key(label), |sheet| {
+            let counts = &mut sheet.counts[lane];
+            counts.stages[stage as usize] += 1;
+            counts.first_ms = counts.first_ms.min(accepted_ms);
+            sheet.unsaved[lane] = true;
+        });
+    }
+
+    pub(crate) fn restore(&mut self, key: &[u8], lane: Lane, counts: Counts) {
+        self.change(key, |sheet| sheet.counts[lane] = counts);
+    }
+
+    fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Sheet)) {
+        match self.gathering.get_mut(key) {
+            Some(sheet) => change(sheet),
+            None => change(self.gathering.entry(key.to_vec()).or_default()),
+        }
+    }
+
+    /// Hands over the counts that have changed since the last call.
+    pub(crate) fn save(&mut self, mut each: impl FnMut(&[u8], Lane, Counts)) {
+        for (key, sheet) in &mut self.gathering {
+            for lane in Lane::ALL {
+                if std::mem::take(&mut sheet.unsaved[lane]) {
+                    each(key, lane, sheet.counts[lane]);
+                }
+            }
+        }
+    }
+
+    /// How many campaigns have counts that are not sealed yet.
+    pub(crate) fn gathered(&self) -> usize {
+        self.gathering.len()
+    }
+
+    /// The store must have the last generation by now.
+    pub(crate) fn seal(&mut self) {
+        self.sealed = std::mem::take(&mut self.gathering);
+        self.generation += 1;
+    }
+
+    pub(crate) fn has_sealed(&self) -> bool {
+        !self.sealed.is_empty()
+    }
+
+    pub(crate) fn posting(&self) -> Posting {
+        let rows = self.sealed.iter().flat_map(|(key, sheet)| {
+            let (tenant, campaign) = label::tenant_and_campaign(key);
+            let used = sheet.counts.iter().filter(|(_, counts)| **counts != Counts::default());
+            used.map(move |(lane, &counts)| Row {
+                tenant: tenant.into(),
+                campaign: campaign.into(),
+                lane,
+                counts,
+            })
+        });
+        Posting { generation: self.generation, rows: rows.collect() }
+    }
+}

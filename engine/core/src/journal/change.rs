@@ -1,0 +1,129 @@
+//! What a journal entry holds.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ParcelId, ParcelInfo, in_one_piece};
+use crate::fatigue::Stamp;
+use crate::funnel::{Counts, Funnel};
+use crate::identity::Digest;
+use crate::state::{Pending, Profile};
+use crate::{Lane, Outcome, PerLane};
+
+/// One step in a partition's state. An entry is a run of them, committed as a whole.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change<'a> {
+    Ended {
+        lane: Lane,
+        place: Place,
+        outcome: Outcome,
+    },
+    /// The message now lives in the parcel that the same entry stores.
+    Moved {
+        lane: Lane,
+        place: Place,
+    },
+    /// The log has no records at these offsets.
+    Skipped {
+        lane: Lane,
+        from: u64,
+        to: u64,
+    },
+    Seen {
+        id: Digest,
+        accepted_s: u32,
+        ended_s: u32,
+    },
+    Reserved {
+        user: Digest,
+        reservation: Stamp,
+    },
+    /// Without `sent_ms`, the reservation is given back.
+    Settled {
+        user: Digest,
+        lane: Lane,
+        offset: u64,
+        sent_ms: Option<i64>,
+    },
+    Stored {
+        id: ParcelId,
+        parcel: ParcelInfo,
+    },
+    /// Opens a snapshot with all the state that is not paged.
+    Base(Cow<'a, Base>),
+    FatiguePage {
+        page: u8,
+        #[serde(serialize_with = "in_one_piece")]
+        image: &'a [u8],
+    },
+    DedupPage {
+        page: u8,
+        #[serde(serialize_with = "in_one_piece")]
+        image: &'a [u8],
+    },
+    ProfilePage {
+        page: u8,
+        #[serde(serialize_with = "in_one_piece")]
+        image: &'a [u8],
+    },
+    TracePage {
+        bucket: u8,
+        #[serde(serialize_with = "in_one_piece")]
+        image: &'a [u8],
+    },
+    Profiled {
+        user: Digest,
+        profile: Profile,
+    },
+    Traced {
+        bucket: u8,
+        #[serde(serialize_with = "in_one_piece")]
+        event: &'a [u8],
+    },
+    /// The store has so many bytes of a bucket's oldest events.
+    Filed {
+        bucket: u8,
+        bytes: usize,
+    },
+    TracingSince(Option<i64>),
+    /// What the funnel has gathered for a campaign's lane, in all.
+    Counted {
+        #[serde(serialize_with = "in_one_piece")]
+        key: &'a [u8],
+        lane: Lane,
+        counts: Counts,
+    },
+    CountedTo(PerLane<u64>),
+    CountsSealed,
+    Retracting(RetractionCursor),
+}
+
+/// Where a message is kept until it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    Log { offset: u64 },
+    Parcel { id: ParcelId, index: u32 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    /// The log offsets that have not ended.
+    pub pending: PerLane<Pending>,
+    pub parcels: BTreeMap<ParcelId, ParcelInfo>,
+    pub funnel: Funnel,
+    /// No trace event that is still to be filed is older than this.
+    pub tracing_since_ms: Option<i64>,
+    pub retracting: RetractionCursor,
+}
+
+/// How far a partition has searched its trace for deliveries to retract.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RetractionCursor {
+    /// The directives below this number are done.
+    pub directive: u64,
+    pub bucket: u8,
+    /// The bucket's blocks below this sequence are left. Absent until the bucket is begun.
+    pub before: Option<u64>,
+}

@@ -1,0 +1,73 @@
+//! The stored formats: journal entries, parcels, trace blocks and directives.
+//!
+//! Each is a version byte and then postcard. Postcard stores fields and variants by position, so
+//! a variant may be added at the end of an enum, and any other change needs a new version.
+
+mod change;
+mod parcel;
+mod version_1;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+pub use self::change::{Base, Change, Place, RetractionCursor};
+pub(crate) use self::parcel::campaign_bit;
+pub use self::parcel::{Letter, ParcelId, ParcelInfo, Wait, decode_parcel};
+
+pub const FORMAT_VERSION: u8 = 2;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum FormatError {
+    #[error("it has format version {0}, and this build reads up to version {FORMAT_VERSION}")]
+    UnknownVersion(u8),
+    #[error("it is corrupt: {0}")]
+    Corrupt(#[from] postcard::Error),
+}
+
+/// Serde would write a slice byte by byte. Postcard stores the same either way.
+pub(crate) fn in_one_piece<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+/// Appends a value to a stored record, which it starts if need be.
+pub(crate) fn append(record: &mut Vec<u8>, value: &impl Serialize) {
+    if record.is_empty() {
+        record.push(FORMAT_VERSION);
+    }
+    pack(record, value);
+}
+
+pub(crate) fn pack(out: &mut Vec<u8>, value: &impl Serialize) {
+    *out = postcard::to_extend(value, std::mem::take(out)).expect("our types have known lengths");
+}
+
+/// A journal entry in today's format.
+pub(crate) fn upgrade_entry(entry: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
+    match entry {
+        [1, changes @ ..] => version_1::upgrade_entry(changes).map(Cow::Owned),
+        _ => Ok(Cow::Borrowed(entry)),
+    }
+}
+
+/// What follows a stored record's version. An empty record, such as a claim, holds nothing.
+pub(crate) fn contents(record: &[u8]) -> Result<&[u8], FormatError> {
+    match record {
+        [] => Ok(record),
+        [FORMAT_VERSION, contents @ ..] => Ok(contents),
+        [version, ..] => Err(FormatError::UnknownVersion(*version)),
+    }
+}
+
+/// Reads packed values to the end, and hands each on with its size.
+pub(crate) fn unpack<'a, T: Deserialize<'a>>(
+    mut packed: &'a [u8],
+    mut each: impl FnMut(T, usize) -> Result<(), FormatError>,
+) -> Result<(), FormatError> {
+    while !packed.is_empty() {
+        let (value, rest) = postcard::take_from_bytes(packed)?;
+        each(value, packed.len() - rest.len())?;
+        packed = rest;
+    }
+    Ok(())
+}

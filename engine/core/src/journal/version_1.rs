@@ -1,0 +1,167 @@
+//! Reads format version 1, and turns it into today's. Snapshots replace what is stored in it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::{FormatError, ParcelId, Place, append, pack, unpack};
+use crate::fatigue::Stamp;
+use crate::identity::{DeliveryId, Digest, OrderKey};
+use crate::label::Label;
+use crate::policy::DEFAULT_TENANT;
+use crate::state::Pending;
+use crate::{Lane, Outcome, PerLane};
+
+#[derive(Deserialize)]
+enum Change<'a> {
+    Ended { lane: Lane, place: Place, outcome: Outcome },
+    Moved { lane: Lane, place: Place },
+    Skipped { lane: Lane, from: u64, to: u64 },
+    Seen { id: Digest, accepted_s: u32, ended_s: u32 },
+    Reserved { user: Digest, reservation: u64 },
+    Settled { user: Digest, reservation: u64, sent: Option<u64> },
+    Stored { id: ParcelId, parcel: ParcelInfo },
+    Base { pending: PerLane<Pending>, parcels: BTreeMap<ParcelId, ParcelInfo> },
+    FatiguePage { page: u8, image: &'a [u8] },
+    DedupPage { page: u8, image: &'a [u8] },
+}
+
+#[derive(Deserialize)]
+struct ParcelInfo {
+    lane: Lane,
+    channel: String,
+    wait: Wait,
+    offsets: RangeInclusive<u64>,
+    pending: Pending,
+}
+
+#[derive(Deserialize)]
+enum Wait {
+    BehindUser(OrderKey),
+    BehindChannel,
+    Until { due_ms: i64 },
+}
+
+#[derive(Deserialize)]
+struct Letter<'a> {
+    offset: u64,
+    user: Digest,
+    order: OrderKey,
+    delivery_id: DeliveryId,
+    accepted_ms: i64,
+    expires_ms: i64,
+    attempts: u32,
+    goes_alone: bool,
+    maybe_sent_ms: Option<i64>,
+    body: &'a [u8],
+}
+
+/// What a letter has only in its delivery's JSON.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    tenant: Option<String>,
+    campaign: String,
+    user: String,
+    id: String,
+    scene: String,
+    channel: String,
+    ttl: Option<String>,
+    expires_at: Option<String>,
+}
+
+pub(super) fn upgrade_entry(changes: &[u8]) -> Result<Vec<u8>, FormatError> {
+    use super::Change as New;
+    let mut entry = Vec::with_capacity(changes.len());
+    unpack(changes, |change, _| {
+        let mut new_image = Vec::new();
+        let change = match change {
+            Change::Ended { lane, place, outcome } => New::Ended { lane, place, outcome },
+            Change::Moved { lane, place } => New::Moved { lane, place },
+            Change::Skipped { lane, from, to } => New::Skipped { lane, from, to },
+            Change::Seen { id, accepted_s, ended_s } => New::Seen { id, accepted_s, ended_s },
+            Change::Reserved { user, reservation } => {
+                New::Reserved { user, reservation: Stamp::of_unknown_origin(reservation) }
+            }
+            Change::Settled { user, reservation, sent } => {
+                let reservation = Stamp::of_unknown_origin(reservation);
+                New::Settled {
+                    user,
+                    lane: reservation.lane(),
+                    offset: reservation.reserved_offset().ok_or(corrupt())?,
+                    sent_ms: sent.and_then(|sent| Stamp::of_unknown_origin(sent).sent_ms()),
+                }
+            }
+            Change::Stored { id, parcel } => New::Stored { id, parcel: parcel.into() },
+            Change::Base { pending, parcels } => {
+                let parcels = parcels.into_iter().map(|(id, parcel)| (id, parcel.into())).collect();
+                New::Base(Cow::Owned(super::Base { pending, parcels, ..Default::default() }))
+            }
+            Change::FatiguePage { page, image } => {
+                unpack(image, |(user, words): (Digest, Vec<u64>), _| {
+                    let stamps = Vec::from_iter(words.into_iter().map(Stamp::of_unknown_origin));
+                    pack(&mut new_image, &(user, stamps));
+                    Ok(())
+                })?;
+                New::FatiguePage { page, image: &new_image }
+            }
+            Change::DedupPage { page, image } => New::DedupPage { page, image },
+        };
+        append(&mut entry, &change);
+        Ok(())
+    })?;
+    Ok(entry)
+}
+
+impl From<ParcelInfo> for super::ParcelInfo {
+    fn from(ParcelInfo { lane, channel, wait, offsets, pending }: ParcelInfo) -> Self {
+        let wait = match wait {
+            Wait::BehindUser(order) => super::Wait::BehindUser(order),
+            Wait::BehindChannel => super::Wait::BehindRoute,
+            Wait::Until { due_ms } => super::Wait::Due { first_ms: due_ms, last_ms: due_ms },
+        };
+        let (tenant, fill, campaigns) = (None, u8::MAX, u64::MAX);
+        super::ParcelInfo { lane, channel, tenant, wait, offsets, pending, fill, campaigns }
+    }
+}
+
+pub(super) fn decode_letters(packed: &[u8]) -> Result<Vec<super::Letter>, FormatError> {
+    let mut letters = Vec::new();
+    unpack(packed, |old: Letter, _| {
+        let fields: Fields = serde_json::from_slice(old.body).map_err(|_| corrupt())?;
+        let Fields { campaign, user, id, scene, channel, .. } = &fields;
+        let tenant = fields.tenant.as_deref().unwrap_or(DEFAULT_TENANT);
+        let mut text = Vec::new();
+        Label { tenant, campaign, user, id, scene, channel }.pack(&mut text);
+        let label_bytes = u16::try_from(text.len()).map_err(|_| corrupt())?;
+        text.extend_from_slice(old.body);
+        letters.push(super::Letter {
+            offset: old.offset,
+            user: old.user,
+            order: old.order,
+            delivery_id: old.delivery_id,
+            accepted_ms: old.accepted_ms,
+            due_ms: old.accepted_ms,
+            // Only its parcel knows when a retry is due.
+            wake_ms: old.accepted_ms,
+            expires_ms: old.expires_ms,
+            has_own_expiry: fields.ttl.is_some() || fields.expires_at.is_some(),
+            attempts: old.attempts,
+            goes_alone: old.goes_alone,
+            maybe_sent_ms: old.maybe_sent_ms,
+            is_retraction: false,
+            is_counted: false,
+            label_bytes,
+            text: Bytes::from(text),
+        });
+        Ok(())
+    })?;
+    Ok(letters)
+}
+
+fn corrupt() -> FormatError {
+    FormatError::Corrupt(postcard::Error::DeserializeBadEncoding)
+}

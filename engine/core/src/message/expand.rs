@@ -1,0 +1,128 @@
+//! Turns a message as written into a plain one for each user: `users` split up, `template` rendered.
+
+use std::borrow::Cow;
+
+use corelane_content::{Params, RenderError, Templates};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::decode::Field;
+use super::{FieldError, Message};
+use crate::limits;
+
+/// One at a time, so that the caller can yield between them.
+pub struct Copies<'a> {
+    message: Message<'a>,
+    templates: &'a Templates,
+    params: Params,
+    users: std::iter::Enumerate<std::vec::IntoIter<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Recipient<'a> {
+    #[serde(borrow)]
+    user: &'a RawValue,
+    params: Option<&'a RawValue>,
+}
+
+fn parse_params(json: Option<&str>) -> Result<Params, FieldError> {
+    let params = json.map_or_else(|| Ok(Params::default()), Params::parse);
+    params.map_err(|problem| FieldError::new("params", problem))
+}
+
+fn field<'a>(name: &'static str, json: &'a str) -> Field<'a> {
+    Field { name, json, plain: None }
+}
+
+impl<'a> Message<'a> {
+    /// For a message with `users`.
+    pub fn copies(mut self, templates: &'a Templates) -> Result<Copies<'a>, FieldError> {
+        let refusal = |problem: String| FieldError::new("users", problem);
+        let users: Vec<&RawValue> = serde_json::from_str(self.users.take().unwrap_or("[]"))
+            .map_err(|error| refusal(error.to_string()))?;
+        match users.len() {
+            0 => return Err(refusal("must not be empty".into())),
+            ..=limits::MESSAGE_USERS => {}
+            count => {
+                let problem = format!("has {count} users; the limit is {}", limits::MESSAGE_USERS);
+                return Err(refusal(problem).past_limit());
+            }
+        }
+        let params = parse_params(self.params.take())?;
+        Ok(Copies { message: self, templates, params, users: users.into_iter().enumerate() })
+    }
+
+    /// For a message with one `user`: puts the template's content in place of its name.
+    pub fn render(&mut self, templates: &Templates) -> Result<(), FieldError> {
+        if self.template.is_none() {
+            return Ok(());
+        }
+        let params = parse_params(self.params.take())?;
+        self.render_with(templates, &params, None)
+    }
+
+    fn render_with(
+        &mut self,
+        templates: &Templates,
+        shared: &Params,
+        own: Option<&Params>,
+    ) -> Result<(), FieldError> {
+        let Some(name) = self.template.take() else { return Ok(()) };
+        let most_bytes = limits::TITLE_BYTES + limits::BODY_BYTES + limits::DATA_BYTES;
+        let rendered =
+            templates.render(&name, shared, own, most_bytes).map_err(|error| match error {
+                RenderError::UnknownTemplate => {
+                    FieldError::new("template", format!("there is no template named {name:?}"))
+                }
+                RenderError::TooLarge => FieldError::new("params", error.to_string()).past_limit(),
+                _ => FieldError::new("params", error.to_string()),
+            })?;
+        let as_json = |name, text: Option<String>, limit| -> Result<_, FieldError> {
+            let Some(text) = text else { return Ok(None) };
+            field(name, "").within(text.len(), limit)?;
+            Ok(Some(Cow::Owned(serde_json::Value::String(text).to_string())))
+        };
+        self.title = as_json("title", rendered.title, limits::TITLE_BYTES)?;
+        self.body = as_json("body", rendered.body, limits::BODY_BYTES)?;
+        if let Some(data) = rendered.data {
+            field("data", &data).object()?;
+            if self.data.replace(data.into()).is_some() {
+                return Err(FieldError::new("data", format!("template {name:?} has its own")));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Copies<'a> {
+    fn copy_for(&self, entry: &'a RawValue) -> Result<Message<'a>, FieldError> {
+        let recipient = if entry.get().starts_with('{') {
+            let problem = |_| FieldError::whole(r#"must be a user, or {"user", "params"}"#);
+            serde_json::from_str(entry.get()).map_err(problem)?
+        } else {
+            Recipient { user: entry, params: None }
+        };
+        let mut copy = self.message.clone();
+        copy.user = field("user", recipient.user.get()).name_or_integer()?;
+        let own = recipient.params.map(|json| match copy.template {
+            Some(_) => parse_params(Some(field("params", json.get()).object()?)),
+            None => Err(FieldError::new("params", "needs a `template`")),
+        });
+        copy.render_with(self.templates, &self.params, own.transpose()?.as_ref())?;
+        Ok(copy)
+    }
+}
+
+impl<'a> Iterator for Copies<'a> {
+    type Item = Result<Message<'a>, FieldError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (index, entry) = self.users.next()?;
+        Some(self.copy_for(entry).map_err(|error| FieldError {
+            problem: format!("{} (users[{index}])", error.problem),
+            field: error.field.or_else(|| Some("users".into())),
+            too_large: error.too_large,
+        }))
+    }
+}

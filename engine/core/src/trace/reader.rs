@@ -1,0 +1,128 @@
+//! Gathers one page of a user's stories from a bucket's blocks, newest block first.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+
+use super::{Event, Step, Story};
+use crate::journal::FormatError;
+use crate::label::Label;
+use crate::{Lane, Outcome};
+
+/// Of a producer's repeats, so many are shown.
+const MOST_REPEATS: usize = 100;
+
+/// Orders a user's messages: the time of acceptance, then the place in the logs.
+pub type Position = (i64, Lane, u64);
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub user: String,
+    pub tenant: Option<String>,
+    pub id: Option<String>,
+    pub before: Option<Position>,
+    pub limit: usize,
+    /// A message whose last step is older than this is past the retention.
+    pub since_ms: i64,
+}
+
+/// Holds one story more than the limit, however many it reads.
+pub struct Reader {
+    query: Query,
+    /// Until `finish`, steps are newest first.
+    stories: BTreeMap<Position, Story>,
+    /// A record stamped by a clock ahead of ours gets another time when a crash has it read again.
+    accepted: HashMap<(Lane, u64), i64>,
+    repeats: Vec<(Vec<u8>, i64, Step)>,
+}
+
+impl Reader {
+    pub fn new(query: Query) -> Reader {
+        Reader { query, stories: BTreeMap::new(), accepted: HashMap::new(), repeats: Vec::new() }
+    }
+
+    pub fn add_block(&mut self, block: &[u8]) -> Result<(), FormatError> {
+        let (mut events, Query { user, tenant, id, .. }) = (Vec::new(), &self.query);
+        super::read_block(block, |event, label| {
+            if label.user == user
+                && tenant.as_deref().is_none_or(|tenant| tenant == label.tenant)
+                && id.as_deref().is_none_or(|id| id == label.id)
+            {
+                events.push(event);
+            }
+        })?;
+        events.into_iter().rev().for_each(|event| self.add(event));
+        Ok(())
+    }
+
+    fn add(&mut self, Event { subject, after_ms, step }: Event) {
+        let (lane, offset, at_ms) = (subject.lane, subject.offset, subject.accepted_ms + after_ms);
+        if matches!(step, Step::Ended { outcome: Outcome::Duplicate, .. }) {
+            if self.repeats.len() < MOST_REPEATS {
+                self.repeats.push((subject.label.to_vec(), at_ms, step));
+            }
+            return;
+        }
+        let accepted_ms = *self.accepted.get(&(lane, offset)).unwrap_or(&subject.accepted_ms);
+        let position = (accepted_ms, lane, offset);
+        if self.query.before.is_some_and(|before| position >= before) {
+            return;
+        }
+        self.accepted.insert((lane, offset), accepted_ms);
+        let story = self.stories.entry(position).or_insert_with(|| {
+            let label = subject.label.to_vec();
+            Story { label, lane, offset, accepted_ms, steps: Vec::new(), holdup: None }
+        });
+        match step {
+            Step::Held(holdup) => story.holdup = Some(holdup),
+            step => story.steps.push((at_ms, step)),
+        }
+        if self.stories.len() > self.query.limit + 1
+            && let Some(((_, lane, offset), _)) = self.stories.pop_first()
+        {
+            self.accepted.remove(&(lane, offset));
+        }
+    }
+
+    /// Whether a block that was filed at this time, or any before it, can add to the page.
+    pub fn needs(&self, filed_ms: i64) -> bool {
+        let is_full = self.stories.len() > self.query.limit;
+        let oldest = self.stories.first_key_value().filter(|_| is_full);
+        oldest.is_none_or(|(&(accepted_ms, ..), _)| filed_ms >= accepted_ms)
+    }
+
+    /// The page, newest first, and where the next one starts.
+    pub fn finish(mut self) -> (Vec<Story>, Option<Position>) {
+        let has_more = self.stories.len() > self.query.limit && self.stories.pop_first().is_some();
+        let next = self.stories.first_key_value().filter(|_| has_more).map(|(&first, _)| first);
+        let mut stories: Vec<_> = self.stories.into_values().rev().collect();
+        stories.iter_mut().for_each(|story| story.steps.reverse());
+        for (label, at_ms, step) in self.repeats {
+            let Label { tenant, id, .. } = Label::unpack(&label);
+            let is_original = |story: &&mut Story| {
+                let label = story.label();
+                story.accepted_ms <= at_ms && (label.tenant, label.id) == (tenant, id)
+            };
+            if let Some(story) = stories.iter_mut().find(is_original) {
+                story.steps.push((at_ms, step));
+            }
+        }
+        stories.iter_mut().for_each(put_in_order);
+        stories.retain(|story| {
+            !story.has_ended() || story.steps.iter().any(|step| step.0 >= self.query.since_ms)
+        });
+        (stories, next)
+    }
+}
+
+/// A crash can have a block filed twice, and a block that is being filed is read in both places.
+fn put_in_order(story: &mut Story) {
+    story.steps.sort_by_key(|&(at_ms, _)| at_ms);
+    let mut kept: Vec<(i64, Step)> = Vec::with_capacity(story.steps.len());
+    for step in story.steps.drain(..) {
+        if !kept.iter().rev().take_while(|other| other.0 == step.0).any(|other| *other == step) {
+            kept.push(step);
+        }
+    }
+    story.steps = kept;
+}

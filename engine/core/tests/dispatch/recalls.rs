@@ -1,0 +1,153 @@
+//! Whatever has not left never leaves, and what has can be retracted.
+
+use std::collections::BTreeSet;
+
+use corelane_core::dispatch::{Answer, Note, Request};
+use corelane_core::funnel::Stage;
+use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::state::MessageRecall;
+use corelane_core::{Lane, Outcome};
+use rand::RngExt;
+use serde_json::json;
+
+use crate::world::*;
+
+fn recall(world: &mut World, id: &str, retracts: bool) {
+    let (tenant, at_ms) = (Some("default".into()), world.now().wall_ms);
+    world.ask("u", Request::Recall(MessageRecall { tenant, id: id.into(), retracts, at_ms }));
+}
+
+/// Two campaigns, with messages in every place where one can wait. Odd ids are of "wrong".
+fn busy_world(seed: u64) -> World {
+    let mut world = World::new(policy(&["hook"], 4, 1 + seed as usize % 3), tight_bounds(), seed);
+    world.receiver = Box::new(|_, _, rng| match rng.random_range(0..10) {
+        0 => (Answer::Failed { status: Some(503), retry_after_ms: rng.random_range(0..30_000) }, 1),
+        _ => (Answer::Delivered, rng.random_range(1..40)),
+    });
+    for id in 0..600 {
+        let delay = [None, None, Some("2s"), Some("1m"), Some("3h")][world.rng.random_range(0..5)];
+        let user = format!("u{}", world.rng.random_range(0..[2, 99][id % 3 / 2]));
+        let campaign = ["right", "wrong"][id % 2];
+        world.send(
+            Lane::Bulk,
+            json!({"id": id, "user": user, "campaign": campaign, "delay": delay}),
+        );
+    }
+    let pause_ms = world.rng.random_range(50..4000);
+    world.run_for(pause_ms);
+    world
+}
+
+fn wrong<'a>(ids: &[&'a str]) -> Vec<&'a str> {
+    let mut odd: Vec<_> =
+        ids.iter().copied().filter(|id| id.parse::<u32>().unwrap() % 2 == 1).collect();
+    odd.sort_unstable();
+    odd
+}
+
+#[test]
+fn after_a_recall_nothing_of_the_campaign_leaves_and_all_else_does() {
+    for seed in 0..30 {
+        let mut world = busy_world(seed);
+        world.recall_campaign("wrong", false);
+        let before = world.seen.len();
+        for _ in 0..3 {
+            let pause_ms = world.rng.random_range(0..300);
+            world.run_for(pause_ms);
+            world.crash();
+        }
+        world.run_to_rest();
+        let later: Vec<_> = world.seen[before..].iter().map(|seen| seen.id.as_str()).collect();
+        assert_eq!(wrong(&later), [""; 0], "seed {seed}");
+        assert_eq!(world.funnel(Some("right")).get(Stage::Delivered), 300, "seed {seed}");
+        let counts = world.funnel(Some("wrong"));
+        assert_eq!(counts.get(Stage::Delivered) + counts.get(Stage::Recalled), 300, "seed {seed}");
+    }
+}
+
+#[test]
+fn recalled_messages_end_long_before_they_would_be_due() {
+    for seed in 0..30 {
+        let mut world = busy_world(seed);
+        world.recall_campaign("wrong", false);
+        world.run_for(20_000);
+        assert_eq!(world.funnel(Some("wrong")).pending(), 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn just_what_arrived_is_retracted_and_once() {
+    for seed in 0..30 {
+        let mut world = busy_world(seed);
+        world.recall_campaign("wrong", true);
+        for _ in 0..4 {
+            let pause_ms = world.rng.random_range(0..200);
+            world.run_for(pause_ms);
+            world.restart_cleanly();
+        }
+        world.run_to_rest();
+        let mut retracted = world.retracted();
+        retracted.sort_unstable();
+        assert_eq!(retracted, wrong(&world.delivered()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_retraction_outlasts_crashes_and_passes_a_pause() {
+    for seed in 0..10 {
+        let mut world =
+            World::new(with_cap(policy(&["hook"], 8, 1), 1000, DAY_MS), Bounds::default(), seed);
+        for id in 0..1500 {
+            world
+                .send(Lane::Bulk, json!({"id": id, "user": (id % 3).to_string(), "campaign": "c"}));
+        }
+        world.run_to_rest();
+        assert!(world.stores.iter().any(|store| !store.blocks.is_empty()));
+        world.set_paused("default", true);
+        world.recall_campaign("c", true);
+        for _ in 0..5 {
+            let pause_ms = world.rng.random_range(0..150);
+            world.run_for(pause_ms);
+            world.crash();
+        }
+        world.run_to_rest();
+        assert_eq!(BTreeSet::from_iter(world.retracted()).len(), 1500, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_recall_by_id_stops_that_message_alone_even_if_it_comes_first() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    for id in ["far", "kept"] {
+        world.send(Lane::Normal, json!({"id": id, "user": "u", "delay": "30d"}));
+    }
+    world.run_for(1000);
+    ["far", "late"].into_iter().for_each(|id| recall(&mut world, id, false));
+    world.crash();
+    world.send(Lane::Normal, json!({"id": "late", "user": "u"}));
+    world.send(Lane::Normal, json!({"id": "late", "user": "u", "tenant": "other"}));
+    let (version, story) = world.story("u", "far");
+    world.ask("u", Request::Note(version, story.into(), Note::Recalled));
+    world.run_for(1000);
+    assert_eq!(world.ended_as(Outcome::Recalled), ["late", "far"]);
+
+    world.run_for(2 * DAY_MS);
+    world.send(Lane::Normal, json!({"id": "far", "user": "u"}));
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["late", "far", "kept"]);
+}
+
+#[test]
+fn a_message_that_is_in_flight_when_recalled_is_retracted_after_its_answer() {
+    for answer in [Answer::Delivered, Answer::UNANSWERED] {
+        let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+        let mut answers = [(answer, 3000)].into_iter();
+        world.receiver = Box::new(move |_, _, _| answers.next().unwrap_or((Answer::Delivered, 1)));
+        world.send(Lane::Normal, json!({"id": "a", "user": "u"}));
+        world.run_for(100);
+        recall(&mut world, "a", true);
+        world.run_to_rest();
+        let seen: Vec<_> = world.seen.iter().map(|s| (s.is_retraction, s.at_ms >= 3000)).collect();
+        assert_eq!(seen, [(false, false), (true, true)]);
+    }
+}

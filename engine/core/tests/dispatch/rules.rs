@@ -1,0 +1,246 @@
+//! Caps, quiet hours, opt-outs and content rules.
+
+use corelane_content::Filter;
+use corelane_core::dispatch::{Answer, Request};
+use corelane_core::fatigue::{Cap, Caps, NameHash, OptOut, Per, SettingsPatch, Window, Zone};
+use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::policy::Policy;
+use corelane_core::{Lane, Outcome, PerLane};
+use jiff::{Timestamp, tz::TimeZone};
+use rand::RngExt;
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use serde_json::json;
+
+use crate::world::*;
+
+const HOUR_MS: i64 = 3_600_000;
+/// Clocks that change at 2:00, at midnight, by half an hour, and never.
+const ZONES: [&str; 4] =
+    ["America/New_York", "America/Santiago", "Australia/Lord_Howe", "Asia/Shanghai"];
+const TENANTS: [&str; 2] = ["shop", "ads"];
+const SCENES: [&str; 3] = ["sale", "news", ""];
+
+fn world_with(caps: Vec<Cap>) -> World {
+    World::new(Policy { caps: Caps(caps), ..policy(&["hook"], 4, 1) }, Bounds::default(), 0)
+}
+
+fn zone(name: &str) -> Zone {
+    name.to_owned().try_into().unwrap()
+}
+
+fn time_ms(text: &str) -> i64 {
+    text.parse::<Timestamp>().unwrap().as_millisecond() - EPOCH_MS
+}
+
+fn set(world: &mut World, user: &str, patch: SettingsPatch) {
+    world.ask(user, Request::ChangeSettings(patch));
+}
+
+#[derive(Clone, Copy)]
+struct Send {
+    user: usize,
+    tenant: &'static str,
+    scene: &'static str,
+    lane: Lane,
+    at_ms: i64,
+}
+
+fn random_cap(rng: &mut SmallRng) -> Cap {
+    let windows = [
+        Window::RollingMs(DAY_MS),
+        Window::RollingMs(3 * DAY_MS),
+        Window::CalendarDays(1),
+        Window::CalendarDays(2),
+    ];
+    Cap {
+        window: *windows.choose(rng).unwrap(),
+        per: *[Per::User, Per::Scene, Per::Tenant].choose(rng).unwrap(),
+        lanes: PerLane([false, rng.random(), true]),
+        tenant: rng.random_ratio(1, 4).then(|| NameHash::of("ads")),
+        scene: rng.random_ratio(1, 4).then(|| NameHash::of("sale")),
+        ..Cap::new("cap", rng.random_range(1..4), 0)
+    }
+}
+
+/// The rule as the manual words it, over a plain list of all that was ever sent.
+fn model_allows(cap: &Cap, sent: &[Send], new: Send) -> bool {
+    let covers = |send: &Send| {
+        cap.lanes[send.lane]
+            && (cap.tenant.is_none() || send.tenant == "ads")
+            && (cap.scene.is_none() || send.scene == "sale")
+    };
+    let zone = TimeZone::get(ZONES[new.user]).unwrap();
+    let date =
+        |at_ms| zone.to_datetime(Timestamp::from_millisecond(EPOCH_MS + at_ms).unwrap()).date();
+    let counts = |old: &&Send| {
+        old.user == new.user
+            && covers(old)
+            && (cap.per != Per::Scene || old.scene == new.scene)
+            && (cap.per != Per::Tenant || old.tenant == new.tenant)
+            && match cap.window {
+                Window::RollingMs(length_ms) => new.at_ms - old.at_ms <= length_ms,
+                Window::CalendarDays(days) => {
+                    (date(new.at_ms) - date(old.at_ms)).get_days() < days.into()
+                }
+            }
+    };
+    !covers(&new) || sent.iter().filter(counts).count() < cap.limit
+}
+
+#[test]
+fn caps_agree_with_a_plain_model_through_restarts_and_changes_of_the_clocks() {
+    let (mut delivered, mut capped) = (0, 0);
+    for seed in 0..40 {
+        let mut world = World::new(policy(&["hook"], 4, 1), tight_bounds(), seed);
+        world.policy.caps = Caps((0..3).map(|_| random_cap(&mut world.rng)).collect());
+        world.time_ms = time_ms(
+            [
+                "2027-03-11T00:00:00Z",
+                "2027-04-01T00:00:00Z",
+                "2027-09-02T00:00:00Z",
+                "2027-11-04T00:00:00Z",
+            ][seed as usize % 4],
+        );
+        world.crash();
+        for (user, name) in ZONES.into_iter().enumerate() {
+            set(
+                &mut world,
+                &user.to_string(),
+                SettingsPatch { zone: Some(Some(zone(name))), ..Default::default() },
+            );
+        }
+        let mut sent = Vec::new();
+        for id in 0..150 {
+            // Just off the quarter hours, so that the milliseconds of a send decide nothing.
+            let quarters = world.time_ms / 900_000 + world.rng.random_range(1..8);
+            let at_ms = quarters * 900_000 + 2000 * (id + 1);
+            world.run_for(at_ms - world.time_ms);
+            let rng = &mut world.rng;
+            let (tenant, scene) = (*TENANTS.choose(rng).unwrap(), *SCENES.choose(rng).unwrap());
+            let lane = *[Lane::Normal, Lane::Bulk, Lane::Bulk].choose(rng).unwrap();
+            let new = Send { user: rng.random_range(0..ZONES.len()), tenant, scene, lane, at_ms };
+            let scene = Some(scene).filter(|scene| !scene.is_empty());
+            world.send(
+                lane,
+                json!({"id": id, "user": new.user.to_string(), "tenant": tenant, "scene": scene}),
+            );
+            world.run_to_rest();
+
+            let is_allowed = world.policy.caps.0.iter().all(|cap| model_allows(cap, &sent, new));
+            let expected = if is_allowed { Outcome::Delivered } else { Outcome::Capped };
+            assert_eq!(world.endings.last(), Some(&(id.to_string(), expected)), "seed {seed}");
+            sent.extend(is_allowed.then_some(new));
+            *(if is_allowed { &mut delivered } else { &mut capped }) += 1;
+            if world.rng.random_ratio(1, 20) {
+                world.crash();
+            }
+        }
+    }
+    assert!(delivered > 1000 && capped > 1000, "{delivered} delivered, {capped} capped");
+}
+
+#[test]
+fn a_deferred_message_leaves_when_the_window_has_room_and_only_its_default_expiry_moves() {
+    let mut world = world_with(vec![Cap { defers: true, ..Cap::new("cap", 1, 2 * DAY_MS) }]);
+    for (id, ttl) in [("first", None), ("second", None), ("third", None), ("brief", Some("1d"))] {
+        world.send(Lane::Bulk, json!({"id": id, "user": "u", "ttl": ttl}));
+    }
+    world.run_for(5000);
+    world.crash();
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["first", "second", "third"]);
+    assert_eq!(world.ended_as(Outcome::Expired), ["brief"]);
+    for pair in world.seen.windows(2) {
+        assert!((1..2000).contains(&(pair[1].at_ms - pair[0].at_ms - 2 * DAY_MS)), "{pair:?}");
+    }
+}
+
+#[test]
+fn a_message_deferred_by_a_reservation_leaves_once_that_is_given_back() {
+    let mut world = world_with(vec![Cap { defers: true, ..Cap::new("cap", 1, 7 * DAY_MS) }]);
+    let mut answers = [(Answer::Refused { status: 400 }, 3000)].into_iter();
+    world.receiver = Box::new(move |_, _, _| answers.next().unwrap_or((Answer::Delivered, 1)));
+    TENANTS
+        .into_iter()
+        .for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u", "tenant": id})));
+    world.run_to_rest();
+    assert!((3000..6000).contains(&world.first_seen_ms("ads")));
+}
+
+#[test]
+fn a_changed_rule_judges_by_the_history_of_the_old_one() {
+    let mut world = world_with(vec![Cap::new("old", 9, DAY_MS)]);
+    world.send(Lane::Bulk, json!({"id": "before", "user": "u", "scene": "sale"}));
+    world.run_to_rest();
+    world.policy.caps = Caps(vec![Cap { per: Per::Scene, ..Cap::new("new", 1, 7 * DAY_MS) }]);
+    world.restart_cleanly();
+    SCENES[..2]
+        .iter()
+        .for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u", "scene": id})));
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["before", "news"]);
+}
+
+#[test]
+fn quiet_hours_end_by_the_users_own_clock_and_never_hold_critical() {
+    let cases = [
+        ("22:00-08:00", "2027-03-13T23:00:00-05:00", "2027-03-14T08:00:00-04:00"),
+        ("22:00-08:00", "2027-11-06T22:00:00-04:00", "2027-11-07T08:00:00-05:00"),
+        ("22:00-02:30", "2027-03-14T01:00:00-05:00", "2027-03-14T03:00:00-04:00"),
+        ("22:00-01:30", "2027-11-07T01:10:00-05:00", "2027-11-07T01:30:00-05:00"),
+        ("12:00-14:00", "2027-06-01T14:00:00-04:00", "2027-06-01T14:00:00-04:00"),
+        ("12:00-12:00", "2027-06-01T12:00:00-04:00", "2027-06-01T12:00:00-04:00"),
+    ];
+    for (hours, sent_at, leaves_at) in cases {
+        let mut world = world_with(Vec::new());
+        let (zone, quiet_hours) = (Some(Some(zone(ZONES[0]))), Some(hours.parse().ok()));
+        set(&mut world, "u", SettingsPatch { zone, quiet_hours, opt_out: None });
+        world.time_ms = time_ms(sent_at);
+        world.crash();
+        Lane::ALL.into_iter().for_each(|lane| world.send(lane, json!({"id": lane, "user": "u"})));
+        world.run_to_rest();
+        let times = Lane::ALL.map(|lane| world.first_seen_ms(lane.name()));
+        assert_eq!(times, [sent_at, leaves_at, leaves_at].map(time_ms), "{hours} at {sent_at}");
+    }
+}
+
+#[test]
+fn an_opt_out_stops_what_was_scheduled_before_it_and_uses_up_no_cap() {
+    let mut world = world_with(vec![Cap::new("cap", 1, DAY_MS)]);
+    for (tenant, scene) in [("ads", "news"), ("shop", "sale"), ("shop", "news")] {
+        let id = format!("{tenant} {scene}");
+        world.send(
+            Lane::Bulk,
+            json!({"id": id, "user": "u", "tenant": tenant, "scene": scene, "delay": "1h"}),
+        );
+    }
+    world.run_for(HOUR_MS - 1000);
+    let opt_out = Some(OptOut { scenes: vec!["sale".into()], tenants: vec!["ads".into()] });
+    set(&mut world, "u", SettingsPatch { opt_out, ..Default::default() });
+    world.crash();
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["shop news"]);
+    assert_eq!(world.ended_as(Outcome::Blocked).len(), 2);
+}
+
+#[test]
+fn a_word_that_is_listed_later_still_stops_what_waits_in_the_store() {
+    let mut world = world_with(Vec::new());
+    world.send(
+        Lane::Bulk,
+        json!({"id": "old", "user": "u", "data": {"text": "Casino"}, "delay": "2h"}),
+    );
+    world.run_for(1000);
+    world.policy.filter = Filter::new(&["casino".into()], None).unwrap().into();
+    world.restart_cleanly();
+    world.send(Lane::Bulk, json!({"id": "new", "user": "u", "title": "ＣＡＳＩＮＯ"}));
+    world.send(Lane::Bulk, json!({"id": "casino", "user": "casino", "delay": "2h"}));
+    world.run_for(1000);
+    world.crash();
+    world.run_to_rest();
+    assert_eq!(
+        (world.ended_as(Outcome::Blocked), world.delivered()),
+        (vec!["new", "old"], vec!["casino"])
+    );
+}

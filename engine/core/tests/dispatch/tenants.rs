@@ -1,0 +1,125 @@
+//! A paused or throttled tenant waits, and holds up nobody else.
+
+use corelane_core::Lane;
+use corelane_core::dispatch::Answer;
+use corelane_core::limits::{Bounds, DAY_MS};
+use serde_json::json;
+
+use crate::world::*;
+
+fn world(rate: Option<u32>, bounds: Bounds) -> World {
+    let policy = with_tenants(policy(&["hook"], 4, 1), &[("noisy", rate), ("quiet", None)]);
+    World::new(with_cap(policy, 1000, DAY_MS), bounds, 0)
+}
+
+fn flood(world: &mut World, lane: Lane, count: usize, delay: Option<&str>) {
+    for id in 0..count {
+        let user = format!("u{}", id % 50);
+        world.send(
+            lane,
+            json!({"id": format!("{lane}{id}"), "user": user, "tenant": "noisy", "delay": delay}),
+        );
+    }
+}
+
+fn times_of(world: &World, tenant: &str) -> Vec<i64> {
+    world.seen.iter().filter(|seen| seen.tenant == tenant).map(|seen| seen.at_ms).collect()
+}
+
+#[test]
+fn a_throttled_tenant_keeps_its_rate_and_others_pass_its_backlog() {
+    for (lane, delay) in [(Lane::Normal, None), (Lane::Bulk, None), (Lane::Bulk, Some("100ms"))] {
+        let mut world = world(Some(100), tight_bounds());
+        flood(&mut world, lane, 2000, delay);
+        world.run_for(10_000);
+        world.send(lane, json!({"id": "other", "user": "u1", "tenant": "quiet"}));
+        world.run_to_rest();
+        assert!(world.first_seen_ms("other") < 10_030, "{}", world.first_seen_ms("other"));
+        let times = times_of(&world, "noisy");
+        assert!((19_000..21_000).contains(&times[1999]), "{lane}: {}", times[1999]);
+        assert!(times.windows(125).all(|some| some[124] - some[0] >= 1000), "{lane}");
+        assert!(world.most_held < 120, "{}", world.most_held);
+    }
+}
+
+#[test]
+fn a_rate_does_not_count_critical_and_a_pause_holds_it() {
+    let mut world = world(Some(1), Bounds::default());
+    flood(&mut world, Lane::Critical, 100, None);
+    world.run_for(100);
+    assert_eq!(world.delivered().len(), 100);
+
+    world.set_paused("noisy", true);
+    world.send(Lane::Critical, json!({"id": "held", "user": "u", "tenant": "noisy"}));
+    world.run_for(900);
+    world.crash();
+    world.run_for(1000);
+    world.set_paused("noisy", false);
+    world.run_to_rest();
+    assert_eq!(world.first_seen_ms("held"), 2000);
+}
+
+#[test]
+fn a_paused_tenants_messages_use_up_none_of_a_users_cap() {
+    let policy = with_tenants(policy(&["hook"], 1, 1), &[("noisy", None), ("quiet", None)]);
+    let mut world = World::new(with_cap(policy, 1, DAY_MS), Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 500));
+    flood(&mut world, Lane::Bulk, 50, None);
+    world.run_for(100);
+    world.set_paused("noisy", true);
+    world.send(Lane::Bulk, json!({"id": "other", "user": "u49", "tenant": "quiet"}));
+    world.run_for(2000);
+    assert_eq!(world.delivered()[1..], ["other"]);
+}
+
+#[test]
+fn tenants_in_one_lane_take_turns() {
+    let mut world = world(None, Bounds::default());
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 100));
+    flood(&mut world, Lane::Normal, 1000, None);
+    world.run_for(1000);
+    world.send(Lane::Normal, json!({"id": "other", "user": "u", "tenant": "quiet"}));
+    world.run_for(1000);
+    assert!(world.first_seen_ms("other") <= 1100);
+}
+
+#[test]
+fn a_trickle_behind_a_long_pause_takes_few_parcels() {
+    let mut world = world(None, Bounds { window: 24, ..Bounds::default() });
+    world.set_paused("noisy", true);
+    for id in 0..3000 {
+        world.send(Lane::Normal, json!({"id": id, "user": id.to_string(), "tenant": "noisy"}));
+        world.run_for(500);
+    }
+    assert!(world.most_parcels < 750, "{}", world.most_parcels);
+    world.set_paused("noisy", false);
+    world.run_to_rest();
+    assert_eq!(world.delivered().len(), 3000);
+}
+
+#[test]
+fn what_was_parked_before_tenants_were_configured_keeps_its_order_and_obeys_them() {
+    let mut world = World::new(policy(&["hook"], 4, 1), tight_bounds(), 0);
+    let send = |world: &mut World, ids: std::ops::Range<usize>| {
+        for id in ids {
+            let (user, tenant) = (format!("u{}", id % 41), ["noisy", "quiet"][id % 2]);
+            world.send(Lane::Normal, json!({"id": id, "user": user, "tenant": tenant}));
+        }
+    };
+    world.set_paused("default", true);
+    send(&mut world, 0..400);
+    world.run_for(2000);
+    world.policy = with_tenants(world.policy.clone(), &[("noisy", None), ("quiet", None)]);
+    world.set_paused("noisy", true);
+    world.restart_cleanly();
+    send(&mut world, 400..600);
+    world.run_for(5000);
+    assert_eq!((times_of(&world, "noisy").len(), times_of(&world, "quiet").len()), (0, 300));
+
+    world.set_paused("noisy", false);
+    world.run_to_rest();
+    let mut ids: Vec<usize> = world.delivered().iter().map(|id| id.parse().unwrap()).collect();
+    ids.sort_by_key(|id| id % 82);
+    assert!(ids.len() == 600 && ids.is_sorted_by_key(|id| (id % 82, *id)), "{ids:?}");
+    assert!(world.most_held < 150, "{}", world.most_held);
+}

@@ -1,0 +1,121 @@
+//! The trace and the funnel.
+
+use corelane_core::dispatch::{Answer, Note, Reply, Request};
+use corelane_core::funnel::Stage;
+use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::trace::{Cause, Holdup, Query, Reach, Receipt, Status, Step};
+use corelane_core::{Lane, Outcome};
+use serde_json::json;
+
+use crate::world::*;
+
+#[test]
+fn a_story_has_each_step_once_with_its_time_and_cause() {
+    let mut world = World::new(with_cap(policy(&["hook"], 4, 1), 1, DAY_MS), Bounds::default(), 0);
+    let mut answers = [Answer::Failed { status: Some(429), retry_after_ms: 60_000 }].into_iter();
+    world.receiver = Box::new(move |_, _, _| (answers.next().unwrap_or(Answer::Delivered), 1));
+    world.send(Lane::Bulk, json!({"id": "a", "user": "u", "delay": "5s"}));
+    for (pause_ms, status) in [(1000, Status::Scheduled), (9000, Status::Retrying)] {
+        world.run_for(pause_ms);
+        world.crash();
+        assert_eq!(world.story("u", "a").1.status(false, world.now().wall_ms), status);
+    }
+    ["a", "b"].into_iter().for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u"})));
+    world.run_to_rest();
+
+    let steps = world.story("u", "a").1.steps;
+    let ended = |outcome, cause, reach| Step::Ended { outcome, cause, reach };
+    assert_eq!(steps.len(), 4, "{steps:?}");
+    assert_eq!(steps[0], (EPOCH_MS, Step::Scheduled { due_ms: EPOCH_MS + 5000 }));
+    assert!(matches!(steps[1].1, Step::AttemptFailed { status: Some(429), .. }));
+    assert_eq!(
+        steps[2],
+        (EPOCH_MS + 10_000, ended(Outcome::Duplicate, Cause::None, Reach::NeverArrived))
+    );
+    let delivered = ended(Outcome::Delivered, Cause::None, Reach::MayHaveArrived);
+    assert_eq!(steps[3], (EPOCH_MS + world.seen[1].answered_ms, delivered));
+    let capped = ended(Outcome::Capped, Cause::Cap("cap".into()), Reach::NeverArrived);
+    assert_eq!(world.story("u", "b").1.deciding_step(), Some(&capped));
+}
+
+#[test]
+fn a_waiting_message_says_what_holds_it_up_in_memory_and_in_the_store() {
+    let mut world = World::new(policy(&["hook"], 4, 1), tight_bounds(), 0);
+    world.set_paused("default", true);
+    (0..100).for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": id.to_string()})));
+    world.run_for(2000);
+    assert_eq!(world.story("0", "0").1.holdup, Some(Holdup::PausedTenant));
+    assert_eq!(
+        world.story("99", "99").1.deciding_step(),
+        Some(&Step::Parked(Holdup::PausedTenant))
+    );
+    assert_eq!(world.funnel(None).pending(), 100);
+}
+
+#[test]
+fn pages_cover_a_busy_users_messages_once_each() {
+    let mut world = World::new(policy(&["hook"], 4, 1), tight_bounds(), 0);
+    for id in 0..500 {
+        world.send(Lane::Normal, json!({"id": id, "user": "u"}));
+        world.run_for(id % 3);
+        if id % 97 == 0 {
+            world.crash();
+        }
+    }
+    world.run_to_rest();
+    let (mut ids, mut before) = (Vec::new(), None);
+    while ids.is_empty() || before.is_some() {
+        let (_, stories, next) =
+            world.read_trace(Query { user: "u".into(), before, limit: 70, ..Query::default() });
+        assert!(
+            stories.iter().all(|story| story.status(false, 0) == Status::Ended(Outcome::Delivered))
+        );
+        ids.extend(stories.iter().map(|story| story.label().id.parse::<i64>().unwrap()));
+        before = next;
+    }
+    assert!(ids.into_iter().eq((0..500).rev()));
+}
+
+#[test]
+fn of_two_receipts_decided_on_the_same_story_one_counts() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    world.send(Lane::Bulk, json!({"id": "a", "user": "u", "campaign": "c"}));
+    world.run_to_rest();
+    let (version, story) = world.story("u", "a");
+    let receipt = Request::Note(version, story.into(), Note::Receipt(Receipt::Opened));
+    assert!(matches!(world.ask("u", receipt.clone()), Reply::Done));
+    assert!(matches!(world.ask("u", receipt), Reply::Outdated));
+    world.crash();
+    world.run_to_rest();
+    assert_eq!(world.funnel(Some("c")).get(Stage::Opened), 1);
+}
+
+#[test]
+fn an_idle_partition_files_its_events_and_keeps_no_copy_in_its_journal() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    world.send(Lane::Bulk, json!({"user": "to-be-forgotten"}));
+    world.run_to_rest();
+    let is_in_journal = |world: &World| {
+        let mut entries = world.stores.iter().flat_map(|store| store.entries.values());
+        entries.any(|entry| String::from_utf8_lossy(entry).contains("to-be-forgotten"))
+    };
+    assert!(is_in_journal(&world));
+    world.run_for(DAY_MS);
+    (0..3).for_each(|_| world.run_for(1000));
+    assert!(!is_in_journal(&world));
+    assert_eq!(world.stores.iter().map(|store| store.blocks.len()).sum::<usize>(), 1);
+}
+
+#[test]
+fn a_campaign_for_each_message_is_counted_and_not_kept() {
+    let mut world = World::new(policy(&["hook"], 64, 1), Bounds::default(), 0);
+    (0..20_000).for_each(|n| {
+        world.send(Lane::Bulk, json!({"user": n.to_string(), "campaign": format!("c{n}")}))
+    });
+    world.run_to_rest();
+    assert_eq!(world.funnel(None).get(Stage::Delivered), 20_000);
+    assert_eq!(world.funnel(Some("c7")).stages, [1, 1, 0, 0, 0, 0, 0, 0, 0, 0]);
+    let mut state = corelane_core::state::State::new(&world.policy);
+    world.stores[0].entries.values().for_each(|entry| state.replay(entry).unwrap());
+    assert!(postcard::to_stdvec(&state.base.funnel).unwrap().len() < 100_000);
+}

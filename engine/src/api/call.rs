@@ -1,0 +1,127 @@
+//! An admitted request, and the reading and writing of its JSON.
+
+use std::borrow::Cow;
+
+use corelane_core::limits::{MESSAGE_BYTES, NAME_BYTES};
+use http::StatusCode;
+use http::request::Parts;
+use hyper::body::Incoming;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::access::Caller;
+use super::problem::Problem;
+use super::{Api, Response, body, respond};
+
+const DEFAULT_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 1000;
+
+pub struct Call<'a> {
+    pub api: &'a Api,
+    pub caller: Caller<'a>,
+    pub head: &'a Parts,
+    pub body: &'a mut Incoming,
+}
+
+impl Call<'_> {
+    pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
+        let (body, _charge) =
+            body::read(self.head, self.body, MESSAGE_BYTES, &self.api.budgets).await?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let malformed = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
+        // Serde would also fill a struct from an array.
+        let object: serde_json::Map<_, _> = serde_json::from_slice(body)
+            .map_err(|error| malformed(format!("the body is not a JSON object: {error}")))?;
+        serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(refusal)
+    }
+
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        let pairs = form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map_err(refusal)
+    }
+}
+
+fn refusal<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Problem {
+    match error.path().iter().next() {
+        Some(_) => Problem::invalid(&error.path().to_string(), error.inner().to_string()),
+        None => Problem::new(StatusCode::BAD_REQUEST, error.inner().to_string()),
+    }
+}
+
+pub fn reply(status: StatusCode, value: &impl Serialize) -> Result<Response, Problem> {
+    let mut json = serde_json::to_vec(value)
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    json.push(b'\n');
+    Ok(respond(status, "application/json", json))
+}
+
+pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {
+    let limit =
+        Some(limit.unwrap_or(DEFAULT_PAGE)).filter(|limit| (1..=LARGEST_PAGE).contains(limit));
+    limit.ok_or_else(|| Problem::invalid("limit", format!("must be between 1 and {LARGEST_PAGE}")))
+}
+
+/// Tells a null, which clears a setting, from a field that is left out.
+pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}
+
+/// A string of 1 to 256 bytes. An integer means the same as its digits.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Name(pub String);
+
+impl Name {
+    fn new(text: String) -> Result<Name, String> {
+        let fits = (1..=NAME_BYTES).contains(&text.len());
+        fits.then_some(Name(text)).ok_or_else(|| format!("must have 1 to {NAME_BYTES} bytes"))
+    }
+
+    pub fn in_path(field: &str, segment: &str) -> Result<String, Problem> {
+        let text = percent_encoding::percent_decode_str(segment).decode_utf8();
+        let name =
+            text.map(Cow::into_owned).map_err(|_| "is not UTF-8".to_owned()).and_then(Name::new);
+        name.map(String::from).map_err(|problem| Problem::invalid(field, problem))
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> String {
+        name.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Name, D::Error> {
+        let name = match serde_json::Value::deserialize(field)? {
+            serde_json::Value::String(text) => Name::new(text),
+            serde_json::Value::Number(number) if !number.is_f64() => Name::new(number.to_string()),
+            _ => Err("must be a string, or an integer of up to 64 bits".to_owned()),
+        };
+        name.map_err(serde::de::Error::custom)
+    }
+}
+
+/// RFC 3339, in UTC.
+#[derive(Clone, Copy, ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Time(pub i64);
+
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{:.3}",
+            jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+        )
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

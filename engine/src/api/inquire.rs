@@ -1,0 +1,117 @@
+//! Asks a user's owner, or the desk, and waits for the answer.
+
+use std::time::Duration;
+
+use corelane_core::dispatch::{Note, Reply, Request, Version};
+use corelane_core::identity::partition_of;
+use corelane_core::trace::{Query, Story};
+use futures_channel::oneshot;
+use http::StatusCode;
+
+use super::Api;
+use super::problem::Problem;
+use crate::desk::{Answer, Inquiry, TracePage};
+use crate::shard::Ask;
+use crate::{clock, runtime};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A node takes requests while it recovers its partitions, so one waits for that a little.
+const RECOVERY_PAUSE: Duration = Duration::from_millis(50);
+const RECOVERY_PAUSES: usize = 100;
+/// How often a story is read again because other requests keep adding to its bucket.
+const NOTE_TRIES: usize = 32;
+/// An id may have been used this often within the retention, or by so many tenants.
+const STORIES_OF_AN_ID: usize = 256;
+
+fn unavailable(detail: impl Into<String>) -> Problem {
+    Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
+}
+
+async fn answer<T>(answer: oneshot::Receiver<T>) -> Result<T, Problem> {
+    let answer = runtime::timeout(PATIENCE, runtime::remote(answer)).await.and_then(Result::ok);
+    answer.ok_or_else(|| {
+        unavailable("the store does not answer; a change may or may not have been made")
+    })
+}
+
+impl Api {
+    pub(super) async fn ask_desk<T>(
+        &self,
+        inquiry: impl FnOnce(Answer<T>) -> Inquiry,
+    ) -> Result<T, Problem> {
+        let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
+        self.desk.borrow_mut().try_send(inquiry(reply).into()).map_err(|_| Problem::busy())?;
+        answer(replied).await?.map_err(|error| unavailable(error.to_string()))
+    }
+
+    pub(super) async fn ask_owner(&self, user: &str, request: Request) -> Result<Reply, Problem> {
+        let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
+        let shard = self.owner_of(partition_of(user, self.config.policy.partitions)).await?;
+        let ask = Ask { user: user.to_owned(), request, reply };
+        self.owners.borrow_mut()[shard].try_send(ask.into()).map_err(|_| Problem::busy())?;
+        match answer(replied).await? {
+            Reply::Busy => Err(Problem::busy()),
+            Reply::NotOwner => Err(unavailable(
+                "the user's partition is moving; a change may or may not have been made",
+            )),
+            reply => Ok(reply),
+        }
+    }
+
+    async fn owner_of(&self, partition: u32) -> Result<usize, Problem> {
+        for _ in 0..RECOVERY_PAUSES {
+            let is_settled = self.status.is_stopping() || self.status.unreadiness().is_none();
+            match self.status.board.shard_of(partition) {
+                Some(shard) => return Ok(shard),
+                None if is_settled => break,
+                None => runtime::sleep(RECOVERY_PAUSE).await,
+            }
+        }
+        Err(unavailable(format!("this node does not serve the user's partition, {partition}")))
+    }
+
+    /// The owner goes first, so that what it files meanwhile is read twice and not missed.
+    pub(super) async fn read_trace(
+        &self,
+        mut query: Query,
+    ) -> Result<(Version, TracePage), Problem> {
+        query.since_ms = clock::wall_ms() - self.config.policy.trace_retention_ms;
+        let Reply::Looked(version, newest) = self.ask_owner(&query.user, Request::Look).await?
+        else {
+            return Err(unexpected());
+        };
+        Ok((version, self.ask_desk(|answer| Inquiry::Trace(query, newest, answer)).await?))
+    }
+
+    /// Adds notes to the stories of an id, one at a time, until `next` has none to add. Each is
+    /// decided on stories that no other request has added to since. Returns them, newest first.
+    pub(super) async fn annotate(
+        &self,
+        user: &str,
+        tenant: Option<&str>,
+        id: &str,
+        next: impl Fn(&[Story]) -> Result<Option<(&Story, Note)>, Problem>,
+    ) -> Result<Vec<Story>, Problem> {
+        let (tenant, id) = (tenant.map(Into::into), Some(id.into()));
+        let query =
+            Query { user: user.into(), tenant, id, limit: STORIES_OF_AN_ID, ..Query::default() };
+        let mut tries = 0;
+        while tries < NOTE_TRIES {
+            let (version, page) = self.read_trace(query.clone()).await?;
+            let stories: Vec<_> = page.stories.into_iter().map(|(story, _)| story).collect();
+            let Some((story, note)) = next(&stories)? else { return Ok(stories) };
+            let request = Request::Note(version, story.clone().into(), note);
+            match (self.ask_owner(user, request).await?, note) {
+                (Reply::Outdated, _) => tries += 1,
+                // A receipt is the only note of its request.
+                (_, Note::Receipt(_)) => return Ok(stories),
+                _ => {}
+            }
+        }
+        Err(unavailable("too many other requests concern this user"))
+    }
+}
+
+pub(super) fn unexpected() -> Problem {
+    Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the owner gave the wrong kind of reply")
+}

@@ -1,0 +1,83 @@
+//! The API's description, gathered from the handlers and their types.
+
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+
+use super::v1::{messages, overview, recalls, receipts, stats, tenants, trace, users};
+use super::{problem, service};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(title = "Corelane", description = "A push dispatcher with lanes, caps and schedules."),
+    paths(
+        messages::send,
+        trace::read_trace,
+        users::read,
+        users::change,
+        users::erase,
+        recalls::recall,
+        receipts::receive,
+        stats::read_stats,
+        tenants::list,
+        tenants::read_limits,
+        tenants::change_limits,
+        overview::read_overview,
+        overview::read_dedup,
+        service::health,
+        service::readiness,
+        service::metrics,
+        service::description,
+        service::dashboard,
+    ),
+    components(schemas(problem::Details)),
+    security(("key" = [])),
+)]
+struct Description;
+
+pub fn document() -> OpenApi {
+    let mut document = <Description as utoipa::OpenApi>::openapi();
+    document.info.license = None;
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let error = ResponseBuilder::new()
+        .description("An error")
+        .content("application/problem+json", problem)
+        .build();
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), error.clone().into());
+        }
+    }
+    document
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use corelane_core::message::FIELDS;
+    use serde_json::{Value, json};
+
+    #[test]
+    fn the_message_has_just_the_fields_that_are_decoded() {
+        let document = json!(super::document());
+        let fields =
+            document["components"]["schemas"]["Message"]["properties"].as_object().unwrap();
+        assert_eq!(BTreeSet::from_iter(fields.keys().map(String::as_str)), BTreeSet::from(FIELDS));
+    }
+
+    #[test]
+    fn every_reference_resolves() {
+        let document = json!(super::document());
+        let text = document.to_string();
+        let references =
+            text.split(r##""$ref":"#"##).skip(1).map(|rest| rest.split('"').next().unwrap());
+        assert!(references.clone().count() > 20);
+        for reference in references {
+            assert!(document.pointer(reference).is_some_and(Value::is_object), "{reference}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Which handler a request goes to, and who may call it.
+
+use http::header::ALLOW;
+use http::request::Parts;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use smallvec::SmallVec;
+
+use super::call::{Call, Name};
+use super::problem::Problem;
+use super::v1::{messages, overview, recalls, receipts, stats, tenants, trace, users};
+use super::{Api, Response, access, service};
+use crate::config::Right;
+
+const GET: &str = "GET, HEAD";
+
+pub(super) async fn route(
+    api: &Api,
+    head: &Parts,
+    body: &mut Incoming,
+) -> Result<Response, Problem> {
+    let call = |right| {
+        let (caller, body) = (access::admit(&api.config.keys, head, right)?, body);
+        Ok::<_, Problem>(Call { api, caller, head, body })
+    };
+    let (send, admin) = (Some(Right::Send), None);
+    let segments: SmallVec<[&str; 4]> = head.uri.path().split('/').skip(1).collect();
+    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
+    // The rarer handlers are boxed, or every request would carry room for the largest of them.
+    match (method, &segments[..]) {
+        ("POST", ["v1", "messages"]) => messages::send(call(send)?).await,
+        ("POST", ["v1", "recalls"]) => Box::pin(recalls::recall(call(send)?)).await,
+        ("POST", ["v1", "receipts"]) => Box::pin(receipts::receive(call(send)?)).await,
+        (_, ["v1", "messages" | "recalls" | "receipts"]) => not_allowed("POST"),
+
+        ("GET" | "PUT" | "DELETE", ["v1", "users", user]) => {
+            let (call, user) = (call(Some(Right::Users))?, Name::in_path("user", user)?);
+            match method {
+                "GET" => Box::pin(users::read(call, user)).await,
+                "PUT" => Box::pin(users::change(call, user)).await,
+                _ => Box::pin(users::erase(call, user)).await,
+            }
+        }
+        (_, ["v1", "users", _]) => not_allowed("GET, HEAD, PUT, DELETE"),
+
+        ("GET" | "PUT", ["v1", "tenants", tenant, "limits"]) => {
+            let (call, tenant) = (call(admin)?, Name::in_path("tenant", tenant)?);
+            match method {
+                "GET" => Box::pin(tenants::read_limits(call, tenant)).await,
+                _ => Box::pin(tenants::change_limits(call, tenant)).await,
+            }
+        }
+        (_, ["v1", "tenants", _, "limits"]) => not_allowed("GET, HEAD, PUT"),
+
+        ("GET", ["v1", "users", user, "messages"]) => {
+            Box::pin(trace::read_trace(call(send)?, Name::in_path("user", user)?)).await
+        }
+        ("GET", ["v1", "stats"]) => Box::pin(stats::read_stats(call(send)?)).await,
+        ("GET", ["v1", "dedup"]) => overview::read_dedup(call(send)?),
+        ("GET", ["v1", "tenants"]) => Box::pin(tenants::list(call(admin)?)).await,
+        ("GET", ["v1", "overview"]) => overview::read_overview(call(admin)?),
+        ("GET", ["metrics"]) => service::metrics(call(admin)?),
+        ("GET", ["healthz"]) => Ok(service::health()),
+        ("GET", ["readyz"]) => Ok(service::readiness(api)),
+        ("GET", ["openapi.json"]) => service::description(),
+        ("GET", ["ui", ..]) => service::dashboard(head.uri.path()).ok_or_else(not_found),
+        (
+            _,
+            ["v1", "users", _, "messages"] | ["v1", "stats" | "dedup" | "tenants" | "overview"],
+        ) => not_allowed(GET),
+        (_, ["metrics" | "healthz" | "readyz" | "openapi.json" | "ui"]) => not_allowed(GET),
+        _ => Err(not_found()),
+    }
+}
+
+fn not_found() -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "there is no such route")
+}
+
+fn not_allowed(allowed: &'static str) -> Result<Response, Problem> {
+    let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}"));
+    Err(problem.with_header(ALLOW, allowed))
+}

@@ -1,0 +1,105 @@
+//! `POST /v1/recalls`. A campaign's recall goes to the control log, a message's to its owner.
+
+use corelane_core::control::{CampaignRecall, Directive};
+use corelane_core::dispatch::{Note, Reply, Request};
+use corelane_core::limits::TENANT_RECALLS;
+use corelane_core::policy::DEFAULT_TENANT;
+use corelane_core::state::MessageRecall;
+use corelane_core::trace::{Step, Story};
+use http::StatusCode;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::api::call::{Call, Name, reply};
+use crate::api::problem::Problem;
+use crate::api::{Api, Response};
+use crate::clock;
+use crate::desk::Inquiry;
+
+/// Either `campaign`, or `user` and `id`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Recall {
+    /// It stays recalled, so its later messages are stopped too.
+    campaign: Option<Name>,
+    user: Option<Name>,
+    id: Option<Name>,
+    /// Also tells the channel to withdraw what was delivered.
+    retract: Option<bool>,
+    /// For admins. Left out, it is every tenant.
+    tenant: Option<Name>,
+}
+
+/// Stop a message or a campaign
+#[utoipa::path(
+    post,
+    path = "/v1/recalls",
+    request_body = Recall,
+    responses((status = 202, description = "Durable, and in force within a second")),
+)]
+pub async fn recall(mut call: Call<'_>) -> Result<Response, Problem> {
+    let Recall { campaign, user, id, retract, tenant } = call.json().await?;
+    let tenant = call.caller.scope(tenant.map(Into::into))?;
+    // Misspelt, it would stop nothing.
+    let policy = &call.api.config.policy;
+    if let Some(name) = tenant.as_deref().filter(|&name| name != DEFAULT_TENANT)
+        && policy.tenant_limiting(name).is_none()
+    {
+        return Err(Problem::invalid("tenant", format!("there is no tenant named {name:?}")));
+    }
+    let (retracts, at_ms) = (retract.unwrap_or(false), clock::wall_ms());
+    match (campaign, user, id) {
+        (Some(Name(campaign)), None, None) => {
+            recall_campaign(call.api, CampaignRecall { tenant, campaign, retracts, at_ms }).await?;
+        }
+        (None, Some(Name(user)), Some(Name(id))) => {
+            recall_message(call.api, &user, MessageRecall { tenant, id, retracts, at_ms }).await?;
+        }
+        _ => {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "give `campaign`, or `user` and `id`",
+            ));
+        }
+    }
+    reply(StatusCode::ACCEPTED, &serde_json::Map::new())
+}
+
+async fn recall_campaign(api: &Api, recall: CampaignRecall) -> Result<(), Problem> {
+    if api.ask_desk(|answer| Inquiry::Direct(Directive::Recall(recall), answer)).await? {
+        return Ok(());
+    }
+    let detail = format!("the tenant has recalled {TENANT_RECALLS} campaigns, which is the limit");
+    Err(Problem::new(StatusCode::CONFLICT, detail))
+}
+
+/// The owner stops the message first, and retracts it if it arrives after that. The trace then
+/// tells what had arrived before.
+async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> Result<(), Problem> {
+    if let Reply::TooManyRecalls = api.ask_owner(user, Request::Recall(recall.clone())).await? {
+        let detail = "too many recalls are waiting for messages that have not turned up";
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
+    let missing_note = |story: &Story| match story.has_ended() {
+        false => (!story.has(&Step::RecallRequested)).then_some(Note::Recalled),
+        true => {
+            (recall.retracts && story.may_have_arrived() && !story.has(&Step::RetractionQueued))
+                .then_some(Note::Retract)
+        }
+    };
+    let stories = api.annotate(user, recall.tenant.as_deref(), &recall.id, |stories| {
+        Ok(stories.iter().find_map(|story| Some((story, missing_note(story)?))))
+    });
+    let stories = stories.await?;
+    // Past the dedup window the id may be in use again, by a message that is still in the log.
+    let repeats_from_ms = recall.at_ms - api.status.dedup_window_s() as i64 * 1000;
+    let is_recent = |story: &Story| story.accepted_ms > repeats_from_ms;
+    let is_one_tenant = recall.tenant.is_some() || api.config.policy.tenants.len() <= 1;
+    if is_one_tenant
+        && stories.first().is_some_and(is_recent)
+        && stories.iter().all(Story::has_ended)
+    {
+        api.ask_owner(user, Request::DropRecall(recall)).await?;
+    }
+    Ok(())
+}

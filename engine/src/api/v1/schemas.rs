@@ -1,0 +1,66 @@
+//! Describes what the core reads and writes by hand. Tests hold the two together.
+#![expect(dead_code, reason = "only their schemas are used")]
+
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::api::call::{Name, Time};
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+pub enum Lane {
+    Critical,
+    Normal,
+    Bulk,
+}
+
+/// It needs `user` or `users`. A null means absent, and an unknown field is an error.
+#[derive(ToSchema)]
+pub struct Message {
+    user: Option<Name>,
+    #[schema(max_items = 10_000)]
+    users: Option<Vec<Recipient>>,
+    /// A repeat of (tenant, user, id) within the dedup window is dropped.
+    id: Option<Name>,
+    /// The default is `normal`.
+    lane: Option<Lane>,
+    title: Option<String>,
+    body: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    data: Option<Value>,
+    /// In place of `title` and `body`: one of the config's templates.
+    template: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    params: Option<Value>,
+    /// A tenant's key decides it.
+    tenant: Option<String>,
+    campaign: Option<String>,
+    scene: Option<String>,
+    channel: Option<String>,
+    send_at: Option<Time>,
+    /// In place of `send_at`: a duration such as `90s`.
+    delay: Option<String>,
+    expires_at: Option<Time>,
+    /// In place of `expires_at`: a duration from when it is due. The default is `24h`.
+    ttl: Option<String>,
+}
+
+#[derive(ToSchema, serde::Serialize)]
+#[serde(untagged)]
+enum Recipient {
+    Plain(Name),
+    WithParams {
+        user: Name,
+        /// These win over the message's.
+        #[schema(value_type = Option<Object>)]
+        params: Option<Value>,
+    },
+}
+
+#[derive(ToSchema)]
+pub struct Accepted {
+    /// How many recipients.
+    accepted: usize,
+    /// One for each message, in order.
+    ids: Vec<String>,
+}

@@ -1,0 +1,146 @@
+//! `/v1/users/{user}`: a user's time zone, quiet hours and opt-outs.
+
+use corelane_core::dispatch::{Reply, Request};
+use corelane_core::fatigue::{self, SettingsPatch, Zone};
+use corelane_core::limits::OPT_OUTS;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::api::Response;
+use crate::api::call::{Call, Name, given, reply};
+use crate::api::inquire::unexpected;
+use crate::api::problem::Problem;
+
+/// In a request, a field that is left out is kept, and a null clears it.
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    /// An IANA name, such as `Asia/Shanghai`.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    timezone: Option<Option<Zone>>,
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<QuietHours>)]
+    quiet_hours: Option<Option<QuietHours>>,
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<OptOut>)]
+    opt_out: Option<Option<OptOut>>,
+}
+
+/// They defer `normal` and `bulk`. A start equal to the end means none.
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = r#"must be {"start", "end"}, or read like "22:00-08:00""#
+)]
+enum QuietHours {
+    Span {
+        start: String,
+        end: String,
+    },
+    /// Such as `22:00-08:00`.
+    Text(String),
+}
+
+#[derive(Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct OptOut {
+    scenes: Vec<Name>,
+    tenants: Vec<Name>,
+}
+
+impl TryFrom<Settings> for SettingsPatch {
+    type Error = Problem;
+
+    fn try_from(settings: Settings) -> Result<SettingsPatch, Problem> {
+        let hours = |hours| match hours {
+            QuietHours::Span { start, end } => fatigue::QuietHours::new(&start, &end),
+            QuietHours::Text(text) => text.parse(),
+        };
+        let quiet_hours =
+            settings.quiet_hours.map(|given| given.map(hours).transpose()).transpose();
+        let opt_out = settings.opt_out.map(|given| {
+            let OptOut { scenes, tenants } = given.unwrap_or_default();
+            if scenes.len().max(tenants.len()) > OPT_OUTS {
+                return Err(Problem::invalid(
+                    "opt_out",
+                    format!("a list may have {OPT_OUTS} names"),
+                ));
+            }
+            let [scenes, tenants] =
+                [scenes, tenants].map(|all| all.into_iter().map(Into::into).collect());
+            Ok(fatigue::OptOut { scenes, tenants })
+        });
+        Ok(SettingsPatch {
+            zone: settings.timezone,
+            quiet_hours: quiet_hours.map_err(|problem| Problem::invalid("quiet_hours", problem))?,
+            opt_out: opt_out.transpose()?,
+        })
+    }
+}
+
+impl From<fatigue::Settings> for Settings {
+    fn from(settings: fatigue::Settings) -> Settings {
+        let fatigue::OptOut { scenes, tenants } = *settings.opt_out.unwrap_or_default();
+        let [scenes, tenants] = [scenes, tenants].map(|all| all.into_iter().map(Name).collect());
+        let hours = |hours: fatigue::QuietHours| QuietHours::Span {
+            start: hours.start.to_string(),
+            end: hours.end.to_string(),
+        };
+        Settings {
+            timezone: Some(settings.zone),
+            quiet_hours: Some(settings.quiet_hours.map(hours)),
+            opt_out: Some(Some(OptOut { scenes, tenants })),
+        }
+    }
+}
+
+async fn ask(call: Call<'_>, user: &str, request: Request) -> Result<Response, Problem> {
+    match call.api.ask_owner(user, request).await? {
+        Reply::Settings(settings) => reply(StatusCode::OK, &Settings::from(settings)),
+        _ => Err(unexpected()),
+    }
+}
+
+/// Read a user's settings. Needs the `users` right
+#[utoipa::path(
+    get,
+    path = "/v1/users/{user}",
+    operation_id = "read_user",
+    params(("user" = String, Path)),
+    responses((status = 200, description = "Empty for an unknown user", body = Settings)),
+)]
+pub async fn read(call: Call<'_>, user: String) -> Result<Response, Problem> {
+    ask(call, &user, Request::ReadSettings).await
+}
+
+/// Change a user's settings. Needs the `users` right
+#[utoipa::path(
+    put,
+    path = "/v1/users/{user}",
+    operation_id = "change_user",
+    params(("user" = String, Path)),
+    request_body = Settings,
+    responses((status = 200, description = "Durable, and in force", body = Settings)),
+)]
+pub async fn change(mut call: Call<'_>, user: String) -> Result<Response, Problem> {
+    let patch = call.json::<Settings>().await?.try_into()?;
+    ask(call, &user, Request::ChangeSettings(patch)).await
+}
+
+/// Erase a user's settings. Needs the `users` right
+#[utoipa::path(
+    delete,
+    path = "/v1/users/{user}",
+    operation_id = "erase_user",
+    params(("user" = String, Path)),
+    responses((status = 204, description = "Erased. What counts toward caps is kept")),
+)]
+pub async fn erase(call: Call<'_>, user: String) -> Result<Response, Problem> {
+    call.api.ask_owner(&user, Request::ChangeSettings(SettingsPatch::erasing_all())).await?;
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    Ok(response)
+}

@@ -1,0 +1,234 @@
+//! The desk: a thread that does the store's slow work for the API, apart from the commits.
+//!
+//! It answers inquiries, follows the control log for the shards, and deletes old trace blocks.
+
+mod funnel;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use corelane_core::control::{Controls, Directive, Limits};
+use corelane_core::identity::{Digest, partition_of};
+use corelane_core::limits::TENANT_RECALLS;
+use corelane_core::policy::Policy;
+use corelane_core::trace::{self, Position, Query, Reader, Story};
+use futures_channel::oneshot;
+use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::{sleep, timeout};
+
+pub use self::funnel::{FunnelPage, FunnelQuery};
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+use crate::store::{Archive, Store, StoreError, StoreResult, control_log};
+use crate::{clock, fatal};
+
+/// Inquiries that one shard may have waiting, and the desk under way.
+const INQUIRIES: usize = 1024;
+const CONCURRENT_INQUIRIES: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Well within the second in which another node's directive must be in force.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+const BLOCKS_PER_READ: usize = 256;
+/// Old blocks are looked for this many times in a retention, and at least this often.
+const PURGES_PER_RETENTION: u32 = 16;
+const LONGEST_PURGE_INTERVAL: Duration = Duration::from_secs(60);
+
+pub type Answer<T> = oneshot::Sender<StoreResult<T>>;
+
+pub enum Inquiry {
+    /// With the newest events, which the owner has.
+    Trace(Query, Vec<u8>, Answer<TracePage>),
+    Funnel(FunnelQuery, Answer<FunnelPage>),
+    /// Answered once it is durable, with whether the tenant may still recall campaigns.
+    Direct(Directive, Answer<bool>),
+    /// For each of the policy's `limited_tenants`.
+    Limits(Answer<Vec<Limits>>),
+}
+
+pub struct TracePage {
+    /// Each with when its campaign was recalled, if it was.
+    pub stories: Vec<(Story, Option<i64>)>,
+    pub next: Option<Position>,
+}
+
+/// A shard's end of its rings to the desk.
+pub struct DeskLink {
+    pub inquiries: Sender<Box<Inquiry>>,
+    /// The directives up to the start, and those since.
+    pub controls: Controls,
+    pub directives: Receiver<Directive>,
+}
+
+/// Reads the control log to its end, and starts the thread. It ends when the shards have.
+pub fn spawn<S: Store + Archive + Send + 'static>(
+    runtime: Runtime,
+    store: S,
+    policy: Arc<Policy>,
+    has_other_writers: bool,
+    shard_bells: &[Doorbell],
+) -> anyhow::Result<(Vec<DeskLink>, JoinHandle<()>)> {
+    let mut controls = Controls::default();
+    runtime.block_on(control_log::read(&store, 0))?.into_iter().for_each(|old| controls.apply(old));
+    let bell = Doorbell::default();
+    let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
+    for shard_bell in shard_bells {
+        let ((inquiries, inbox), (outbox, directives)) =
+            (ring(INQUIRIES, &bell), ring(INQUIRIES, shard_bell));
+        links.push(DeskLink { inquiries, controls: controls.clone(), directives });
+        inboxes.push(inbox);
+        outboxes.push(outbox);
+    }
+    let thread = std::thread::Builder::new().name("desk".into()).spawn(move || {
+        let (controls, outboxes) = (controls.into(), outboxes.into());
+        let desk = Rc::new(Desk { store, policy, controls, outboxes });
+        LocalSet::new().block_on(&runtime, async {
+            spawn_local(desk.clone().serve(inboxes, bell));
+            spawn_local(desk.clone().purge());
+            if has_other_writers {
+                spawn_local(desk.clone().follow());
+            }
+            while !desk.outboxes.borrow().iter().all(Sender::is_abandoned) {
+                sleep(FOLLOW_INTERVAL).await;
+            }
+        });
+    })?;
+    Ok((links, thread))
+}
+
+struct Desk<S> {
+    store: S,
+    policy: Arc<Policy>,
+    controls: RefCell<Controls>,
+    outboxes: RefCell<Vec<Sender<Directive>>>,
+}
+
+async fn patiently<T>(work: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
+    let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
+    timeout(PATIENCE, work).await.unwrap_or_else(silence)
+}
+
+impl<S: Store + Archive + 'static> Desk<S> {
+    async fn serve(self: Rc<Self>, mut inboxes: Vec<Receiver<Box<Inquiry>>>, bell: Doorbell) {
+        let turns = Arc::new(Semaphore::new(CONCURRENT_INQUIRIES));
+        loop {
+            bell.wait().await;
+            while inboxes.iter().any(|inbox| !inbox.is_empty()) {
+                for inquiry in inboxes.iter_mut().filter_map(|inbox| inbox.pop().ok()) {
+                    let (desk, turn) = (self.clone(), turns.clone().acquire_owned().await);
+                    spawn_local(async move {
+                        desk.answer(*inquiry).await;
+                        drop(turn);
+                    });
+                }
+            }
+        }
+    }
+
+    async fn answer(&self, inquiry: Inquiry) {
+        match inquiry {
+            Inquiry::Trace(query, newest, answer) => {
+                _ = answer.send(patiently(self.trace(query, &newest)).await);
+            }
+            Inquiry::Funnel(query, answer) => _ = answer.send(patiently(self.funnel(query)).await),
+            Inquiry::Direct(directive, answer) => {
+                _ = answer.send(patiently(self.direct(&directive)).await);
+            }
+            Inquiry::Limits(answer) => {
+                let (controls, tenants) =
+                    (self.controls.borrow(), 0..self.policy.limited_tenants());
+                _ = answer.send(Ok(tenants.map(|at| controls.limits(&self.policy, at)).collect()));
+            }
+        }
+    }
+
+    async fn trace(&self, query: Query, newest: &[u8]) -> StoreResult<TracePage> {
+        let partitions = self.policy.partitions;
+        let partition = partition_of(&query.user, partitions);
+        let bucket = trace::bucket_of(Digest::of_user(&query.user), partitions);
+        let corrupt =
+            |error| StoreError::Broken(format!("a trace block of partition {partition}: {error}"));
+        let (mut reader, mut before) = (Reader::new(query), Some(u64::MAX));
+        reader.add_block(newest).map_err(corrupt)?;
+        while let Some(sequence) = before.take() {
+            let blocks = self.store.blocks(partition, bucket, sequence, BLOCKS_PER_READ).await?;
+            for block in &blocks {
+                before = reader.needs(block.filed_ms).then_some(block.sequence);
+                if before.is_none() {
+                    break;
+                }
+                reader.add_block(&block.bytes).map_err(corrupt)?;
+            }
+            before = before.filter(|_| blocks.len() == BLOCKS_PER_READ);
+            // The embedded store never waits, and a long trace must not hold up a pause.
+            tokio::task::yield_now().await;
+        }
+        let (stories, next) = reader.finish();
+        let with_recall = |story: Story| {
+            let recalled_ms = self.recalled_ms(story.label().tenant, story.label().campaign);
+            (story, recalled_ms)
+        };
+        Ok(TracePage { stories: stories.into_iter().map(with_recall).collect(), next })
+    }
+
+    fn recalled_ms(&self, tenant: &str, campaign: &str) -> Option<i64> {
+        self.controls.borrow().recalls(tenant, campaign).next().map(|recall| recall.at_ms)
+    }
+
+    async fn direct(&self, directive: &Directive) -> StoreResult<bool> {
+        loop {
+            self.catch_up().await?;
+            let number = match (&*self.controls.borrow(), directive) {
+                (controls, _) if controls.holds(directive) => return Ok(true),
+                (controls, Directive::Recall(recall))
+                    if controls.recall_count(&recall.tenant) >= TENANT_RECALLS =>
+                {
+                    return Ok(false);
+                }
+                (controls, _) => controls.next_number(),
+            };
+            if control_log::append(&self.store, number, directive).await? {
+                self.publish(number, vec![directive.clone()]);
+                return Ok(true);
+            }
+        }
+    }
+
+    async fn catch_up(&self) -> StoreResult<()> {
+        let from = self.controls.borrow().next_number();
+        control_log::read(&self.store, from).await.map(|directives| self.publish(from, directives))
+    }
+
+    /// Passes on those of a run of directives that another task has not meanwhile.
+    fn publish(&self, from: u64, directives: Vec<Directive>) {
+        let mut controls = self.controls.borrow_mut();
+        for directive in directives.into_iter().skip((controls.next_number() - from) as usize) {
+            self.outboxes.borrow_mut().iter_mut().for_each(|shard| shard.send(directive.clone()));
+            controls.apply(directive);
+        }
+    }
+
+    /// The store's own thread already reports an outage.
+    async fn follow(self: Rc<Self>) {
+        loop {
+            sleep(FOLLOW_INTERVAL).await;
+            if let Err(error @ StoreError::Broken(_)) = patiently(self.catch_up()).await {
+                fatal::exit(error);
+            }
+        }
+    }
+
+    async fn purge(self: Rc<Self>) {
+        let retention_ms = self.policy.trace_retention_ms;
+        let interval = Duration::from_millis(retention_ms as u64) / PURGES_PER_RETENTION;
+        loop {
+            sleep(interval.clamp(Duration::from_secs(1), LONGEST_PURGE_INTERVAL)).await;
+            if let Err(error) = self.store.delete_blocks(clock::wall_ms() - retention_ms).await {
+                tracing::warn!("cannot delete old trace blocks: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Requests for the owner of a user's partition, from the API of any shard.
+
+use corelane_core::Now;
+use corelane_core::dispatch::{Reply, Request};
+use futures_channel::oneshot;
+
+use super::Shard;
+use crate::ring::{Doorbell, Receiver, Sender, ring};
+
+/// That one shard may have waiting for another.
+const ASKS: usize = 1024;
+/// Taken from each shard in a turn.
+const ASKS_PER_TURN: usize = 8;
+
+pub struct Ask {
+    pub user: String,
+    pub request: Request,
+    pub reply: oneshot::Sender<Reply>,
+}
+
+/// A shard's rings to and from every shard, itself included.
+#[derive(Default)]
+pub struct Mesh {
+    pub to: Vec<Sender<Box<Ask>>>,
+    pub from: Vec<Receiver<Box<Ask>>>,
+}
+
+pub fn mesh(bells: &[Doorbell]) -> Vec<Mesh> {
+    let mut meshes: Vec<_> = bells.iter().map(|_| Mesh::default()).collect();
+    for asker in 0..bells.len() {
+        for (owner, bell) in bells.iter().enumerate() {
+            let (sender, receiver) = ring(ASKS, bell);
+            meshes[asker].to.push(sender);
+            meshes[owner].from.push(receiver);
+        }
+    }
+    meshes
+}
+
+impl Shard {
+    /// Returns whether any were left for the next turn.
+    pub(super) fn take_asks(&mut self, now: Now) -> bool {
+        for asks in &mut self.asks {
+            for ask in std::iter::from_fn(|| asks.pop().ok()).take(ASKS_PER_TURN) {
+                let asker = self.askers.insert(ask.reply);
+                self.dispatcher.handle_request(asker, &ask.user, ask.request, now);
+            }
+        }
+        self.asks.iter().any(|asks| !asks.is_empty())
+    }
+
+    pub(super) fn send_replies(&mut self) {
+        while let Some((asker, reply)) = self.dispatcher.poll_reply() {
+            _ = self.askers.remove(asker).send(reply);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Writes records that belong elsewhere: forwards, the copies of a fan-out, and dead records.
+
+use std::time::Duration;
+
+use corelane_core::Lane;
+use corelane_core::dispatch::{Destination, Provenance, Reroute};
+use corelane_core::message::{FieldError, Message};
+use corelane_core::policy::Policy;
+
+use super::tasks::Finished;
+use super::{Shard, Writers};
+use crate::log::{LogError, NewRecord, RecordMaker, append_in_steps};
+use crate::runtime;
+
+const REROUTE_BATCH: usize = 256;
+const REROUTE_PAUSE: Duration = Duration::from_secs(1);
+
+/// Reroutes wait for the batch before them, so that they keep their order.
+#[derive(Default)]
+pub(super) struct RerouteLine {
+    waiting: Vec<Reroute>,
+    pub is_writing: bool,
+}
+
+/// Each lane has one for forwards and one for dead records, so that trouble with the dead topic
+/// stops no forward.
+pub(super) type RerouteLines = [RerouteLine; 2 * Lane::ALL.len()];
+
+impl Shard {
+    pub(super) fn start_reroutes(&mut self) {
+        while let Some(reroute) = self.dispatcher.poll_reroute() {
+            let is_dead = matches!(reroute.to, Destination::Dead(_));
+            self.reroutes[2 * reroute.lane as usize + usize::from(is_dead)].waiting.push(reroute);
+        }
+        for (line, RerouteLine { waiting, is_writing }) in self.reroutes.iter_mut().enumerate() {
+            if waiting.is_empty() || std::mem::replace(is_writing, true) {
+                continue;
+            }
+            let mut batch: Vec<_> = waiting.drain(..waiting.len().min(REROUTE_BATCH)).collect();
+            let (writers, results, policy) =
+                (self.writers.clone(), self.results.clone(), self.policy.clone());
+            runtime::spawn(async move {
+                // A forward that is written twice carries its id, so dedup drops the second.
+                let mut done = 0;
+                while done < batch.len() {
+                    match write_some(&writers, &policy, &mut batch[done..]).await {
+                        Ok(written) => done += written,
+                        Err(error) => {
+                            let lane = batch[0].lane;
+                            tracing::warn!(%lane, "cannot forward or set aside records: {error}; trying again");
+                            runtime::sleep(REROUTE_PAUSE).await;
+                        }
+                    }
+                }
+                results.push(Finished::Reroutes(line, batch));
+            });
+        }
+    }
+}
+
+/// Writes reroutes until their copies are many, which bounds the memory. Returns how many it wrote.
+async fn write_some(
+    writers: &Writers,
+    policy: &Policy,
+    batch: &mut [Reroute],
+) -> Result<usize, LogError> {
+    let writer = &writers[batch[0].lane];
+    let (mut receipts, mut forwards, mut taken) = (Vec::new(), Vec::new(), 0);
+    for record in batch {
+        if forwards.len() >= REROUTE_BATCH {
+            break;
+        }
+        taken += 1;
+        if let Destination::Users { id } = &record.to {
+            match copies(record, id, policy).await {
+                Ok(copies) => forwards.extend(copies),
+                Err(reason) => record.to = Destination::Dead(reason),
+            }
+        }
+        match &record.to {
+            Destination::Users { .. } => {}
+            Destination::Dead(reason) => receipts.push(writer.borrow_mut().bury(record, reason)),
+            Destination::Partition { partition, user } => forwards.push(NewRecord {
+                partition: *partition,
+                key: user.clone().into(),
+                time_ms: record.time_ms,
+                provenance: Provenance::Node,
+                payload: record.payload.clone(),
+            }),
+        }
+    }
+    append_in_steps(writer, forwards, &mut receipts).await;
+    for receipt in receipts {
+        runtime::remote(receipt.durable()).await?;
+    }
+    Ok(taken)
+}
+
+async fn copies(record: &Reroute, id: &str, policy: &Policy) -> Result<Vec<NewRecord>, FieldError> {
+    let mut message = Message::decode(&record.payload)?;
+    message.id = Some(id.into());
+    let (mut maker, mut records) =
+        (RecordMaker::new(policy.partitions, record.time_ms), Vec::new());
+    for copy in message.copies(&policy.templates)? {
+        records.push(maker.make(&copy?, Provenance::Node).await?);
+    }
+    Ok(records)
+}

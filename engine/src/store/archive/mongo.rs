@@ -1,0 +1,133 @@
+//! The archive on MongoDB.
+
+use std::ops::Range;
+
+use corelane_core::funnel::{Counts, Stage};
+use futures_util::TryStreamExt;
+use mongodb::bson::{Binary, Document, doc};
+use mongodb::{Collection, IndexModel};
+use serde::{Deserialize, Serialize};
+
+use super::{Addition, Archive, Block};
+use crate::store::mongo::{DUPLICATE_KEY, binary, insert_free};
+use crate::store::{MongoStore, StoreError, StoreResult};
+
+const FUNNEL: &str = "funnel";
+const SEQUENCE_BITS: u32 = 44;
+const UPDATES_PER_COMMAND: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct BlockDocument {
+    /// The partition, the bucket, then the sequence.
+    _id: i64,
+    filed_ms: i64,
+    bytes: Binary,
+}
+
+fn block_id(partition: u32, bucket: u8, sequence: u64) -> i64 {
+    let sequence = sequence.min((1 << SEQUENCE_BITS) - 1) as i64;
+    (i64::from(partition) << 8 | i64::from(bucket)) << SEQUENCE_BITS | sequence
+}
+
+fn update_for(Addition { key, generation, counts }: &Addition) -> Document {
+    let stages = Stage::NAMES.into_iter().zip(counts.stages);
+    let more: Document =
+        stages.map(|(name, count)| (name.to_owned(), (count as i64).into())).collect();
+    let generation = *generation as i64;
+    // A row that is up to date does not match, and the upsert then collides with it.
+    doc! {
+        "q": { "_id": key, "generation": { "$lt": generation } },
+        "u": { "$inc": more, "$min": { "first_ms": counts.first_ms }, "$set": { "generation": generation } },
+        "upsert": true,
+    }
+}
+
+fn read_row(row: Document) -> Option<(String, Counts)> {
+    let mut counts = Counts { first_ms: row.get_i64("first_ms").ok()?, ..Counts::default() };
+    for (count, name) in counts.stages.iter_mut().zip(Stage::NAMES) {
+        *count = row.get_i64(name).ok()? as u64;
+    }
+    Some((row.get_str("_id").ok()?.to_owned(), counts))
+}
+
+impl MongoStore {
+    fn trace(&self) -> Collection<BlockDocument> {
+        self.database.collection("trace")
+    }
+
+    pub async fn create_indexes(&self) -> StoreResult<()> {
+        let by_time = IndexModel::builder().keys(doc! { "filed_ms": 1 }).build();
+        self.trace().create_index(by_time).await?;
+        Ok(())
+    }
+}
+
+impl Archive for MongoStore {
+    async fn insert_blocks(&self, blocks: &[Block]) -> StoreResult<()> {
+        let documents = blocks.iter().map(|block| BlockDocument {
+            _id: block_id(block.partition, block.bucket, block.sequence),
+            filed_ms: block.filed_ms,
+            bytes: binary(&block.bytes),
+        });
+        insert_free(&self.trace(), documents).await.map(drop)
+    }
+
+    async fn blocks(
+        &self,
+        partition: u32,
+        bucket: u8,
+        before: u64,
+        limit: usize,
+    ) -> StoreResult<Vec<Block>> {
+        let (first, trace) = (block_id(partition, bucket, 0), self.trace());
+        let ids = doc! { "$gte": first, "$lt": block_id(partition, bucket, before) };
+        let query = trace.find(doc! { "_id": ids }).sort(doc! { "_id": -1 });
+        let documents = query.limit(limit as i64).batch_size(limit as u32).await?;
+        let blocks = documents.map_ok(|BlockDocument { _id, filed_ms, bytes }| Block {
+            partition,
+            bucket,
+            sequence: (_id - first) as u64,
+            filed_ms,
+            bytes: bytes.bytes.into(),
+        });
+        Ok(blocks.try_collect().await?)
+    }
+
+    async fn delete_blocks(&self, before_ms: i64) -> StoreResult<()> {
+        self.trace().delete_many(doc! { "filed_ms": { "$lt": before_ms } }).await?;
+        Ok(())
+    }
+
+    async fn add_counts(&self, additions: &[Addition]) -> StoreResult<()> {
+        for some in additions.chunks(UPDATES_PER_COMMAND) {
+            // The driver's own bulk write needs MongoDB 8.
+            let command = doc! {
+                "update": FUNNEL,
+                "updates": Vec::from_iter(some.iter().map(update_for)),
+                "ordered": false,
+                "writeConcern": { "w": "majority", "j": true },
+            };
+            let reply = self.database.run_command(command).await?;
+            let errors = reply.get_array("writeErrors").into_iter().flatten();
+            let is_real = |error: &&mongodb::bson::Bson| {
+                error.as_document().and_then(|error| error.get_i32("code").ok())
+                    != Some(DUPLICATE_KEY)
+            };
+            if let Some(error) = errors.into_iter().find(is_real).or(reply.get("writeConcernError"))
+            {
+                return Err(StoreError::Unavailable(error.to_string()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn counts(&self, keys: Range<&str>, limit: usize) -> StoreResult<Vec<(String, Counts)>> {
+        let funnel = self.database.collection::<Document>(FUNNEL);
+        let query = funnel.find(doc! { "_id": { "$gte": keys.start, "$lt": keys.end } });
+        let rows =
+            query.sort(doc! { "_id": 1 }).limit(limit as i64).batch_size(limit as u32).await?;
+        let rows: Vec<_> = rows.try_collect().await?;
+        let rows = rows.into_iter().map(read_row).collect::<Option<_>>();
+        rows.ok_or_else(|| StoreError::Broken("a row of the funnel is corrupt".into()))
+    }
+}
