@@ -39,19 +39,27 @@ fn check(lane: Lane, batch: usize, budget: u64) {
     let mut drain = Drain::new(drain::policy(batch, WINDOW_S), lane);
     let mut messages: Vec<_> = (0..ROUND).map(|_| String::with_capacity(512)).collect();
     let mut numbers = 0..;
+    // Tables shrink with a snapshot, so each run ends on one. Returns the messages that it took.
     let mut run = || {
-        for _ in 0..MESSAGES / ROUND {
+        let mut count = 0;
+        loop {
+            let snapshots = drain.snapshots;
             for (json, number) in messages.iter_mut().zip(&mut numbers) {
                 drain::write_message(number, json);
             }
             assert_eq!(drain.round(&messages), ROUND.div_ceil(batch));
+            count += ROUND;
+            if count >= MESSAGES && drain.snapshots > snapshots {
+                return count;
+            }
         }
     };
     run();
-    let counted = allocation_counter::measure(run);
+    let mut count = 0;
+    let counted = allocation_counter::measure(|| count = run());
 
     let (total, grown_bytes) = (counted.count_total, counted.bytes_current);
-    let per_1000 = (total * 1000).div_ceil(MESSAGES as u64);
+    let per_1000 = (total * 1000).div_ceil(count as u64);
     println!("{lane}, batches of {batch}: {total} allocations, {grown_bytes:+} bytes held");
     assert!(
         per_1000 <= budget,

@@ -16,6 +16,8 @@ use crate::{Lane, Now, PerLane};
 const WAVE_INTERVAL_US: u64 = 200_000;
 /// Keeps the turn short in which a snapshot advances.
 const LARGEST_SNAPSHOT_STEP_BYTES: usize = 256 * 1024;
+/// What an idle partition may keep for its next entry.
+const LARGEST_RESERVE_BYTES: usize = 16 * 1024;
 
 /// Partitions commit in waves, which a store can write together.
 #[derive(Default)]
@@ -114,11 +116,15 @@ impl Dispatcher {
         let number = committer.wave.pop_front()?;
         self.store_retractions(number);
         let filing = self.prepare_filing(number, now);
+        // A snapshot's own entries must not count toward the next one.
+        let has_changes = !self.partitions[number].open.bytes.is_empty();
         let floor = self.advance_snapshot(number, now);
 
         let partition = &mut self.partitions[number];
         let mut entry = std::mem::take(&mut partition.open);
         entry.progress = partition.progress();
+        // The next entry is likely of the same size, and growing to it would copy it several times.
+        partition.open.bytes.reserve(entry.bytes.len().min(LARGEST_RESERVE_BYTES));
         let commit = Commit {
             claim: partition.claim,
             sequence: partition.next_sequence,
@@ -134,7 +140,7 @@ impl Dispatcher {
         }
         partition.is_queued_to_commit = false;
         partition.next_sequence += 1;
-        partition.state.journal_bytes += ENTRY_OVERHEAD_BYTES;
+        partition.state.journal_bytes += usize::from(has_changes) * ENTRY_OVERHEAD_BYTES;
         self.consider_snapshot(number);
         Some(commit)
     }

@@ -35,7 +35,7 @@ impl<R: Row> Page<R> {
 
     fn push(&mut self, row: R) {
         if self.rows.len() == self.rows.capacity() {
-            self.rows.reserve_exact(self.rows.len() / 8 + 4);
+            self.rows.reserve_exact(self.rows.len() / 8 + 8);
         }
         self.rows.push(row);
         if self.index.len() == self.index.capacity() {
@@ -47,7 +47,8 @@ impl<R: Row> Page<R> {
 
     /// Reads the rows in their order, where the index's own rehash would jump among them.
     fn reindex(&mut self) {
-        self.index = HashTable::with_capacity(self.rows.len());
+        self.index.clear();
+        self.index.reserve(self.rows.len(), |_| 0);
         (0..self.rows.len()).for_each(|at| self.index_row(at));
     }
 
@@ -92,8 +93,12 @@ impl<R: Row> Table<R> {
     pub fn retain(&mut self, page: usize, keep: impl FnMut(&mut R) -> bool) {
         self.change_page(page, |page| {
             page.rows.retain_mut(keep);
-            if page.rows.len() < page.index.len() {
-                page.rows.shrink_to(page.rows.len() + page.rows.len() / 4);
+            // Users mostly leave as fast as others come, so only a page that is far too large shrinks.
+            if page.rows.len() < page.rows.capacity() / 4 {
+                page.rows.shrink_to(2 * page.rows.len());
+                page.index = HashTable::new();
+            }
+            if page.rows.len() != page.index.len() {
                 page.reindex();
             }
         });

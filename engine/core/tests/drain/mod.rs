@@ -41,6 +41,8 @@ pub struct Drain {
     lane: Lane,
     next_offset: u64,
     now: Now,
+    /// How many have been completed.
+    pub snapshots: usize,
 }
 
 impl Drain {
@@ -50,7 +52,7 @@ impl Drain {
         let mut dispatcher =
             Dispatcher::new(Arc::new(policy), Controls::default(), Bounds::default(), seat, 0, now);
         dispatcher.adopt(Claim { partition: 0, sequence: 0 }, state, now);
-        Drain { dispatcher, lane, next_offset: 0, now }
+        Drain { dispatcher, lane, next_offset: 0, now, snapshots: 0 }
     }
 
     /// Takes each message from its record to its committed delivery. Returns the requests made.
@@ -84,6 +86,7 @@ impl Drain {
         let mut progress = None;
         while let Some(commit) = self.dispatcher.poll_commit(self.now) {
             progress = self.dispatcher.handle_committed(commit.claim, self.now);
+            self.snapshots += usize::from(commit.floor.is_some());
             if commit.filing.is_some() {
                 self.dispatcher.handle_filed(commit.claim, self.now);
             }
