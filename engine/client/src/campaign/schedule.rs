@@ -1,11 +1,10 @@
 //! Turns `--delay` into one time for all users, however long the run takes and however often it starts.
 
+use corelane_core::limits::MAX_DELAY_MS;
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use crate::BadInput;
-
-const MAX_DELAY_MS: i64 = 366 * 86_400_000;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Delay {

@@ -1,36 +1,11 @@
-//! `corelane check` and `corelane send`, with their exit codes.
+//! `corelane send` with one message or a file of them.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Deployment, Ended, Node, Process, Sink, corelane};
-
-fn check(config: &str) -> Ended {
-    let deployment = Deployment::embedded();
-    deployment.write("checked.toml", config);
-    Process::run(&mut deployment.command(&["check", "--config", "checked.toml"]))
-}
-
-#[test]
-fn check_passes_a_good_config() {
-    let printed = check("[channels.log]\nkind = 'stdout'\n").assert_success();
-    assert!(printed.contains("checked.toml is valid"), "{printed}");
-}
-
-#[test]
-fn check_names_the_line_and_the_key_of_an_error() {
-    check("shards = 1\npartitons = 4\n").assert_failure(2, &["line 2", "partitons"]);
-    check("[channels.hook]\nkind = 'webhook'\nurl = 'nowhere'\n")
-        .assert_failure(2, &["line 3", "channels.hook.url"]);
-    check("shards = 1\n\n[kafka\n").assert_failure(2, &["line 3"]);
-}
-
-#[test]
-fn check_refuses_a_missing_file() {
-    let mut check = corelane(&["check", "--config", "missing.toml"]);
-    Process::run(&mut check).assert_failure(2, &["missing.toml"]);
-}
+use super::{TEMPLATE, await_status};
+use crate::support::{Deployment, Node, Process, Sink, corelane};
 
 fn send(node: &Node, options: &[&str]) -> Command {
     let mut command = corelane(&["send", "--url", &format!("http://{}", node.address)]);
@@ -82,4 +57,44 @@ fn send_names_the_line_of_a_bad_message_in_a_file() {
     let url = format!("http://{}", node.address);
     Process::run(&mut deployment.command(&["send", "--url", &url, "--file", "bad.jsonl"]))
         .assert_failure(2, &["message 1", "`usr`", "(line 3)"]);
+}
+
+#[test]
+fn send_renders_a_template_with_its_parameters_as_text() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
+    let node = deployment.start();
+    let options = ["--user", "u", "--template", "sale", "--param", "name=a=b"];
+    Process::run(&mut send(&node, &options)).assert_failure(2, &["400", "code"]);
+    Process::run(send(&node, &options).args(["--param", "code=007"])).assert_success();
+    let delivered = &sink.await_confirmed(1)[0];
+    assert_eq!((&delivered["title"], &delivered["body"]), (&json!("Hi a=b"), &json!("Use 007")));
+}
+
+#[test]
+fn send_schedules_a_message() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    Process::run(&mut send(&node, &["--user", "later", "--delay", "1h"])).assert_success();
+    await_status(&node, "later", "scheduled");
+    let options = ["--user", "u", "--send-at", "2999-01-01T00:00:00Z"];
+    Process::run(&mut send(&node, &options)).assert_failure(2, &["400", "send_at"]);
+}
+
+#[test]
+fn send_refuses_options_that_it_would_ignore() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    for options in [
+        &["--user", "u", "--dry-run"][..],
+        &["--file", "-", "--dry-run"],
+        &["--file", "-", "--delay", "1h"],
+        &["--user", "u", "--param", "a=b"],
+        &["--user", "u", "--title", "t", "--param", "a=b"],
+        &["--user", "u", "--users-file", "-"],
+    ] {
+        Process::run(&mut send(&node, options)).assert_failure(2, &["Usage"]);
+    }
+    Process::run(send(&node, &["--user", "u"]).env("CORELANE_STATE_DIR", "unused"))
+        .assert_success();
 }

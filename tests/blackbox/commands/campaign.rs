@@ -1,0 +1,152 @@
+//! `corelane send --users-file`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{TEMPLATE, await_status, client, json};
+use crate::support::{Deployment, Process, Sink, message, text, wait_until};
+
+const SALE: &str = "send --users-file users.csv --campaign spring --template sale";
+const NOTICE: &str = "send --users-file users.csv --campaign spring --title Notice";
+
+fn table(users: usize) -> String {
+    let rows: String = (0..users).map(|user| format!("u{user},Ann,{user:05}\n")).collect();
+    format!("user,name,code\n{rows}")
+}
+
+#[test]
+fn each_user_gets_their_own_text_in_the_bulk_lane() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
+    let node = deployment.start();
+    let csv = "\u{feff}Spring;;\r\n User ;Name;CODE\r\n007;\"Li; {{ code }}\";0042\r\n;;\r\n";
+    let mut send = client(&deployment, &node, &SALE.replace("users.csv", "-"));
+    let summary = json(&Process::spawn(&mut send, csv).wait().assert_success());
+    assert_eq!((&summary["accepted"], &summary["rerun"]), (&json!(1), &json!(false)));
+
+    let delivered = &sink.await_confirmed(1)[0];
+    let fields = ["user", "lane", "title", "body", "id"].map(|field| text(&delivered[field]));
+    assert_eq!(fields, ["007", "bulk", "Hi Li; {{ code }}", "Use 0042", text(&summary["id"])]);
+}
+
+#[test]
+fn a_dry_run_a_bad_last_row_and_a_missing_column_send_nothing() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
+    let node = deployment.start();
+    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
+    deployment.write("users.csv", "user,name\nu1,Ann\n");
+    let printed = run(&format!("{SALE} --dry-run")).assert_success();
+    assert_eq!(json(&printed), json!({ "user": "u1", "params": { "name": "Ann" } }));
+    run(SALE).assert_failure(2, &["line 2", "code", "sent nothing"]);
+    deployment.write("users.csv", &(table(10_001) + "1.38E+10,Ann,1\n"));
+    run(SALE).assert_failure(2, &["users.csv: line 10003", "spreadsheet"]);
+
+    node.submit(&[message("u1", "bulk", "last")]);
+    assert_eq!(sink.ids_before("last"), [""; 0]);
+}
+
+#[test]
+fn a_row_that_the_node_refuses_is_named_and_can_be_corrected() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with_channel("batch = 500");
+    let deployment = deployment.with(TEMPLATE);
+    let node = deployment.start();
+    let run = || Process::run(&mut client(&deployment, &node, SALE));
+    deployment.write("users.csv", &format!("{}long,{},1\n", table(10_005), "n".repeat(2000)));
+    run().assert_failure(2, &["line 10007", "title", "10000 of 10006 users"]);
+    deployment.write("users.csv", &format!("{}long,Nan,1\n", table(10_005)));
+    assert_eq!(json(&run().assert_success())["rerun"], true);
+
+    node.await_ended("bulk", "duplicate", 10_000);
+    node.await_ended("bulk", "delivered", 10_006);
+}
+
+#[test]
+fn a_message_too_large_for_one_request_to_all_takes_several() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    deployment.write("users.csv", &table(1200));
+    let line = format!("{NOTICE} --delay 1h --body {}", "b".repeat(30_000));
+    let summary = json(&Process::run(&mut client(&deployment, &node, &line)).assert_success());
+    assert_eq!(summary["accepted"], 1200);
+    assert!(summary["requests"].as_u64() > Some(1), "{summary}");
+}
+
+#[test]
+fn a_run_that_was_killed_is_finished_by_the_same_command() {
+    const USERS: usize = 30_000;
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with_channel("batch = 500");
+    let node = deployment.start();
+    deployment.write("users.csv", &table(USERS));
+    let first = Process::spawn(&mut client(&deployment, &node, NOTICE), "");
+    wait_until("the first request to be accepted", || first.stderr().contains("accepted"));
+    first.signal(Signal::KILL);
+    first.wait();
+
+    let summary = json(&Process::run(&mut client(&deployment, &node, NOTICE)).assert_success());
+    assert_eq!((&summary["accepted"], &summary["rerun"]), (&json!(USERS), &json!(true)));
+    node.await_ended("bulk", "delivered", USERS);
+    node.await_idle();
+    let delivered = sink.await_confirmed(USERS);
+    let users: BTreeSet<&str> = delivered.iter().map(|message| text(&message["user"])).collect();
+    assert_eq!((delivered.len(), users.len()), (USERS, USERS));
+}
+
+#[test]
+fn a_rerun_from_another_machine_keeps_the_id_and_the_delay() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    deployment.write("users.csv", &table(1));
+    let run = |state: &str| {
+        let line = format!("{NOTICE} --delay 1h --state-dir {state}");
+        json(&Process::run(&mut client(&deployment, &node, &line)).assert_success())
+    };
+    let first = run("here");
+    await_status(&node, "u0", "scheduled");
+    let (second, third) = (run("there"), run("elsewhere"));
+    assert_eq!((&second["id"], &second["rerun"]), (&first["id"], &json!(true)));
+    assert_eq!(second["send_at"], third["send_at"]);
+    node.await_ended("bulk", "duplicate", 2);
+}
+
+#[test]
+fn a_rerun_outside_the_dedup_window_is_refused_with_or_without_a_record() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink).with("[dedup]\nwindow = '1s'");
+    let node = deployment.start();
+    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
+    deployment.write("users.csv", &table(1));
+    let first = json(&run(NOTICE).assert_success());
+    await_status(&node, "u0", "delivered");
+    // Any longer wait gives the same result.
+    std::thread::sleep(Duration::from_secs(1));
+
+    run(NOTICE).assert_failure(2, &["dedup window is 1s", "finished", "new --id"]);
+    run(&format!("{NOTICE} --state-dir elsewhere")).assert_failure(2, &["dedup window is 1s"]);
+    run(&format!("{NOTICE} --id again")).assert_success();
+    assert_eq!(sink.ids_before("again"), [text(&first["id"])]);
+}
+
+#[test]
+fn a_tenant_sends_with_its_own_key_and_an_admin_as_default() {
+    let config = "admin_keys = ['admin-secret']\n[tenants.shop]\nkeys = ['shop-secret']";
+    let deployment = Deployment::embedded().with(config);
+    let node = deployment.start();
+    deployment.write("users.csv", &table(1));
+    let run =
+        |key, line: &str| Process::run(client(&deployment, &node, line).env("CORELANE_KEY", key));
+    let refused = run("wrong-secret", NOTICE);
+    refused.assert_failure(2, &["401"]);
+    assert!(!refused.stderr.contains("secret"), "{}", refused.stderr);
+    run("shop-secret", NOTICE).assert_success();
+    wait_until("the trace to show it", || {
+        run("admin-secret", "trace u0").assert_success().contains("tenant shop")
+    });
+    let summary = run("admin-secret", &format!("{NOTICE} --state-dir admin")).assert_success();
+    assert_eq!(json(&summary)["rerun"], false);
+}

@@ -1,0 +1,41 @@
+//! `corelane recall`.
+
+use serde_json::json;
+
+use super::{await_status, client};
+use crate::support::{Deployment, Process, Sink, message};
+
+#[test]
+fn recall_stops_a_campaign_that_waits() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    node.submit(&[json!({ "user": "u", "campaign": "spring", "delay": "1h" })]);
+    await_status(&node, "u", "scheduled");
+    let mut recall = client(&deployment, &node, "recall --campaign spring");
+    assert!(Process::run(&mut recall).assert_success().starts_with("Recalled campaign spring."));
+    await_status(&node, "u", "recalled");
+}
+
+#[test]
+fn recall_retracts_a_message_that_was_delivered() {
+    let sink = Sink::start();
+    let deployment = Deployment::embedded().sending_to(&sink);
+    let node = deployment.start();
+    node.submit(&[message("u", "normal", "a")]);
+    await_status(&node, "u", "delivered");
+    Process::run(&mut client(&deployment, &node, "recall --user u --id a --retract"))
+        .assert_success();
+    let retraction = &sink.await_confirmed(2)[1];
+    assert_eq!((&retraction["type"], &retraction["id"]), (&json!("retraction"), &json!("a")));
+}
+
+#[test]
+fn recall_exits_with_2_when_it_is_unclear_or_not_allowed() {
+    let deployment = Deployment::embedded().with("[tenants.shop]\nkeys = ['key']");
+    let node = deployment.start();
+    let run = |line| Process::run(&mut client(&deployment, &node, line));
+    for line in ["recall", "recall --user u", "recall --id a", "recall --campaign c --id a"] {
+        run(line).assert_failure(2, &["Usage"]);
+    }
+    run("recall --campaign c --key key --tenant bank").assert_failure(2, &["403"]);
+}
