@@ -48,12 +48,12 @@ export default {
     async ({ page, engine }) => {
       await page.getByRole("switch", { name: "Pause default", checked: false }).press("Space");
       await expectFocus(page.getByRole("switch", { checked: true }));
-      // A pause takes a moment to reach the shards, so messages may still leave until one is parked.
+      // A pause takes a moment to reach the shards, so messages may still leave until one is held.
       let sent = 0;
       await eventually(async () => {
         await engine.send({ user: "u1", id: `m${++sent}` });
         const { messages } = await engine.call("GET", "/v1/users/u1/messages");
-        assert.ok(messages.some(({ events }) => events.some(({ event }) => event === "parked")));
+        assert.ok(messages.some(({ reason }) => reason?.includes("paused")));
       });
       assert.ok(engine.received.length < sent);
       await page.keyboard.press("Space");

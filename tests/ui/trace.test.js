@@ -47,7 +47,7 @@ export default {
   }),
 
   a_trace_warns_of_lag: withDashboard({ view: "#trace?user=u1" }, async ({ page }) => {
-    // A real backlog would be gone before the page looks, so the node's reply is amended.
+    // How long a backlog stays in the log is up to the node, so its reply is amended.
     await page.route("**/v1/users/**", async (route) => {
       const trace = await (await route.fetch()).json();
       await route.fulfill({ json: { ...trace, lag: { ...trace.lag, bulk: 1200 } } });
