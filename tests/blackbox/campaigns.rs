@@ -83,7 +83,7 @@ fn a_bad_campaign_is_refused_whole() {
         (json!({ "user": "u", "template": "unknown" }), &["template"]),
         (json!({ "user": "u", "users": ["u"] }), &["user", "users"]),
         (json!({ "users": [] }), &["users"]),
-        (json!({ "users": ["u", 1.5] }), &["users"]),
+        (json!({ "users": ["u", 1.5] }), &["user", "users"]),
         (json!({ "users": [{ "user": "u", "parms": {} }] }), &["users"]),
         (offer("both").with(json!({ "title": "Hello" })), &["template", "title"]),
         (offer("both").with(json!({ "data": {} })), &["template", "data"]),

@@ -42,6 +42,7 @@ fn the_funnel_is_exact_after_sigkill_in_mid_flood(deployment: Deployment) {
     let answer =
         |sent: &Value| if sent["scene"] == "refused" { Reply::Status(400) } else { Reply::Ok };
     let sink = Sink::start();
+    sink.reply_with(move |_, sent| answer(sent));
     let deployment = deployment.sending_to(&sink).with(TENANTS).with(CAP_CONFIG);
     let deployment = deployment.with("content.blocked_words = ['casino']");
     let node = deployment.start();
@@ -108,6 +109,10 @@ fn thousands_of_campaigns_are_each_counted_and_add_no_metric(deployment: Deploym
     node.submit(&messages[1..]);
     node.await_ended("normal", "delivered", CAMPAIGNS);
     assert_eq!(node.metrics().series(), metrics_before.series());
+    // So many campaigns are stored only every few seconds, and a stop must lose none.
+    node.stop();
+
+    let node = deployment.start();
     let stats = node.await_funnel("", json!({ "delivered": CAMPAIGNS }));
     assert_eq!(list(&stats["funnels"]).len(), 100);
     let rows = rows_by_pages(&node, CAMPAIGNS);

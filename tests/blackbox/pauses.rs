@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Deployment, Node, Sink, TENANTS, With, await_switches, message, on_both_stacks, text,
+    Deployment, Node, Sink, TENANTS, With, await_switches, message, on_both_stacks, one_each, text,
     wait_until,
 };
 
 on_both_stacks!(a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order);
 
-const USERS: usize = 50;
-/// Together, more than the 4,096 messages that a shard reads ahead.
-const ROUNDS: usize = 100;
+const USERS: usize = 500;
+/// Together over twice the 4,096 messages that a shard reads ahead, yet too few for any user to be
+/// parked as busy.
+const ROUNDS: usize = 20;
 
 /// So many messages for each user, with ids that count up.
 fn rounds(tenant: &str, ids: std::ops::Range<usize>) -> Vec<Value> {
@@ -29,7 +30,8 @@ fn assert_shop_gets_past(node: &Node, sink: &Sink, round: usize) {
 
 fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deployment) {
     let sink = Sink::start();
-    let deployment = deployment.sending_to(&sink).with_channel("batch = 100");
+    // Larger batches would make the shard read further ahead.
+    let deployment = deployment.sending_to(&sink).with_channel("batch = 50");
     let deployment = deployment.with(TENANTS).with("shards = 1");
     let is_of_ads = |sent: &Value| sent["tenant"] == "ads";
     let node = deployment.start();
@@ -38,10 +40,8 @@ fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deploy
     node.submit(&rounds("ads", 0..ROUNDS));
     node.post(message("u", "critical", "0")).key("ads-key").send().assert_accepted();
     assert_shop_gets_past(&node, &sink, 0);
-    node.await_event("u", "0", "parked").assert_reason("ads");
-    wait_until("the backlog to leave the log", || {
-        node.metrics().of_lane("lag_messages", "normal") == 0
-    });
+    node.await_reason("u", "0", "paused");
+    wait_until("messages to be parked", || node.metrics().count("parcels") > 0);
     node.kill();
 
     let node = deployment.start();
@@ -69,6 +69,32 @@ fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deploy
     for (user, ids) in ids_by_user {
         assert_eq!(ids, Vec::from_iter(0..=2 * ROUNDS), "user {user}");
     }
+}
+
+#[test]
+fn a_paused_tenants_messages_do_not_pin_the_log() {
+    let deployment = Deployment::embedded().with(TENANTS);
+    let node = deployment.start();
+    node.set_limits("ads", json!({ "paused": true }));
+    await_switches(&[&node]);
+    node.submit(&one_each(3, "normal").with(json!({ "tenant": "ads" })));
+
+    node.await_event("normal-0", "1", "parked");
+    wait_until("the log to be free of them", || {
+        node.metrics().of_lane("lag_messages", "normal") == 0
+    });
+    node.await_funnel("?tenant=ads", json!({ "pending": 3 }));
+}
+
+#[test]
+fn the_trace_names_the_tenant_that_is_paused_or_throttled() {
+    let deployment = Deployment::embedded().with(TENANTS).with("tenants.ads.rate = 1");
+    let node = deployment.start();
+    // The last one's turn would come after any wait of the test.
+    node.submit(&one_each(1000, "normal").with(json!({ "tenant": "ads" })));
+    node.await_reason("normal-999", "1", "throttled").assert_reason("ads");
+    node.set_limits("ads", json!({ "paused": true }));
+    node.await_reason("normal-999", "1", "paused").assert_reason("ads");
 }
 
 #[test]
@@ -103,7 +129,7 @@ fn with_no_tenants_configured_the_default_stands_for_all_messages() {
 
     let node = deployment.start();
     node.submit(&[json!({ "user": "u", "id": "a", "tenant": "anyone" })]);
-    node.await_event("u", "a", "parked");
+    node.await_reason("u", "a", "paused");
     assert_eq!(sink.ids(), [""; 0]);
     node.set_limits("default", json!({ "paused": false }));
     node.await_status("u", "a", "delivered");

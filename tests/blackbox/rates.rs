@@ -98,7 +98,7 @@ fn assert_switches_reach_both(first: &Node, second: &Node, sink: &Sink) {
     }
     for user in A_USER_OF_EACH_PARTITION {
         let (owner, other) = if first.owns(user) { (first, second) } else { (second, first) };
-        owner.await_event(user, "withdrawn", "parked");
+        owner.await_reason(user, "withdrawn", "paused");
         other.trace_call(user, "").send().assert_problem(503);
     }
 

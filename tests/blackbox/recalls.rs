@@ -52,8 +52,8 @@ fn scatter(node: &Node, sink: &Sink) {
     submit_for(node, "pause", json!({ "tenant": "ads" }));
     node.submit(&vec![json!({ "user": "shelf" }); LINE].with(of_the_mistake));
     submit_for(node, "shelf", json!({}));
-    node.await_event("pause", "spared", "parked");
-    node.await_status("shelf", "spared", "queued");
+    node.await_reason("pause", "spared", "paused");
+    node.await_event("shelf", "spared", "parked");
     submit_for(node, "wheel", json!({ "delay": "2s" }));
     submit_for(node, "retry", json!({ "lane": "critical" }));
     node.await_event("retry", "spared", "attempt_failed");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Deployment, Node, Reply, Sink, With, list, message, on_both_stacks, one_each, parse_time,
-    percent_encoded, text, wait_until, watch,
+    percent_encoded, text, watch,
 };
 
 on_both_stacks!(
@@ -114,27 +114,26 @@ fn the_trace_tells_each_story_in_pages_and_outlives_a_restart(deployment: Deploy
 
 fn what_is_past_the_retention_is_freed(deployment: Deployment) {
     const USERS: usize = 2000;
+    const ID: &str = "only the trace spells this out";
     let sink = Sink::start();
     let deployment = deployment.sending_to(&sink).with_channel("batch = 100");
-    let stored_bytes = |deployment: &Deployment| {
-        deployment.cluster.as_ref().map(|cluster| cluster.bytes_beside_the_journal())
-    };
+    let messages = one_each(USERS, "normal").with(json!({ "id": ID }));
     let node = deployment.start();
-    node.submit(&one_each(USERS, "normal"));
+    node.submit(&messages);
     node.await_funnel("", json!({ "delivered": USERS }));
-    node.await_status("normal-0", "1", "delivered");
+    node.await_status("normal-0", ID, "delivered");
     node.stop();
-    let full_bytes = stored_bytes(&deployment);
+    if let Some(cluster) = &deployment.cluster {
+        assert!(cluster.stored_bytes_with(ID) > USERS * ID.len());
+    }
 
     let deployment = deployment.with("trace.retention = '1s'");
     let node = deployment.start();
-    node.await_trace("normal-0", "1", "be forgotten", |traced| traced.0.is_null());
-    if let Some(full_bytes) = full_bytes {
-        wait_until(&format!("nine tenths of {full_bytes} bytes to be freed"), || {
-            stored_bytes(&deployment) < Some(full_bytes / 10)
-        });
+    node.await_trace("normal-0", ID, "be forgotten", |traced| traced.0.is_null());
+    if let Some(cluster) = &deployment.cluster {
+        watch("the bytes to be freed", || cluster.stored_bytes_with(ID), |&bytes| bytes == 0);
     }
-    // The counts and the ids are not the trace's to take along.
-    node.submit(&one_each(1, "normal"));
+    // The counts and the ids seen are not the trace's to take along.
+    node.submit(&messages[..1]);
     node.await_funnel("", json!({ "delivered": USERS, "duplicate": 1 }));
 }

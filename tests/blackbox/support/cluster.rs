@@ -131,15 +131,16 @@ impl Cluster {
         count.unwrap()
     }
 
-    /// The size of all documents but the journal's, which go only when it is compacted.
-    pub fn bytes_beside_the_journal(&self) -> usize {
+    /// The size of the documents, in any collection, that hold these words.
+    pub fn stored_bytes_with(&self, words: &str) -> usize {
+        let has_words = |bytes: &&[u8]| bytes.windows(words.len()).any(|it| it == words.as_bytes());
         let total = runtime().block_on(async {
             let (database, mut total) = (self.database().await?, 0);
-            let others = doc! { "name": { "$ne": "journal" } };
-            for name in database.list_collection_names().filter(others).await? {
+            for name in database.list_collection_names().await? {
                 let mut documents = database.collection::<Document>(&name).find(doc! {}).await?;
                 while documents.advance().await? {
-                    total += documents.current().as_bytes().len();
+                    let bytes = documents.current().as_bytes();
+                    total += Some(bytes).filter(has_words).map_or(0, <[u8]>::len);
                 }
             }
             mongodb::error::Result::Ok(total)
@@ -167,8 +168,7 @@ impl Cluster {
 /// The stack may outlive many runs. Failing to tidy it fails no test.
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let topics = ["critical", "normal", "bulk", "dead", "owners", "control"]
-            .map(|name| self.topic(name));
+        let topics = ["critical", "normal", "bulk", "dead", "owners"].map(|name| self.topic(name));
         let topics = topics.each_ref().map(String::as_str);
         _ = runtime().block_on(async {
             _ = self.admin().delete_topics(&topics, &AdminOptions::new()).await;

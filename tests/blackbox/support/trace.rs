@@ -19,9 +19,13 @@ impl Traced {
         events.map(|event| text(&event["event"])).collect()
     }
 
+    fn has_reason(&self, words: &str) -> bool {
+        self.0["reason"].as_str().is_some_and(|reason| reason.contains(words))
+    }
+
     #[track_caller]
     pub fn assert_reason(&self, words: &str) {
-        assert!(self.0["reason"].as_str().is_some_and(|it| it.contains(words)), "{words}: {self}");
+        assert!(self.has_reason(words), "{words}: {self}");
     }
 
     #[track_caller]
@@ -70,6 +74,12 @@ impl Node {
     #[track_caller]
     pub fn await_status(&self, user: &str, id: &str, status: &str) -> Traced {
         self.await_trace(user, id, &format!("be {status}"), |traced| traced.status() == status)
+    }
+
+    #[track_caller]
+    pub fn await_reason(&self, user: &str, id: &str, words: &str) -> Traced {
+        let goal = format!("have a reason with {words:?}");
+        self.await_trace(user, id, &goal, |traced| traced.has_reason(words))
     }
 
     #[track_caller]
