@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{self, FormatError};
-use crate::policy::Policy;
+use crate::policy::{DEFAULT_TENANT, Policy};
 
 /// Stored by position: add variants only at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +109,16 @@ impl Controls {
         let ordered = self.limits.get(policy.tenant_name(tenant)).copied().unwrap_or_default();
         let configured = policy.tenants.get(tenant).and_then(|tenant| tenant.rate);
         Limits { rate: ordered.rate.or(configured), ..ordered }
+    }
+
+    /// Nobody can resume these, and their messages must not go free. With no tenants configured any
+    /// name may be in use, and `default` always is.
+    pub(crate) fn paused_and_removed(&self, policy: &Policy) -> Vec<String> {
+        let paused =
+            self.limits.iter().filter(|(_, limits)| limits.is_paused).map(|(name, _)| name);
+        let is_removed =
+            |name: &&String| *name != DEFAULT_TENANT && policy.tenant_limiting(name).is_none();
+        paused.filter(is_removed).cloned().collect()
     }
 
     pub fn has_recalls(&self) -> bool {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Lane, Outcome, PerLane, label};
 
-/// Stored by position: add variants only at the end.
+/// Counts are stored as an array in this order, so another stage needs a new format version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Accepted,

@@ -27,12 +27,10 @@ pub const MAX_TTL_MS: i64 = 365 * DAY_MS;
 pub const MAX_DELAY_MS: i64 = 366 * DAY_MS;
 /// No schedule or deferral keeps a message longer than this after its acceptance.
 pub const LONGEST_WAIT_MS: i64 = 2 * MAX_DELAY_MS;
-/// How long the recall of a message that never turns up is kept.
-pub const LONGEST_LIFE_MS: i64 = LONGEST_WAIT_MS + MAX_TTL_MS;
 
 /// A message's recall also stops one that is accepted this much later: it may have been on its way.
 pub const RECALL_GRACE_MS: i64 = 600_000;
-/// Recalls whose message has not turned up yet.
+/// One tenant's recalls of single messages that have not lapsed.
 pub const USER_RECALLS: usize = 256;
 pub const PARTITION_RECALLS: usize = 65_536;
 /// Campaigns that one tenant has ever recalled.

@@ -26,6 +26,7 @@ pub enum Outcome {
 pub enum Failure {
     Refused { status: u16 },
     ChannelRemoved,
+    TenantRemoved,
 }
 
 impl Outcome {
@@ -66,6 +67,7 @@ impl fmt::Display for Failure {
         match self {
             Failure::Refused { status } => write!(f, "the channel answered {status}"),
             Failure::ChannelRemoved => f.write_str("its channel is no longer in the config"),
+            Failure::TenantRemoved => f.write_str("its tenant was paused, and has left the config"),
         }
     }
 }

@@ -8,7 +8,9 @@ use http::request::Parts;
 use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use utoipa::ToSchema;
+use utoipa::openapi::schema::{SchemaType, Type};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::access::Caller;
 use super::problem::Problem;
@@ -70,9 +72,19 @@ pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     T::deserialize(field).map(Some)
 }
 
-/// A string of 1 to 256 bytes. An integer means the same as its digits.
-#[derive(Clone, Serialize, ToSchema)]
+/// A user, an id or another name, as a message has them.
+#[derive(Clone, Serialize)]
 pub struct Name(pub String);
+
+impl ToSchema for Name {}
+
+impl PartialSchema for Name {
+    fn schema() -> RefOr<Schema> {
+        let description = "1 to 256 bytes. An integer means the same as its digits.";
+        let types = SchemaType::from_iter([Type::String, Type::Integer]);
+        ObjectBuilder::new().schema_type(types).description(Some(description)).into()
+    }
+}
 
 impl Name {
     fn new(text: String) -> Result<Name, String> {

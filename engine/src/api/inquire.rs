@@ -39,8 +39,10 @@ impl Api {
         &self,
         inquiry: impl FnOnce(Answer<T>) -> Inquiry,
     ) -> Result<T, Problem> {
-        let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
-        self.desk.borrow_mut().try_send(inquiry(reply).into()).map_err(|_| Problem::busy())?;
+        let (reply, replied) = oneshot::channel();
+        let inquiry = inquiry(reply);
+        let _charge = (!inquiry.is_order()).then(|| self.budgets.for_inquiry()).transpose()?;
+        self.desk.borrow_mut().try_send(inquiry).ok_or_else(Problem::busy)?;
         answer(replied).await?.map_err(|error| unavailable(error.to_string()))
     }
 
@@ -84,28 +86,25 @@ impl Api {
     }
 
     /// Adds notes to the stories of an id, one at a time, until `next` has none to add. Each is
-    /// decided on stories that no other request has added to since. Returns them, newest first.
+    /// decided on stories that no other request has added to since.
     pub(super) async fn annotate(
         &self,
         user: &str,
         tenant: Option<&str>,
         id: &str,
         next: impl Fn(&[Story]) -> Result<Option<(&Story, Note)>, Problem>,
-    ) -> Result<Vec<Story>, Problem> {
+    ) -> Result<(), Problem> {
         let (tenant, id) = (tenant.map(Into::into), Some(id.into()));
         let query =
             Query { user: user.into(), tenant, id, limit: STORIES_OF_AN_ID, ..Query::default() };
-        let mut tries = 0;
-        while tries < NOTE_TRIES {
+        for _ in 0..NOTE_TRIES + STORIES_OF_AN_ID {
             let (version, page) = self.read_trace(query.clone()).await?;
             let stories: Vec<_> = page.stories.into_iter().map(|(story, _)| story).collect();
-            let Some((story, note)) = next(&stories)? else { return Ok(stories) };
+            let Some((story, note)) = next(&stories)? else { return Ok(()) };
             let request = Request::Note(version, story.clone().into(), note);
-            match (self.ask_owner(user, request).await?, note) {
-                (Reply::Outdated, _) => tries += 1,
-                // A receipt is the only note of its request.
-                (_, Note::Receipt(_)) => return Ok(stories),
-                _ => {}
+            // A receipt is the only note of its request.
+            if let (Reply::Done, Note::Receipt(_)) = (self.ask_owner(user, request).await?, note) {
+                return Ok(());
             }
         }
         Err(unavailable("too many other requests concern this user"))

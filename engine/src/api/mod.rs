@@ -25,7 +25,7 @@ use hyper::body::Incoming;
 use self::budget::Budgets;
 pub use self::server::serve;
 use crate::config::Config;
-use crate::desk::Inquiry;
+use crate::desk::Counter;
 use crate::metrics::ShardMetrics;
 use crate::node::Status;
 use crate::ring::Sender;
@@ -40,7 +40,7 @@ pub struct Api {
     writers: Rc<Writers>,
     /// To each shard.
     owners: RefCell<Vec<Sender<Box<Ask>>>>,
-    desk: RefCell<Sender<Box<Inquiry>>>,
+    desk: RefCell<Counter>,
     budgets: Budgets,
 }
 
@@ -51,7 +51,7 @@ impl Api {
         shard: usize,
         writers: Rc<Writers>,
         owners: Vec<Sender<Box<Ask>>>,
-        desk: Sender<Box<Inquiry>>,
+        desk: Counter,
     ) -> Api {
         let (owners, desk) = (owners.into(), desk.into());
         Api { config, status, shard, writers, owners, desk, budgets: Budgets::default() }

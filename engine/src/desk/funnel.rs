@@ -8,6 +8,7 @@ use crate::store::{Archive, RowName, Store, StoreError, StoreResult};
 
 const ROWS_PER_READ: usize = 2048;
 
+#[derive(Default)]
 pub struct FunnelQuery {
     pub tenant: Option<String>,
     pub campaign: Option<String>,

@@ -19,11 +19,11 @@ use futures_channel::oneshot;
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 pub use self::funnel::{FunnelPage, FunnelQuery};
 use crate::ring::{Doorbell, Receiver, Sender, ring};
-use crate::store::{Archive, Store, StoreError, StoreResult, control_log};
+use crate::store::{Archive, Store, StoreError, StoreResult, control_log, within};
 use crate::{clock, fatal};
 
 /// Inquiries that one shard may have waiting, and the desk under way.
@@ -49,6 +49,23 @@ pub enum Inquiry {
     Limits(Answer<Vec<Limits>>),
 }
 
+impl Inquiry {
+    /// Orders have a line of their own, so that no tenant's readings can hold up its own pause.
+    pub fn is_order(&self) -> bool {
+        matches!(self, Inquiry::Direct(..) | Inquiry::Limits(_))
+    }
+}
+
+/// Where a shard hands in inquiries: readings, and orders.
+pub struct Counter([Sender<Box<Inquiry>>; 2]);
+
+impl Counter {
+    /// Fails if its line is full.
+    pub fn try_send(&mut self, inquiry: Inquiry) -> Option<()> {
+        self.0[usize::from(inquiry.is_order())].try_send(inquiry.into()).ok()
+    }
+}
+
 pub struct TracePage {
     /// Each with when its campaign was recalled, if it was.
     pub stories: Vec<(Story, Option<i64>)>,
@@ -57,7 +74,7 @@ pub struct TracePage {
 
 /// A shard's end of its rings to the desk.
 pub struct DeskLink {
-    pub inquiries: Sender<Box<Inquiry>>,
+    pub counter: Counter,
     /// The directives up to the start, and those since.
     pub controls: Controls,
     pub directives: Receiver<Directive>,
@@ -73,20 +90,25 @@ pub fn spawn<S: Store + Archive + Send + 'static>(
 ) -> anyhow::Result<(Vec<DeskLink>, JoinHandle<()>)> {
     let mut controls = Controls::default();
     runtime.block_on(control_log::read(&store, 0))?.into_iter().for_each(|old| controls.apply(old));
-    let bell = Doorbell::default();
-    let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
+    let bells = [Doorbell::default(), Doorbell::default()];
+    let (mut links, mut lines, mut outboxes) = (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
     for shard_bell in shard_bells {
-        let ((inquiries, inbox), (outbox, directives)) =
-            (ring(INQUIRIES, &bell), ring(INQUIRIES, shard_bell));
-        links.push(DeskLink { inquiries, controls: controls.clone(), directives });
-        inboxes.push(inbox);
+        let counter = Counter(std::array::from_fn(|line| {
+            let (sender, inbox) = ring(INQUIRIES, &bells[line]);
+            lines[line].push(inbox);
+            sender
+        }));
+        let (outbox, directives) = ring(INQUIRIES, shard_bell);
+        links.push(DeskLink { counter, controls: controls.clone(), directives });
         outboxes.push(outbox);
     }
     let thread = std::thread::Builder::new().name("desk".into()).spawn(move || {
         let (controls, outboxes) = (controls.into(), outboxes.into());
         let desk = Rc::new(Desk { store, policy, controls, outboxes });
         LocalSet::new().block_on(&runtime, async {
-            spawn_local(desk.clone().serve(inboxes, bell));
+            for (inboxes, bell) in lines.into_iter().zip(bells) {
+                spawn_local(desk.clone().serve(inboxes, bell));
+            }
             spawn_local(desk.clone().purge());
             if has_other_writers {
                 spawn_local(desk.clone().follow());
@@ -104,11 +126,6 @@ struct Desk<S> {
     policy: Arc<Policy>,
     controls: RefCell<Controls>,
     outboxes: RefCell<Vec<Sender<Directive>>>,
-}
-
-async fn patiently<T>(work: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
-    let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
-    timeout(PATIENCE, work).await.unwrap_or_else(silence)
 }
 
 impl<S: Store + Archive + 'static> Desk<S> {
@@ -131,11 +148,13 @@ impl<S: Store + Archive + 'static> Desk<S> {
     async fn answer(&self, inquiry: Inquiry) {
         match inquiry {
             Inquiry::Trace(query, newest, answer) => {
-                _ = answer.send(patiently(self.trace(query, &newest)).await);
+                _ = answer.send(within(PATIENCE, self.trace(query, &newest)).await);
             }
-            Inquiry::Funnel(query, answer) => _ = answer.send(patiently(self.funnel(query)).await),
+            Inquiry::Funnel(query, answer) => {
+                _ = answer.send(within(PATIENCE, self.funnel(query)).await)
+            }
             Inquiry::Direct(directive, answer) => {
-                _ = answer.send(patiently(self.direct(&directive)).await);
+                _ = answer.send(within(PATIENCE, self.direct(&directive)).await);
             }
             Inquiry::Limits(answer) => {
                 let (controls, tenants) =
@@ -215,7 +234,7 @@ impl<S: Store + Archive + 'static> Desk<S> {
     async fn follow(self: Rc<Self>) {
         loop {
             sleep(FOLLOW_INTERVAL).await;
-            if let Err(error @ StoreError::Broken(_)) = patiently(self.catch_up()).await {
+            if let Err(error @ StoreError::Broken(_)) = within(PATIENCE, self.catch_up()).await {
                 fatal::exit(error);
             }
         }

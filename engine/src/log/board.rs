@@ -16,6 +16,8 @@ struct Row {
     resume_offset: PerLane<AtomicU64>,
     ended: PerLane<AtomicU64>,
     end: PerLane<AtomicU64>,
+    /// Whether the log has told of the end since the partition came here.
+    is_end_known: PerLane<AtomicBool>,
 }
 
 impl Board {
@@ -44,11 +46,21 @@ impl Board {
     }
 
     pub fn withdraw(&self, partition: u32) {
-        self.0[partition as usize].is_served.store(false, Ordering::Release);
+        let row = &self.0[partition as usize];
+        row.is_served.store(false, Ordering::Release);
+        row.is_end_known.0.iter().for_each(|is_known| is_known.store(false, Ordering::Release));
     }
 
     pub fn set_end(&self, lane: Lane, partition: u32, end: u64) {
-        self.0[partition as usize].end[lane].store(end, Ordering::Relaxed);
+        let row = &self.0[partition as usize];
+        row.end[lane].store(end, Ordering::Relaxed);
+        row.is_end_known[lane].store(true, Ordering::Release);
+    }
+
+    pub fn ends(&self, partition: u32) -> Option<PerLane<u64>> {
+        let row = &self.0[partition as usize];
+        let is_known = row.is_end_known.0.iter().all(|is_known| is_known.load(Ordering::Acquire));
+        is_known.then(|| PerLane::from_fn(|lane| row.end[lane].load(Ordering::Relaxed)))
     }
 
     pub fn served(&self) -> impl Iterator<Item = u32> {

@@ -104,6 +104,8 @@ struct Shard {
     results: Rc<Results>,
     reroutes: RerouteLines,
     tenures: Vec<Tenure>,
+    /// Partitions take turns to hear where their logs end.
+    next_log_ends: (u64, u32),
     is_stopped: bool,
 }
 
@@ -152,7 +154,7 @@ impl Shard {
         let writers =
             Rc::new(PerLane([critical.writer, normal.writer, bulk.writer].map(RefCell::new)));
         let api =
-            Api::new(config, status.clone(), seat.shard, writers.clone(), mesh.to, desk.inquiries);
+            Api::new(config, status.clone(), seat.shard, writers.clone(), mesh.to, desk.counter);
         let shard = Shard {
             index: seat.shard,
             tenures: vec![Tenure::Foreign; policy.partitions as usize],
@@ -168,6 +170,7 @@ impl Shard {
             channels: channels.into_iter().map(|open| open()).collect(),
             results: Rc::new(Results::new(bell.clone())),
             reroutes: RerouteLines::default(),
+            next_log_ends: (0, 0),
             is_stopped: false,
             clock,
             status,

@@ -8,6 +8,8 @@ use super::{Command, Event, Shard, Tenure};
 use crate::fatal;
 use crate::store::{Reply, Request};
 
+const LOG_ENDS_INTERVAL_US: u64 = 250_000;
+
 impl Shard {
     /// Returns whether there were any.
     pub(super) fn take_commands(&mut self, now: Now) -> bool {
@@ -59,6 +61,20 @@ impl Shard {
             }
         }
         replies > 0
+    }
+
+    pub(super) fn report_log_ends(&mut self, now: Now) {
+        let (due_us, partition) = self.next_log_ends;
+        if now.steady_us < due_us {
+            return;
+        }
+        let mut later =
+            (1..=self.policy.partitions).map(|n| (partition + n) % self.policy.partitions);
+        let next = later.find(|&next| matches!(self.tenures[next as usize], Tenure::Serving(_)));
+        self.next_log_ends = (now.steady_us + LOG_ENDS_INTERVAL_US, next.unwrap_or(partition));
+        if let Some(ends) = self.status.board.ends(partition) {
+            self.dispatcher.handle_log_ends(partition, ends, now);
+        }
     }
 
     pub(super) fn finish_releases(&mut self) {

@@ -43,6 +43,7 @@ impl Shard {
         let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
         let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
         self.dispatcher.handle_timeout(now);
+        self.report_log_ends(now);
         let mut is_unread = PerLane::<bool>::default();
         for lane in Lane::ALL {
             let Reading { has_read, is_at_end } = self.read(lane, now);
@@ -155,7 +156,9 @@ impl Shard {
                 Outcome::Delivered if !is_retraction => {
                     lane.latency.observe((now.wall_ms - letter.due_ms).max(0) as u64 * 1000);
                 }
-                Outcome::Expired => report(ending.lane, &letter, outcome, &"its time ran out"),
+                Outcome::Expired => {
+                    report(ending.lane, &letter, outcome, &"it could not leave in time")
+                }
                 Outcome::Failed(failure) => report(ending.lane, &letter, outcome, &failure),
                 _ => {}
             }

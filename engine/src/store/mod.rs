@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::archive::{Archive, RowName};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
+pub use self::protocol::within;
 pub use self::worker::{Reply, Request, StoreLink, spawn, tokio_runtime};
 
 /// The version of the layout of the stores and the embedded logs.

@@ -19,12 +19,19 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+pub async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = StoreResult<T>>,
+) -> StoreResult<T> {
+    let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
+    tokio::time::timeout(limit, call).await.unwrap_or_else(silence)
+}
+
 /// Repeats a call, exactly as it was, until the store answers. Fails only if the store is broken.
 pub async fn persist<T>(call: impl AsyncFn() -> StoreResult<T>) -> StoreResult<T> {
     let mut pause = FIRST_PAUSE;
     loop {
-        let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
-        match tokio::time::timeout(CALL_TIMEOUT, call()).await.unwrap_or_else(silence) {
+        match within(CALL_TIMEOUT, call()).await {
             Err(error @ StoreError::Unavailable(_)) => tracing::warn!("{error}; trying again"),
             result => return result,
         }

@@ -42,9 +42,11 @@ impl Dispatcher {
         let outcome = match answer {
             Answer::Delivered => Outcome::Delivered,
             Answer::Refused { status } => Outcome::Failed(Failure::Refused { status }),
-            Answer::Failed { .. } | Answer::Unknown { .. } => {
+            Answer::Failed { status, retry_after_ms }
+            | Answer::Unknown { status, retry_after_ms } => {
                 self.release_held_back(number, lane, channel);
-                return self.retry(handle, answer, now);
+                let may_have_arrived = matches!(answer, Answer::Unknown { .. });
+                return self.retry(handle, status, may_have_arrived, retry_after_ms, now);
             }
         };
         exposure.unwritten += 1;
@@ -52,12 +54,14 @@ impl Dispatcher {
         self.finish(handle, outcome, Cause::None, now);
     }
 
-    fn retry(&mut self, handle: Handle, answer: Answer, now: Now) {
-        let (Answer::Failed { status, retry_after_ms }
-        | Answer::Unknown { status, retry_after_ms }) = answer
-        else {
-            return;
-        };
+    fn retry(
+        &mut self,
+        handle: Handle,
+        status: Option<u16>,
+        may_have_arrived: bool,
+        retry_after_ms: u64,
+        now: Now,
+    ) {
         let letter = &mut self.messages[handle].letter;
         letter.attempts += 1;
         let delay_ms = backoff::delay_ms(letter.attempts, retry_after_ms, &mut self.rng);
@@ -65,7 +69,6 @@ impl Dispatcher {
         let is_too_late = next_ms >= letter.expires_ms;
         letter.wake_ms = next_ms.min(letter.expires_ms);
         if !letter.is_retraction {
-            let may_have_arrived = matches!(answer, Answer::Unknown { .. });
             self.trace_held(handle, Step::AttemptFailed { status, may_have_arrived, next_ms }, now);
         }
         if self.recall_of(&self.messages[handle]).is_some() {

@@ -9,8 +9,9 @@ use super::held::Held;
 use super::route::RouteId;
 use super::timetable::{Departure, cell};
 use super::{Dispatcher, Purpose};
-use crate::Now;
 use crate::journal::{ParcelId, Wait};
+use crate::trace::Cause;
+use crate::{Now, Outcome};
 
 const PILE_PARCELS: usize = 8;
 /// A parcel with this `fill` is not small.
@@ -53,12 +54,12 @@ impl Dispatcher {
         let (departure, timetable) = ((first_ms, number, id), &mut self.routes[route].timetable);
         timetable.departures.insert(departure, pile);
         if partition.suspects.remove(&id) {
-            timetable.chores.push_back(vec![departure]);
+            timetable.searches.insert(departure);
         } else if let Some(pile) = pile {
             let parcels = timetable.piles.entry(pile).or_default();
             parcels.push(departure);
             if parcels.len() == PILE_PARCELS {
-                timetable.chores.extend(timetable.piles.remove(&pile));
+                timetable.merges.extend(timetable.piles.remove(&pile));
             }
         }
     }
@@ -71,7 +72,8 @@ impl Dispatcher {
     ) -> Option<(u32, ParcelId, Purpose)> {
         let timetable = &mut self.routes[route].timetable;
         while timetable.chore.is_none() {
-            let mut parcels = timetable.chores.pop_front()?;
+            let search = timetable.searches.pop_first().map(|departure| vec![departure]);
+            let mut parcels = search.or_else(|| timetable.merges.pop_front())?;
             let is_merge = parcels.len() > 1;
             parcels.retain(|&departure: &Departure| {
                 (!is_merge || departure.0 - now.wall_ms > TOO_SOON_MS)
@@ -100,7 +102,9 @@ impl Dispatcher {
             // A recall may have come since the first of them was fetched.
             let recalled: Vec<_> =
                 chore.messages.extract_if(.., |held| self.recall_of(held).is_some()).collect();
-            recalled.into_iter().for_each(|held| self.end_recalled(held, now));
+            recalled
+                .into_iter()
+                .for_each(|held| _ = self.end(held, Outcome::Recalled, Cause::None, now));
             self.store_by_time(chore.messages, now);
         }
     }

@@ -114,7 +114,7 @@ impl Dispatcher {
             committer.is_urgent = false;
         }
         let number = committer.wave.pop_front()?;
-        self.store_retractions(number);
+        self.store_retractions(number, now);
         let filing = self.prepare_filing(number, now);
         // A snapshot's own entries must not count toward the next one.
         let has_changes = !self.partitions[number].open.bytes.is_empty();

@@ -63,9 +63,6 @@ impl Dispatcher {
         if reach == Reach::Retracted {
             self.retract(number, subject, now);
         }
-        if recall.is_some() {
-            self.drop_spent_recall(held);
-        }
         if !held.letter.is_counted {
             self.count(number, subject, Stage::Accepted);
         }

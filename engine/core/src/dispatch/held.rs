@@ -48,6 +48,10 @@ impl Held {
         Subject { label: self.letter.packed_label(), lane: self.lane, offset, accepted_ms }
     }
 
+    pub fn is_from_store(&self) -> bool {
+        matches!(self.place, Place::Parcel { .. })
+    }
+
     pub fn needs_reservation(&self) -> bool {
         self.origin.is_some() && !self.is_reserved
     }

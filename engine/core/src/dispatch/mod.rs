@@ -16,9 +16,11 @@ mod end;
 mod events;
 mod filing;
 mod held;
+mod lapse;
 mod ownership;
 mod parcels;
 mod partition;
+mod pause;
 mod recall;
 mod requests;
 mod reroute;
@@ -37,7 +39,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use slotmap::SlotMap;
+use slotmap::{SecondaryMap, SlotMap};
 
 use self::channel::Channel;
 use self::commit::Committer;
@@ -45,11 +47,13 @@ pub use self::events::*;
 use self::held::{Handle, Held, Hold, Tally};
 pub use self::parcels::FETCHES;
 use self::partition::Partitions;
+use self::recall::Recalled;
 pub use self::requests::{Note, Reply, Request, Version};
 use self::route::Routes;
 use self::send::Flight;
 use self::tenants::Allowance;
 use crate::control::{Controls, Directive};
+use crate::identity::Digest;
 use crate::limits::Bounds;
 use crate::policy::Policy;
 use crate::wheel::Wheel;
@@ -76,12 +80,17 @@ pub struct Dispatcher {
     rng: SmallRng,
     partitions: Partitions,
     messages: SlotMap<Handle, Held>,
+    /// Part of each message's user, packed so that finding a user's messages reads little memory.
+    user_tags: SecondaryMap<Handle, u32>,
     channels: Vec<Channel>,
     routes: Routes,
     seat: Seat,
     controls: Controls,
     /// For each of the policy's `limited_tenants`.
     allowances: Vec<Allowance>,
+    /// Tenants that left the config while they were paused.
+    removed_tenants: Vec<String>,
+    next_paused: usize,
     next_channel: usize,
     next_ticket: u64,
     flights: SlotMap<AttemptId, Flight>,
@@ -91,6 +100,7 @@ pub struct Dispatcher {
     next_sweep_us: u64,
     /// Whether messages in memory may be recalled, and not ended yet.
     has_fresh_recalls: bool,
+    recalled: VecDeque<Recalled>,
     /// Whether some partition may have a campaign's deliveries left to retract.
     has_retracting: bool,
     committer: Committer,
@@ -130,6 +140,10 @@ impl Dispatcher {
                 .collect(),
             routes: Routes::new(&policy, &slots, &bounds),
             allowances: tenants.map(|at| Allowance::new(controls.limits(&policy, at))).collect(),
+            removed_tenants: controls.paused_and_removed(&policy),
+            next_paused: 0,
+            user_tags: SecondaryMap::new(),
+            recalled: VecDeque::new(),
             partitions: Partitions::new(policy.partitions),
             policy,
             controls,
@@ -167,10 +181,12 @@ impl Dispatcher {
 
     pub fn handle_timeout(&mut self, now: Now) {
         self.turn_wheel(now);
+        self.end_recalled(now);
         if now.steady_us >= self.next_sweep_us {
             self.next_sweep_us = now.steady_us + SWEEP_INTERVAL_US;
             self.channels.iter_mut().for_each(Channel::note_sweep);
-            self.sweep_recalled(now);
+            self.sweep_recalled();
+            self.sweep_paused(now);
             for partition in self.partitions.numbers() {
                 self.sweep_shelves(partition, now);
                 Lane::ALL.into_iter().for_each(|lane| self.store_staged(partition, lane, now));
@@ -179,9 +195,18 @@ impl Dispatcher {
         }
     }
 
+    /// The slow upkeep of one partition. The runtime calls it for each every few seconds.
+    pub fn handle_log_ends(&mut self, number: u32, log_ends: PerLane<u64>, now: Now) {
+        if self.partitions.get(number).is_some_and(|partition| !partition.is_releasing) {
+            self.lapse_recalls(number, log_ends, now);
+            self.renew_traces(number, now);
+        }
+    }
+
     /// When the next turn is needed, on the steady clock. It may be in the past.
     pub fn next_deadline_us(&self) -> Option<u64> {
-        if self.channels.iter().any(|channel| channel.sendable().0.contains(&true)) {
+        let can_send = self.channels.iter().any(|channel| channel.sendable().0.contains(&true));
+        if can_send || !self.recalled.is_empty() {
             return Some(0);
         }
         let needs_sweeps = |partition: &partition::Partition| {
@@ -225,7 +250,10 @@ impl Dispatcher {
 
     fn hold(&mut self, held: Held) -> Handle {
         self.routes.charge(held.route, held.hold, held.size());
-        self.messages.insert(held)
+        let tag = held.letter.user.table_hash() as u32;
+        let handle = self.messages.insert(held);
+        self.user_tags.insert(handle, tag);
+        handle
     }
 
     fn rehold(&mut self, handle: Handle, hold: Hold) {
@@ -240,6 +268,14 @@ impl Dispatcher {
         let held = self.messages.remove(handle).expect("the caller has a live handle");
         self.routes.refund(held.route, held.hold, held.size());
         held
+    }
+
+    fn handles_of(&self, user: Digest) -> Vec<Handle> {
+        let tagged = self.user_tags.iter().filter(|&(_, &tag)| tag == user.table_hash() as u32);
+        let is_users = |&handle: &Handle| {
+            self.messages.get(handle).is_some_and(|held| held.letter.user == user)
+        };
+        tagged.map(|(handle, _)| handle).filter(is_users).collect()
     }
 
     fn handles(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Handle> {

@@ -24,6 +24,9 @@ impl Dispatcher {
             }
         }
         let partition = &mut self.partitions[number];
+        Vec::from_iter(partition.shelves.keys().copied())
+            .into_iter()
+            .for_each(|key| partition.sort_shelf(key));
         for lane in Lane::ALL {
             let pending = &partition.state.base.pending[lane];
             partition.lanes[lane].catch_up_to = pending.last_below(last_parked[lane]);
@@ -103,6 +106,9 @@ impl Dispatcher {
             route.hungry.retain(|&(other, _)| other != number);
             route.timetable.forget(number);
         }
+        self.recalled.retain(|recalled| {
+            self.messages.get(recalled.handle).is_some_and(|held| held.partition != number)
+        });
         while let Some(&key) = self.partitions[number].shelves.keys().next() {
             self.remove_shelf(number, key);
         }

@@ -32,7 +32,13 @@ impl Dispatcher {
             // A shelf that this empties moves up at the next sweep.
             self.vacate(held, Change::Moved { lane: held.lane, place: held.place }, now);
         }
-        self.store_letters(first.partition, messages.iter().map(|held| &held.letter), route, shelf);
+        self.store_letters(
+            first.partition,
+            messages.iter().map(|held| &held.letter),
+            route,
+            shelf,
+            now,
+        );
     }
 
     pub(super) fn store_letters<'a>(
@@ -41,6 +47,7 @@ impl Dispatcher {
         letters: impl Iterator<Item = &'a Letter>,
         route: RouteId,
         shelf: Option<ShelfKey>,
+        now: Now,
     ) {
         let mut letters = letters.peekable();
         while let Some(first) = letters.peek() {
@@ -71,6 +78,7 @@ impl Dispatcher {
                 pending: Pending::below(count as u64),
                 fill: fill.min(255) as u8,
                 campaigns,
+                written_ms: now.wall_ms,
             };
             let id = self.store_parcel(number, parcel, bytes);
             if let Some(key) = shelf {

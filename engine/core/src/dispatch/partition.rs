@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 
 use super::filing::Clerk;
 use super::held::{Handle, Tally};
+use super::lapse::Pass;
 use super::route::RouteId;
 use super::{Claim, Progress, Reply};
 use crate::PerLane;
@@ -41,6 +42,9 @@ pub(super) struct Partition {
     /// They go into parcels with the next commit.
     pub retractions: Vec<(RouteId, Letter)>,
     pub is_scanning: bool,
+    pub lapse: Option<Pass>,
+    /// Whether some user's recalls are nearing their limit.
+    pub has_many_recalls: bool,
 }
 
 #[derive(Default)]
@@ -178,6 +182,8 @@ impl Partition {
             suspects: BTreeSet::new(),
             retractions: Vec::new(),
             is_scanning: false,
+            lapse: None,
+            has_many_recalls: false,
         }
     }
 
@@ -203,11 +209,12 @@ impl Partition {
         parcel.claim != self.claim.sequence || parcel.number < self.committed_parcels
     }
 
-    /// Whether a route's shelf has yet to give back a message that was ahead of another shelf.
-    pub fn has_earlier_than(&self, shelf: &Shelf, behind: RouteId) -> bool {
-        let behind = self.shelves.get(&ShelfKey::Route(behind));
-        let next = behind.and_then(|behind| self.state.base.parcels.get(behind.unfetched.front()?));
-        next.is_some_and(|parcel| Some(*parcel.offsets.start()) < shelf.last_offset)
+    /// Puts a shelf's parcels in log order, which is not always the order of their ids.
+    pub fn sort_shelf(&mut self, key: ShelfKey) {
+        if let Some(shelf) = self.shelves.get_mut(&key) {
+            let parcels = &self.state.base.parcels;
+            shelf.unfetched.make_contiguous().sort_by_key(|id| *parcels[id].offsets.start());
+        }
     }
 
     pub fn progress(&self) -> PerLane<Progress> {

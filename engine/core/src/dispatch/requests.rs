@@ -1,7 +1,6 @@
 //! What the API asks of a user's owner. A reply to a change waits for the commit that holds it.
 
 use super::Dispatcher;
-use super::held::Held;
 use crate::Now;
 use crate::fatigue::{Settings, SettingsPatch};
 use crate::funnel::Stage;
@@ -21,8 +20,6 @@ pub enum Request {
     ReadSettings,
     ChangeSettings(SettingsPatch),
     Recall(MessageRecall),
-    /// All that it names have ended.
-    DropRecall(MessageRecall),
     /// Adds to a story that was read at this version.
     Note(Version, Box<Story>, Note),
 }
@@ -65,32 +62,32 @@ impl Dispatcher {
             return self.replies.push_back((asker, Reply::NotOwner));
         };
         let digest = Digest::of_user(user);
-        let mut profile = partition.state.profiles.get(digest).cloned().unwrap_or_default();
+        let profile = || partition.state.profiles.get(digest).cloned().unwrap_or_default();
         let reply = match request {
-            Request::Look => self.look(number, user, now),
-            Request::ReadSettings => Reply::Settings(profile.settings),
+            Request::Look => self.look(number, digest, now),
+            Request::ReadSettings => Reply::Settings(profile().settings),
             _ if partition.open.replies.len() >= MOST_REPLIES => Reply::Busy,
             Request::ChangeSettings(patch) => {
+                let mut profile = profile();
                 profile.settings.apply(patch);
                 let reply = Reply::Settings(profile.settings.clone());
                 return self.save_profile(asker, number, digest, profile, reply);
             }
-            Request::Recall(_)
-                if profile.recalls.len() >= USER_RECALLS
-                    || partition.state.profiles.recalls() >= PARTITION_RECALLS =>
-            {
-                Reply::TooManyRecalls
-            }
             Request::Recall(mut recall) => {
-                let earlier = profile.recalls.extract_if(.., |old| old.names_the_same(&recall));
-                let retracted = earlier.fold(false, |retracts, old| retracts || old.retracts);
-                recall.retracts |= retracted;
-                profile.recalls.push(recall);
-                return self.save_profile(asker, number, digest, profile, Reply::Done);
-            }
-            Request::DropRecall(recall) => {
-                profile.recalls.retain(|old| !old.names_the_same(&recall));
-                return self.save_profile(asker, number, digest, profile, Reply::Done);
+                let mut profile = profile();
+                let earlier =
+                    profile.recalls.extract_if(.., |old| old.names_the_same(&recall)).last();
+                let of_user =
+                    profile.recalls.iter().filter(|old| old.tenant == recall.tenant).count();
+                let is_full = of_user >= USER_RECALLS
+                    || partition.state.profiles.recalls_of(&recall.tenant) >= PARTITION_RECALLS;
+                self.partitions[number].has_many_recalls |= of_user >= USER_RECALLS / 4;
+                if earlier.is_some() || !is_full {
+                    recall.retracts |= earlier.is_some_and(|earlier| earlier.retracts);
+                    profile.recalls.push(recall);
+                    return self.save_profile(asker, number, digest, profile, Reply::Done);
+                }
+                Reply::TooManyRecalls
             }
             Request::Note(version, ..) if version != self.version(number, digest) => {
                 Reply::Outdated
@@ -138,11 +135,10 @@ impl Dispatcher {
         trace::bucket_of(user, self.policy.partitions)
     }
 
-    fn look(&self, number: u32, user: &str, now: Now) -> Reply {
-        let digest = Digest::of_user(user);
+    fn look(&self, number: u32, digest: Digest, now: Now) -> Reply {
         let mut block = self.partitions[number].state.trace.block(self.bucket_of(digest));
-        let is_users = |held: &&Held| held.letter.user == digest && !held.letter.is_retraction;
-        for held in self.messages.values().filter(is_users) {
+        let of_user = self.handles_of(digest).into_iter().map(|handle| &self.messages[handle]);
+        for held in of_user.filter(|held| !held.letter.is_retraction) {
             let holdup = match (held.is_in_flight, held.is_on_wheel) {
                 (true, _) => Holdup::InFlight,
                 (_, true) => Holdup::Timer,
@@ -170,6 +166,7 @@ impl Dispatcher {
                     parcel.lane == story.lane && parcel.offsets.contains(&story.offset)
                 };
                 self.search_timetable(number, may_hold, now);
+                self.search_memory(self.handles_of(user));
             }
             Note::Retract => self.retract(number, subject, now),
         }

@@ -7,13 +7,16 @@ use bytes::Bytes;
 
 use super::partition::Partition;
 use super::{Dispatcher, Scan};
-use crate::Now;
 use crate::identity::{DeliveryId, Digest, OrderKey};
 use crate::journal::{Change, FormatError, Letter, RetractionCursor};
 use crate::label::Label;
 use crate::limits::DEFAULT_TTL_MS;
 use crate::message::Message;
 use crate::trace::{self, Reach, Step, Subject};
+use crate::{Failure, Lane, Now, Outcome};
+
+/// The search pauses while a route has so many parcels of retractions due.
+const PARCELS_AHEAD: usize = 64;
 
 impl Dispatcher {
     /// Queues the retraction of a message that has ended.
@@ -23,20 +26,29 @@ impl Dispatcher {
             "" => Some(self.policy.default_channel),
             name => self.policy.channel_named(name),
         };
-        let Some(channel) = channel else { return };
+        self.trace_subject(number, subject, Step::RetractionQueued, now);
+        self.hurry(number);
+        let Some(channel) = channel else {
+            let failure = Step::RetractionEnded(Outcome::Failed(Failure::ChannelRemoved));
+            return self.trace_subject(number, subject, failure, now);
+        };
         let label = Label { channel: &self.policy.channels[channel].name, ..label };
         let letter = retraction(subject, label, now);
         let route = self.routes.id(channel, subject.lane, None);
         self.partitions[number].retractions.push((route, letter));
-        self.trace_subject(number, subject, Step::RetractionQueued, now);
-        self.hurry(number);
     }
 
-    pub(super) fn store_retractions(&mut self, number: u32) {
+    pub(super) fn store_retractions(&mut self, number: u32, now: Now) {
         let mut letters = std::mem::take(&mut self.partitions[number].retractions);
         letters.sort_by_key(|&(route, _)| route);
         for group in letters.chunk_by(|one, other| one.0 == other.0) {
-            self.store_letters(number, group.iter().map(|(_, letter)| letter), group[0].0, None);
+            self.store_letters(
+                number,
+                group.iter().map(|(_, letter)| letter),
+                group[0].0,
+                None,
+                now,
+            );
         }
     }
 
@@ -49,10 +61,14 @@ impl Dispatcher {
             self.controls.retraction_from(partition.state.base.retracting.directive).is_some()
         };
         self.has_retracting = self.partitions.iter().any(|partition| is_unfinished(&partition));
+        let is_keeping_up =
+            self.routes.ids().filter(|&id| self.routes.shared(id) == id).all(|id| {
+                let last_due = self.routes[id].timetable.departures.keys().nth(PARCELS_AHEAD);
+                last_due.is_none_or(|&(first_ms, ..)| first_ms > now.wall_ms)
+            });
         let partition = self.partitions.iter().filter(is_unfinished).find(|partition| {
-            // Half of the store's room is left to the lanes' own messages.
-            let has_room = partition.lanes.0.iter().all(|l| l.parcels <= self.bounds.parcels / 2);
-            has_room
+            is_keeping_up
+                && Lane::ALL.into_iter().all(|lane| self.can_store(partition.claim.partition, lane))
                 && !partition.is_scanning
                 && !partition.is_releasing
                 && partition.retractions.len() < self.bounds.parcel_messages
@@ -103,7 +119,8 @@ impl Dispatcher {
         let mut delivered = Vec::new();
         trace::read_block(block, |event, label| {
             if matches!(event.step, Step::Ended { reach: Reach::MayHaveArrived, .. })
-                && recall.covers(label.tenant, label.campaign)
+                // Of overlapping recalls, the first one retracts.
+                && self.controls.recalls(label.tenant, label.campaign).find(|any| any.retracts) == Some(recall)
             {
                 delivered.push(event.subject);
             }

@@ -6,10 +6,11 @@ use crate::fatigue::{Excess, Settings, Stamp, Zone};
 use crate::journal::Change;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
 use crate::trace::{Cause, Step};
-use crate::{Lane, Now, Outcome};
+use crate::{Failure, Lane, Now, Outcome};
 
-/// The soonest that a deferred message looks whether another's reservation was given back.
+/// How soon a deferred message looks whether another's reservation was given back.
 const SOONEST_RECHECK_MS: i64 = 1000;
+const LATEST_RECHECK_MS: i64 = 300_000;
 
 enum Objection {
     End(Outcome, Cause),
@@ -54,6 +55,9 @@ impl Dispatcher {
         if held.letter.is_retraction {
             return None;
         }
+        if self.removed_tenants.iter().any(|tenant| tenant == held.letter.label().tenant) {
+            return Some(Objection::End(Outcome::Failed(Failure::TenantRemoved), Cause::None));
+        }
         let profile = self.partitions[held.partition].state.profiles.get(held.letter.user);
         let settings = profile.map(|profile| &profile.settings);
         if let Some(cause) = settings.and_then(|settings| opt_out(settings, held)) {
@@ -78,7 +82,8 @@ impl Dispatcher {
                 Objection::Defer(until_ms, cause(cap))
             }
             Excess::Defer { cap, until_ms, is_firm: false } => {
-                let pause_ms = ((now_ms - held.letter.accepted_ms) / 2).max(SOONEST_RECHECK_MS);
+                let pause_ms = ((now_ms - held.letter.accepted_ms) / 2)
+                    .clamp(SOONEST_RECHECK_MS, LATEST_RECHECK_MS);
                 let before_expiry_ms = (held.letter.expires_ms - 1).max(now_ms + 1);
                 Objection::Defer(until_ms.min(now_ms + pause_ms).min(before_expiry_ms), cause(cap))
             }
@@ -117,9 +122,6 @@ impl Dispatcher {
 
     /// Takes a message whose reservation has been committed.
     pub(super) fn take_reserved(&mut self, handle: Handle) {
-        if self.is_paused(self.messages[handle].route) {
-            self.unreserve(handle);
-        }
         self.make_ready(handle);
         self.return_token(handle);
     }

@@ -180,7 +180,9 @@ impl Dispatcher {
             accepted_ms,
             due_ms,
             wake_ms: due_ms,
-            expires_ms: message.expires_at_ms(due_ms),
+            // A `ttl` is how late the sender allows it to be, also if it came late.
+            expires_ms: message
+                .expires_at_ms(send_at_ms.filter(|_| message.has_own_expiry()).unwrap_or(due_ms)),
             has_own_expiry: message.has_own_expiry(),
             attempts: 0,
             goes_alone: false,

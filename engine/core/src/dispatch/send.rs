@@ -55,6 +55,10 @@ impl Dispatcher {
 
     pub(super) fn make_ready(&mut self, handle: Handle) {
         let Held { route, ticket, .. } = self.messages[handle];
+        // Kept through a pause, its reservation would cap other tenants' messages.
+        if self.is_paused(route) {
+            self.unreserve(handle);
+        }
         self.routes[route].ready.push(Reverse((ticket, handle)));
         self.give_turn(route);
     }

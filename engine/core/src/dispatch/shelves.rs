@@ -9,10 +9,10 @@
 //! it was ahead of. Offsets tell: such a message passes the shelf, and the shelf waits until it has.
 
 use super::Dispatcher;
-use super::held::{Handle, Held, Hold};
-use super::partition::{Shelf, ShelfKey};
+use super::held::{Handle, Hold};
+use super::partition::{Partition, Shelf, ShelfKey};
 use super::route::RouteId;
-use crate::journal::{Letter, ParcelId, ParcelInfo, Place};
+use crate::journal::{Letter, ParcelId, ParcelInfo};
 use crate::trace::{Holdup, Step};
 use crate::{Lane, Now};
 
@@ -123,26 +123,32 @@ impl Dispatcher {
         Some(shelf)
     }
 
-    fn store_tail(&mut self, number: u32, key: ShelfKey, now: Now) {
+    pub(super) fn store_tail(&mut self, number: u32, key: ShelfKey, now: Now) {
         let Some(shelf) = self.partitions[number].shelves.get(&key) else { return };
         let route = shelf.route;
         // What came from the store may always go back: it has no log to wait in.
-        let is_from_store = |held: &Held| matches!(held.place, Place::Parcel { .. });
         if !self.can_store(number, self.routes[route].lane)
-            && !shelf.tail.last().is_some_and(|&last| is_from_store(&self.messages[last]))
+            && !shelf.tail.last().is_some_and(|&last| self.messages[last].is_from_store())
         {
             return;
         }
         let shelf = self.shelf(number, key, route);
         let tail = std::mem::take(&mut shelf.tail);
         (shelf.tail_bytes, shelf.tail_sweeps) = (0, 0);
-        let tail: Vec<_> = tail.into_iter().map(|handle| self.unhold(handle)).collect();
-        let holdup =
-            if let ShelfKey::User(_) = key { Holdup::BusyUser } else { self.holdup(route) };
-        for held in tail.iter().filter(|held| !is_from_store(held)) {
+        self.shelve(tail, key, route, now);
+    }
+
+    /// Stores messages at the end of a shelf's parcels.
+    pub(super) fn shelve(&mut self, handles: Vec<Handle>, key: ShelfKey, route: RouteId, now: Now) {
+        let messages: Vec<_> = handles.into_iter().map(|handle| self.unhold(handle)).collect();
+        let holdup = match key {
+            ShelfKey::User(_) if !self.is_paused(route) => Holdup::BusyUser,
+            _ => self.holdup(route),
+        };
+        for held in messages.iter().filter(|held| !held.is_from_store()) {
             self.trace(held, now.wall_ms, Step::Parked(holdup), now);
         }
-        self.move_to_parcels(&tail, route, Some(key), now);
+        self.move_to_parcels(&messages, route, Some(key), now);
     }
 
     /// Moves a shelf's next messages up, if those ahead of them are running out.
@@ -159,7 +165,8 @@ impl Dispatcher {
         // Since a crash, messages that were ahead of it may have yet to be read again.
         let mut behind = [id, self.routes.shared(id)].into_iter();
         let awaits_earlier = partition.lanes[route.lane].catch_up_to.is_some()
-            || behind.any(|id| key != ShelfKey::Route(id) && partition.has_earlier_than(shelf, id));
+            || behind
+                .any(|id| key != ShelfKey::Route(id) && self.has_earlier(partition, id, shelf));
         if shelf.is_fetching || line > share.min(self.bounds.followers) / 2 || awaits_earlier {
             return;
         }
@@ -174,6 +181,15 @@ impl Dispatcher {
                 self.move_up(handle, key, now);
             }
         }
+    }
+
+    /// Whether a route's shelf has yet to give back a message that was ahead of another shelf.
+    fn has_earlier(&self, partition: &Partition, route: RouteId, other: &Shelf) -> bool {
+        let Some(shelf) = partition.shelves.get(&ShelfKey::Route(route)) else { return false };
+        let stored = shelf.unfetched.front().and_then(|id| partition.state.base.parcels.get(id));
+        let next = stored.map(|parcel| *parcel.offsets.start());
+        let next = next.or_else(|| Some(self.messages[*shelf.tail.first()?].letter.offset));
+        next.is_some() && next < other.last_offset
     }
 
     /// Takes the letters of a shelf's first parcel that have not ended, each with its index.

@@ -25,6 +25,10 @@ impl Dispatcher {
         self.routes[route].tenant.is_some_and(|tenant| self.allowances[tenant].limits.is_paused)
     }
 
+    pub(super) fn has_paused_tenant(&self) -> bool {
+        self.allowances.iter().any(|allowance| allowance.limits.is_paused)
+    }
+
     /// The tenant whose tokens a route's attempts take.
     fn payer(&self, route: RouteId) -> Option<usize> {
         let route = &self.routes[route];

@@ -6,7 +6,6 @@
 use super::Dispatcher;
 use super::held::{Handle, Held, Hold};
 use crate::Now;
-use crate::journal::Place;
 use crate::wheel::Wheel;
 
 pub(super) const NEAR_MS: i64 = 15_000;
@@ -19,14 +18,14 @@ impl Dispatcher {
     /// Has a message wait until its `wake_ms`. Meanwhile it holds up none.
     pub(super) fn wait(&mut self, handle: Handle, now: Now) {
         let held = &mut self.messages[handle];
-        let Held { partition: number, lane, route, place, .. } = *held;
+        let Held { partition: number, lane, route, .. } = *held;
         let (order, is_far) = (held.letter.order, held.letter.wake_ms - now.wall_ms > NEAR_MS);
+        let is_from_store = held.is_from_store();
         held.read_us = None;
         if std::mem::take(&mut held.has_gate) {
             self.pass_gate(number, order, now);
         }
         // A parked message moves out of its parcel, or it would hold up those parked behind it.
-        let is_from_store = matches!(place, Place::Parcel { .. });
         let has_room = !self.routes[route].is_full(Hold::OnWheel)
             && !self.routes[route].is_full(Hold::Returned);
         let goes_to_store = is_far || is_from_store || !has_room;

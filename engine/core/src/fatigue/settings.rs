@@ -23,7 +23,8 @@ pub struct OptOut {
 pub struct SettingsPatch {
     pub zone: Option<Option<Zone>>,
     pub quiet_hours: Option<Option<QuietHours>>,
-    pub opt_out: Option<OptOut>,
+    pub opted_out_scenes: Option<Vec<String>>,
+    pub opted_out_tenants: Option<Vec<String>>,
 }
 
 impl SettingsPatch {
@@ -31,7 +32,8 @@ impl SettingsPatch {
         SettingsPatch {
             zone: Some(None),
             quiet_hours: Some(None),
-            opt_out: Some(OptOut::default()),
+            opted_out_scenes: Some(Vec::new()),
+            opted_out_tenants: Some(Vec::new()),
         }
     }
 }
@@ -44,8 +46,11 @@ impl Settings {
         if let Some(quiet_hours) = patch.quiet_hours {
             self.quiet_hours = quiet_hours;
         }
-        if let Some(opt_out) = patch.opt_out {
-            self.opt_out = (opt_out != OptOut::default()).then(|| Box::new(opt_out));
-        }
+        let old = *self.opt_out.take().unwrap_or_default();
+        let opt_out = OptOut {
+            scenes: patch.opted_out_scenes.unwrap_or(old.scenes),
+            tenants: patch.opted_out_tenants.unwrap_or(old.tenants),
+        };
+        self.opt_out = (opt_out != OptOut::default()).then(|| Box::new(opt_out));
     }
 }

@@ -98,6 +98,9 @@ pub enum Change<'a> {
     CountedTo(PerLane<u64>),
     CountsSealed,
     Retracting(RetractionCursor),
+    RecallsLapsed {
+        before_ms: i64,
+    },
 }
 
 /// Where a message is kept until it ends.

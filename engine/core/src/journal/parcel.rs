@@ -35,6 +35,7 @@ pub struct ParcelInfo {
     pub fill: u8,
     /// The [`campaign_bit`] of each of its messages.
     pub campaigns: u64,
+    pub written_ms: i64,
 }
 
 /// Lets a recall pass over most parcels that hold nothing of its campaign.

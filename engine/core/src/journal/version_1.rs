@@ -123,8 +123,18 @@ impl From<ParcelInfo> for super::ParcelInfo {
             Wait::BehindChannel => super::Wait::BehindRoute,
             Wait::Until { due_ms } => super::Wait::Due { first_ms: due_ms, last_ms: due_ms },
         };
-        let (tenant, fill, campaigns) = (None, u8::MAX, u64::MAX);
-        super::ParcelInfo { lane, channel, tenant, wait, offsets, pending, fill, campaigns }
+        let (tenant, fill, campaigns, written_ms) = (None, u8::MAX, u64::MAX, i64::MAX);
+        super::ParcelInfo {
+            lane,
+            channel,
+            tenant,
+            wait,
+            offsets,
+            pending,
+            fill,
+            campaigns,
+            written_ms,
+        }
     }
 }
 

@@ -84,6 +84,11 @@ impl<'a> Message<'a> {
             "delay" | "send_at" if self.start.is_some() => {
                 return Err(field.error("give `delay` or `send_at`, not both"));
             }
+            "delay" if field.json.contains('M') => {
+                return Err(
+                    field.error("`M` is ambiguous; write minutes as `m`, and months in days")
+                );
+            }
             "delay" => self.start = Some(field.wait(0..=limits::MAX_DELAY_MS, "at most 366d")?),
             "send_at" => self.start = Some(field.time()?),
             _ if self.expiry.is_some() => {

@@ -43,7 +43,7 @@ impl<'a> Message<'a> {
             .map_err(|error| refusal(error.to_string()))?;
         match users.len() {
             0 => return Err(refusal("must not be empty".into())),
-            ..=limits::MESSAGE_USERS => {}
+            1..=limits::MESSAGE_USERS => {}
             count => {
                 let problem = format!("has {count} users; the limit is {}", limits::MESSAGE_USERS);
                 return Err(refusal(problem).past_limit());

@@ -62,6 +62,7 @@ fn each_refusal_names_its_field() {
         (r#""params": {}"#, "params"),
         (r#""template": "t", "title": "x""#, "template"),
         (r#""delay": "367d""#, "delay"),
+        (r#""delay": "1M""#, "delay"),
         (r#""send_at": "2030-01-31 09:00""#, "send_at"),
         (r#""delay": "1s", "send_at": "2030-01-31T09:00:00Z""#, "send_at"),
         (r#""ttl": 60"#, "ttl"),

@@ -30,7 +30,7 @@ pub struct Dedup {
     /// When the last id added was accepted. The table's sense of time comes from the log, so an outage
     /// does not age ids whose repeats are still waiting there.
     log_time_s: u32,
-    /// Some ids from before this second were given up for the budget.
+    /// Some ids from before this second were given up: for the budget, or for the window as it was.
     kept_from_s: u32,
     ids: usize,
 }
@@ -47,7 +47,7 @@ impl Dedup {
         self.ids
     }
 
-    /// The window in force: the configured one, unless the budget has cut it short.
+    /// The window in force: the configured one, unless the budget or an earlier config cut it short.
     pub fn window_s(&self, now_s: u32) -> u32 {
         self.window_s.min(now_s.saturating_sub(self.kept_from_s))
     }
@@ -84,7 +84,7 @@ impl Dedup {
     }
 
     pub(super) fn save_page(&self, page: usize, image: &mut Vec<u8>) {
-        journal::pack(image, &self.kept_from_s);
+        journal::pack(image, &self.kept_from_s.max(self.horizon_s()));
         for row in self.pages[page].iter().filter(|row| row.ended_s >= self.horizon_s()) {
             journal::pack(image, row);
         }
@@ -146,6 +146,16 @@ mod tests {
         assert!(dedup.ids() < 25_000, "{} ids for a window of 10,100", dedup.ids());
         assert!((189_900..200_000).all(|number| dedup.contains(id(number), 1999)));
         assert_eq!(dedup.window_s(1999), 100);
+    }
+
+    #[test]
+    fn a_longer_window_is_not_in_force_for_the_ids_that_a_shorter_one_let_go() {
+        let (mut short, mut image) = (Dedup::new(60, 1 << 20), Vec::new());
+        short.insert(id(1), 5000, 5000);
+        short.save_page(0, &mut image);
+        let mut long = Dedup::new(3600, 1 << 20);
+        long.load_page(0, &image).unwrap();
+        assert_eq!([5010, 9000].map(|now_s| long.window_s(now_s)), [70, 3600]);
     }
 
     #[test]

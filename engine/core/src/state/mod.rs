@@ -110,6 +110,7 @@ impl State {
             Change::CountedTo(offsets) => self.base.funnel.read_to = offsets,
             Change::CountsSealed => self.base.funnel.seal(),
             Change::Retracting(cursor) => self.base.retracting = cursor,
+            Change::RecallsLapsed { before_ms } => self.profiles.drop_recalls(before_ms),
             // A snapshot describes the state and changes nothing.
             Change::Base(_)
             | Change::FatiguePage { .. }
@@ -166,7 +167,7 @@ impl State {
         self.dedup.save_page(step, &mut image);
         journal::append(entry, &Change::DedupPage { page, image: &image });
         image.clear();
-        self.profiles.save_page(step, now_ms, &mut image);
+        self.profiles.save_page(step, &mut image);
         journal::append(entry, &Change::ProfilePage { page, image: &image });
         let image = self.trace.events(page);
         journal::append(entry, &Change::TracePage { bucket: page, image });

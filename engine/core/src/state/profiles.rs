@@ -1,13 +1,16 @@
 //! What is checked for one user before each attempt: settings, and recalls of single messages.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::PAGES;
 use super::table::{Row, Table};
 use crate::fatigue::Settings;
 use crate::identity::Digest;
 use crate::journal::{self, FormatError};
 use crate::label::Label;
-use crate::limits::{LONGEST_LIFE_MS, RECALL_GRACE_MS};
+use crate::limits::RECALL_GRACE_MS;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -43,10 +46,35 @@ impl Row for (Digest, Profile) {
     }
 }
 
-#[derive(Default)]
 pub struct Profiles {
     table: Table<(Digest, Profile)>,
-    recalls: usize,
+    recall_counts: RecallCounts,
+    /// For each page, a time that none of its recalls is before.
+    oldest_recalls_ms: [i64; PAGES],
+}
+
+/// By tenant.
+#[derive(Default)]
+struct RecallCounts(BTreeMap<Option<String>, usize>);
+
+impl RecallCounts {
+    fn add(&mut self, recall: &MessageRecall) {
+        *self.0.entry(recall.tenant.clone()).or_default() += 1;
+    }
+
+    fn remove(&mut self, recall: &MessageRecall) {
+        match self.0.get_mut(&recall.tenant) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = self.0.remove(&recall.tenant),
+        }
+    }
+}
+
+impl Default for Profiles {
+    fn default() -> Profiles {
+        let (table, recall_counts) = Default::default();
+        Profiles { table, recall_counts, oldest_recalls_ms: [i64::MAX; PAGES] }
+    }
 }
 
 impl Profiles {
@@ -54,8 +82,20 @@ impl Profiles {
         self.table.len()
     }
 
-    pub fn recalls(&self) -> usize {
-        self.recalls
+    pub fn has_recalls(&self) -> bool {
+        !self.recall_counts.0.is_empty()
+    }
+
+    pub(crate) fn has_recalls_before(&self, time_ms: i64) -> bool {
+        self.oldest_recalls_ms.iter().any(|&oldest_ms| oldest_ms < time_ms)
+    }
+
+    pub(crate) fn recalls_of(&self, tenant: &Option<String>) -> usize {
+        self.recall_counts.0.get(tenant).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn most_recalls_of_a_tenant(&self) -> usize {
+        self.recall_counts.0.values().copied().max().unwrap_or(0)
     }
 
     pub fn get(&self, user: Digest) -> Option<&Profile> {
@@ -64,18 +104,37 @@ impl Profiles {
     }
 
     pub(super) fn set(&mut self, user: Digest, profile: Profile) {
-        self.recalls += profile.recalls.len();
+        let oldest_ms = &mut self.oldest_recalls_ms[user.page()];
+        for recall in &profile.recalls {
+            self.recall_counts.add(recall);
+            *oldest_ms = recall.at_ms.min(*oldest_ms);
+        }
         match self.table.get_mut(user) {
-            Some(row) => self.recalls -= std::mem::replace(&mut row.1, profile).recalls.len(),
+            Some(row) => {
+                let old = std::mem::replace(&mut row.1, profile);
+                old.recalls.iter().for_each(|recall| self.recall_counts.remove(recall));
+            }
             None => self.table.insert((user, profile)),
         }
     }
 
-    pub(super) fn save_page(&mut self, page: usize, now_ms: i64, image: &mut Vec<u8>) {
+    pub(super) fn drop_recalls(&mut self, before_ms: i64) {
+        for (page, oldest_ms) in self.oldest_recalls_ms.iter_mut().enumerate() {
+            if *oldest_ms >= before_ms {
+                continue;
+            }
+            *oldest_ms = i64::MAX;
+            self.table.retain(page, |(_, profile)| {
+                let lapsed = profile.recalls.extract_if(.., |recall| recall.at_ms < before_ms);
+                lapsed.for_each(|recall| self.recall_counts.remove(&recall));
+                *oldest_ms = profile.recalls.iter().map(|r| r.at_ms).fold(*oldest_ms, i64::min);
+                *profile != Profile::default()
+            });
+        }
+    }
+
+    pub(super) fn save_page(&mut self, page: usize, image: &mut Vec<u8>) {
         self.table.retain(page, |row| {
-            self.recalls -= row.1.recalls.len();
-            row.1.recalls.retain(|recall| now_ms - recall.at_ms < LONGEST_LIFE_MS);
-            self.recalls += row.1.recalls.len();
             let is_kept = row.1 != Profile::default();
             if is_kept {
                 journal::pack(image, row);
@@ -85,8 +144,8 @@ impl Profiles {
     }
 
     pub(super) fn load_page(&mut self, page: usize, image: &[u8]) -> Result<(), FormatError> {
-        self.table.retain(page, |row| {
-            self.recalls -= row.1.recalls.len();
+        self.table.retain(page, |(_, profile)| {
+            profile.recalls.iter().for_each(|recall| self.recall_counts.remove(recall));
             false
         });
         journal::unpack(image, |(user, profile), _| {

@@ -22,7 +22,7 @@ pub struct Query {
     pub id: Option<String>,
     pub before: Option<Position>,
     pub limit: usize,
-    /// A message whose last step is older than this is past the retention.
+    /// A message that ended before this is past the retention.
     pub since_ms: i64,
 }
 
@@ -109,7 +109,13 @@ impl Reader {
         }
         stories.iter_mut().for_each(put_in_order);
         stories.retain(|story| {
-            !story.has_ended() || story.steps.iter().any(|step| step.0 >= self.query.since_ms)
+            let ending = story.steps.iter().find(|(_, step)| Some(step) == story.deciding_step());
+            match ending {
+                Some((at_ms, Step::Ended { .. })) => *at_ms >= self.query.since_ms,
+                Some(_) => true,
+                // Only what followed an ending is left, unless the message is in memory.
+                None => story.holdup.is_some(),
+            }
         });
         (stories, next)
     }

@@ -68,6 +68,7 @@ impl Story {
             {
                 Status::Scheduled
             }
+            None if self.holdup == Some(Holdup::Timer) => Status::Scheduled,
             _ => Status::Queued,
         }
     }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use corelane_core::dispatch::{Answer, Note, Request};
+use corelane_core::dispatch::{Answer, Note, Reply, Request};
 use corelane_core::funnel::Stage;
-use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::identity::partition_of;
+use corelane_core::limits::{Bounds, DAY_MS, USER_RECALLS};
 use corelane_core::state::MessageRecall;
-use corelane_core::{Lane, Outcome};
+use corelane_core::trace::Step;
+use corelane_core::{Failure, Lane, Outcome};
 use rand::RngExt;
 use serde_json::json;
 
 use crate::world::*;
 
-fn recall(world: &mut World, id: &str, retracts: bool) {
+fn recall(world: &mut World, id: &str, retracts: bool) -> Reply {
     let (tenant, at_ms) = (Some("default".into()), world.now().wall_ms);
-    world.ask("u", Request::Recall(MessageRecall { tenant, id: id.into(), retracts, at_ms }));
+    world.ask("u", Request::Recall(MessageRecall { tenant, id: id.into(), retracts, at_ms }))
 }
 
 /// Two campaigns, with messages in every place where one can wait. Odd ids are of "wrong".
@@ -122,7 +124,7 @@ fn a_recall_by_id_stops_that_message_alone_even_if_it_comes_first() {
         world.send(Lane::Normal, json!({"id": id, "user": "u", "delay": "30d"}));
     }
     world.run_for(1000);
-    ["far", "late"].into_iter().for_each(|id| recall(&mut world, id, false));
+    ["far", "late"].into_iter().for_each(|id| _ = recall(&mut world, id, false));
     world.crash();
     world.send(Lane::Normal, json!({"id": "late", "user": "u"}));
     world.send(Lane::Normal, json!({"id": "late", "user": "u", "tenant": "other"}));
@@ -150,4 +152,80 @@ fn a_message_that_is_in_flight_when_recalled_is_retracted_after_its_answer() {
         let seen: Vec<_> = world.seen.iter().map(|s| (s.is_retraction, s.at_ms >= 3000)).collect();
         assert_eq!(seen, [(false, false), (true, true)]);
     }
+}
+
+fn let_recalls_lapse(world: &mut World) -> bool {
+    world.run_for(3_600_000);
+    for _ in 0..4 {
+        world.report_log_ends();
+        world.run_for(1000);
+    }
+    !world.stored_state(partition_of("u", PARTITIONS)).profiles.has_recalls()
+}
+
+#[test]
+fn a_recall_stays_until_every_message_with_its_id_has_ended() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    // Or the renewal of its trace would come across the second one early.
+    world.policy.trace_retention_ms = 366 * DAY_MS;
+    world.crash();
+    for delay in ["10d", "20d"] {
+        world.send(Lane::Normal, json!({"id": "again", "user": "u", "delay": delay}));
+        world.run_for(2 * DAY_MS);
+    }
+    recall(&mut world, "again", false);
+    world.run_for(8 * DAY_MS);
+    assert!(!let_recalls_lapse(&mut world));
+    world.run_to_rest();
+    assert_eq!(world.ended_as(Outcome::Recalled), ["again", "again"]);
+    assert!(let_recalls_lapse(&mut world));
+}
+
+#[test]
+fn a_recall_stays_while_its_message_is_in_the_log() {
+    let mut world = World::new(policy(&["hook"], 1, 1), tight_bounds(), 0);
+    world.receiver =
+        Box::new(|_, time_ms, _| (Answer::Delivered, if time_ms == 0 { 7_200_000 } else { 1 }));
+    (0..100).for_each(|id| world.send(Lane::Normal, json!({"id": id, "user": id.to_string()})));
+    world.send(Lane::Normal, json!({"id": "unread", "user": "u"}));
+    recall(&mut world, "unread", false);
+    assert!(!let_recalls_lapse(&mut world));
+    world.run_to_rest();
+    assert_eq!(world.ended_as(Outcome::Recalled), ["unread"]);
+}
+
+#[test]
+fn one_tenants_recalls_fill_only_its_own_room_and_a_far_schedule_does_not_pin_them() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    ["0", "kept"]
+        .into_iter()
+        .for_each(|id| world.send(Lane::Normal, json!({"id": id, "user": "u", "delay": "300d"})));
+    world.run_for(1000);
+    (0..USER_RECALLS).for_each(|id| _ = recall(&mut world, &id.to_string(), false));
+    assert!(matches!(recall(&mut world, "one more", false), Reply::TooManyRecalls));
+    assert!(matches!(recall(&mut world, "0", false), Reply::Done));
+    let others = MessageRecall {
+        tenant: Some("other".into()),
+        id: "x".into(),
+        retracts: false,
+        at_ms: EPOCH_MS,
+    };
+    assert!(matches!(world.ask("u", Request::Recall(others)), Reply::Done));
+    assert!(let_recalls_lapse(&mut world));
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["kept"]);
+}
+
+#[test]
+fn a_retraction_for_a_removed_channel_fails_in_the_trace() {
+    let mut world = World::new(policy(&["hook", "old"], 4, 1), Bounds::default(), 0);
+    world.send(Lane::Normal, json!({"id": "a", "user": "u", "channel": "old"}));
+    world.run_to_rest();
+    world.policy.channels.pop();
+    world.restart_cleanly();
+    let (version, story) = world.story("u", "a");
+    world.ask("u", Request::Note(version, story.into(), Note::Retract));
+    let (_, story) = world.story("u", "a");
+    assert!(story.has(&Step::RetractionQueued));
+    assert!(story.has(&Step::RetractionEnded(Outcome::Failed(Failure::ChannelRemoved))));
 }

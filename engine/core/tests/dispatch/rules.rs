@@ -2,7 +2,7 @@
 
 use corelane_content::Filter;
 use corelane_core::dispatch::{Answer, Request};
-use corelane_core::fatigue::{Cap, Caps, NameHash, OptOut, Per, SettingsPatch, Window, Zone};
+use corelane_core::fatigue::{Cap, Caps, NameHash, Per, SettingsPatch, Window, Zone};
 use corelane_core::limits::{Bounds, DAY_MS};
 use corelane_core::policy::Policy;
 use corelane_core::{Lane, Outcome, PerLane};
@@ -195,7 +195,7 @@ fn quiet_hours_end_by_the_users_own_clock_and_never_hold_critical() {
     for (hours, sent_at, leaves_at) in cases {
         let mut world = world_with(Vec::new());
         let (zone, quiet_hours) = (Some(Some(zone(ZONES[0]))), Some(hours.parse().ok()));
-        set(&mut world, "u", SettingsPatch { zone, quiet_hours, opt_out: None });
+        set(&mut world, "u", SettingsPatch { zone, quiet_hours, ..Default::default() });
         world.time_ms = time_ms(sent_at);
         world.crash();
         Lane::ALL.into_iter().for_each(|lane| world.send(lane, json!({"id": lane, "user": "u"})));
@@ -216,8 +216,16 @@ fn an_opt_out_stops_what_was_scheduled_before_it_and_uses_up_no_cap() {
         );
     }
     world.run_for(HOUR_MS - 1000);
-    let opt_out = Some(OptOut { scenes: vec!["sale".into()], tenants: vec!["ads".into()] });
-    set(&mut world, "u", SettingsPatch { opt_out, ..Default::default() });
+    set(
+        &mut world,
+        "u",
+        SettingsPatch { opted_out_scenes: Some(vec!["sale".into()]), ..Default::default() },
+    );
+    set(
+        &mut world,
+        "u",
+        SettingsPatch { opted_out_tenants: Some(vec!["ads".into()]), ..Default::default() },
+    );
     world.crash();
     world.run_to_rest();
     assert_eq!(world.delivered(), ["shop news"]);

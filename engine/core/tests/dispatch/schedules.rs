@@ -140,3 +140,19 @@ fn a_users_messages_for_the_same_time_keep_their_order_and_hold_up_no_later_one(
     assert_eq!(world.delivered(), ["now", "0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]);
     assert!(world.seen.windows(2).all(|pair| pair[0].answered_ms <= pair[1].at_ms));
 }
+
+#[test]
+fn a_time_in_the_past_means_now_unless_its_own_ttl_has_run_out_since() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    for (id, ttl) in [("default", None), ("long", Some("3d")), ("short", Some("10m"))] {
+        world.send(
+            Lane::Normal,
+            json!({"id": id, "user": "u", "send_at": "2027-01-13T08:00:00Z", "ttl": ttl}),
+        );
+    }
+    world.run_to_rest();
+    assert_eq!(
+        (world.delivered(), world.ended_as(Outcome::Expired)),
+        (vec!["default", "long"], vec!["short"])
+    );
+}

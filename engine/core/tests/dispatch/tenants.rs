@@ -1,8 +1,9 @@
 //! A paused or throttled tenant waits, and holds up nobody else.
 
-use corelane_core::Lane;
 use corelane_core::dispatch::Answer;
 use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::{Failure, Lane, Outcome};
+use rand::RngExt;
 use serde_json::json;
 
 use crate::world::*;
@@ -122,4 +123,68 @@ fn what_was_parked_before_tenants_were_configured_keeps_its_order_and_obeys_them
     ids.sort_by_key(|id| id % 82);
     assert!(ids.len() == 600 && ids.is_sorted_by_key(|id| (id % 82, *id)), "{ids:?}");
     assert!(world.most_held < 150, "{}", world.most_held);
+}
+
+#[test]
+fn a_pause_pins_nothing_in_the_log_and_keeps_each_users_order() {
+    for seed in 0..60 {
+        let policy = with_tenants(policy(&["hook"], 4, 1), &[("noisy", None)]);
+        let mut world = World::new(policy, tight_bounds(), seed);
+        world.receiver = Box::new(|_, _, rng| (Answer::Delivered, rng.random_range(1..200)));
+        let mut sent = 0;
+        for round in 0..8 {
+            for _ in 0..world.rng.random_range(1..80) {
+                let user = world.rng.random_range(0..[2, 30][sent % 2]).to_string();
+                world.send(Lane::Normal, json!({"id": sent, "user": user, "tenant": "noisy"}));
+                sent += 1;
+            }
+            world.set_paused("noisy", round % 2 == 1);
+            let pause_ms = world.rng.random_range(0..1500);
+            world.run_for(pause_ms);
+            if world.rng.random_ratio(1, 3) {
+                world.restart_cleanly();
+            }
+        }
+        world.run_for(10_000);
+        let resumed =
+            (0..PARTITIONS).map(|number| world.stored_state(number).resume_offset(Lane::Normal));
+        assert_eq!(resumed.sum::<u64>(), sent as u64, "seed {seed}");
+
+        world.set_paused("noisy", false);
+        world.run_to_rest();
+        let mut seen: Vec<(_, usize)> =
+            world.seen.iter().map(|s| (&s.user, s.id.parse().unwrap())).collect();
+        seen.sort_by_key(|&(user, _)| user);
+        assert!(seen.len() == sent && seen.is_sorted(), "seed {seed}: {seen:?}");
+    }
+}
+
+#[test]
+fn a_paused_tenants_retry_gives_its_reservation_back() {
+    let policy = with_tenants(policy(&["hook"], 4, 1), &[("noisy", None), ("quiet", None)]);
+    let mut world = World::new(with_cap(policy, 1, DAY_MS), Bounds::default(), 0);
+    let mut answers = [Answer::NOT_SENT].into_iter();
+    world.receiver = Box::new(move |_, _, _| (answers.next().unwrap_or(Answer::Delivered), 1));
+    flood(&mut world, Lane::Bulk, 1, None);
+    world.run_for(50);
+    world.set_paused("noisy", true);
+    world.run_for(1000);
+    world.send(Lane::Bulk, json!({"id": "other", "user": "u0", "tenant": "quiet"}));
+    world.run_for(1000);
+    assert_eq!(world.delivered(), ["other"]);
+}
+
+#[test]
+fn removing_a_paused_tenant_does_not_set_its_messages_free() {
+    let mut world = world(None, tight_bounds());
+    world.set_paused("noisy", true);
+    flood(&mut world, Lane::Normal, 100, None);
+    world.run_for(2000);
+    world.policy.tenants.remove(0);
+    world.crash();
+    world.run_to_rest();
+    assert_eq!(
+        (world.seen.len(), world.ended_as(Outcome::Failed(Failure::TenantRemoved)).len()),
+        (0, 100)
+    );
 }

@@ -91,6 +91,18 @@ fn of_two_receipts_decided_on_the_same_story_one_counts() {
 }
 
 #[test]
+fn a_receipt_that_outlives_its_messages_ending_is_no_story() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    world.send(Lane::Bulk, json!({"id": "a", "user": "u"}));
+    world.run_to_rest();
+    [3 * DAY_MS, 1000, 1000].into_iter().for_each(|pause_ms| world.run_for(pause_ms));
+    let (version, story) = world.story("u", "a");
+    world.ask("u", Request::Note(version, story.into(), Note::Receipt(Receipt::Opened)));
+    world.stores.iter_mut().for_each(|store| store.blocks.clear());
+    assert_eq!(world.read_trace(Query { user: "u".into(), limit: 9, ..Query::default() }).1, []);
+}
+
+#[test]
 fn an_idle_partition_files_its_events_and_keeps_no_copy_in_its_journal() {
     let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
     world.send(Lane::Bulk, json!({"user": "to-be-forgotten"}));
@@ -115,7 +127,20 @@ fn a_campaign_for_each_message_is_counted_and_not_kept() {
     world.run_to_rest();
     assert_eq!(world.funnel(None).get(Stage::Delivered), 20_000);
     assert_eq!(world.funnel(Some("c7")).stages, [1, 1, 0, 0, 0, 0, 0, 0, 0, 0]);
-    let mut state = corelane_core::state::State::new(&world.policy);
-    world.stores[0].entries.values().for_each(|entry| state.replay(entry).unwrap());
+    let state = world.stored_state(0);
     assert!(postcard::to_stdvec(&state.base.funnel).unwrap().len() < 100_000);
+}
+
+#[test]
+fn a_schedule_that_is_longer_than_the_retention_stays_in_the_trace() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    world.send(Lane::Bulk, json!({"id": "far", "user": "u", "delay": "60d"}));
+    for _ in 0..4 * 59 {
+        world.run_for(DAY_MS / 4);
+        world.report_log_ends();
+        let (now_ms, story) = (world.now().wall_ms, world.story("u", "far").1);
+        assert_eq!(story.status(false, now_ms), Status::Scheduled);
+        assert!(story.steps.last().unwrap().0 > now_ms - 7 * DAY_MS);
+    }
+    assert!(world.stored_letters < 20, "{}", world.stored_letters);
 }

@@ -181,6 +181,26 @@ impl World {
         self.dispatcher.as_mut().unwrap().handle_directive(directive, now);
     }
 
+    pub fn report_log_ends(&mut self) {
+        let now = self.now();
+        for number in 0..PARTITIONS {
+            let ends = PerLane::from_fn(|lane| {
+                self.logs.get(&(lane, number)).map_or(0, |log| log.len() as u64)
+            });
+            self.dispatcher.as_mut().unwrap().handle_log_ends(number, ends, now);
+        }
+    }
+
+    /// What the next owner of a partition would start with.
+    pub fn stored_state(&self, partition: u32) -> State {
+        let mut state = State::new(&self.policy);
+        self.stores[partition as usize]
+            .entries
+            .values()
+            .for_each(|entry| state.replay(entry).unwrap());
+        state
+    }
+
     /// Runs until the reply has come.
     pub fn ask(&mut self, user: &str, request: Request) -> Reply {
         let now = self.now();

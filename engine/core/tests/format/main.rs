@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use corelane_core::control::{CampaignRecall, Controls, Directive};
 use corelane_core::dispatch::{Answer, Claim, Dispatcher, Provenance, Record, Request, Seat};
-use corelane_core::fatigue::{Cap, Caps, OptOut, Origin, SettingsPatch, Stamp};
+use corelane_core::fatigue::{Cap, Caps, Origin, SettingsPatch, Stamp};
 use corelane_core::identity::{DeliveryId, Digest, OrderKey};
 use corelane_core::journal::decode_parcel;
 use corelane_core::label::Label;
@@ -51,7 +51,8 @@ fn history() -> Vec<(&'static str, Vec<u8>)> {
     let settings = SettingsPatch {
         zone: Some("Asia/Shanghai".to_owned().try_into().ok()),
         quiet_hours: Some("22:00-08:00".parse().ok()),
-        opt_out: Some(OptOut { scenes: vec!["sale".into()], tenants: Vec::new() }),
+        opted_out_scenes: Some(vec!["sale".into()]),
+        opted_out_tenants: None,
     };
     dispatcher.handle_request(0, "di", Request::ChangeSettings(settings), NOW);
     let recall = MessageRecall { tenant: None, id: "9".into(), retracts: true, at_ms: NOW.wall_ms };

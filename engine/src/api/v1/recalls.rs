@@ -2,6 +2,7 @@
 
 use corelane_core::control::{CampaignRecall, Directive};
 use corelane_core::dispatch::{Note, Reply, Request};
+use corelane_core::funnel::Stage;
 use corelane_core::limits::TENANT_RECALLS;
 use corelane_core::policy::DEFAULT_TENANT;
 use corelane_core::state::MessageRecall;
@@ -14,7 +15,7 @@ use crate::api::call::{Call, Name, reply};
 use crate::api::problem::Problem;
 use crate::api::{Api, Response};
 use crate::clock;
-use crate::desk::Inquiry;
+use crate::desk::{FunnelQuery, Inquiry};
 
 /// Either `campaign`, or `user` and `id`.
 #[derive(Deserialize, ToSchema)]
@@ -40,12 +41,8 @@ struct Recall {
 pub async fn recall(mut call: Call<'_>) -> Result<Response, Problem> {
     let Recall { campaign, user, id, retract, tenant } = call.json().await?;
     let tenant = call.caller.scope(tenant.map(Into::into))?;
-    // Misspelt, it would stop nothing.
-    let policy = &call.api.config.policy;
-    if let Some(name) = tenant.as_deref().filter(|&name| name != DEFAULT_TENANT)
-        && policy.tenant_limiting(name).is_none()
-    {
-        return Err(Problem::invalid("tenant", format!("there is no tenant named {name:?}")));
+    if let Some(name) = &tenant {
+        check_known(call.api, name).await?;
     }
     let (retracts, at_ms) = (retract.unwrap_or(false), clock::wall_ms());
     match (campaign, user, id) {
@@ -65,6 +62,18 @@ pub async fn recall(mut call: Call<'_>) -> Result<Response, Problem> {
     reply(StatusCode::ACCEPTED, &serde_json::Map::new())
 }
 
+/// Misspelt, a tenant's name would stop nothing. One that has left the config may still have messages.
+async fn check_known(api: &Api, name: &str) -> Result<(), Problem> {
+    if name == DEFAULT_TENANT || api.config.policy.tenant_limiting(name).is_some() {
+        return Ok(());
+    }
+    let query = FunnelQuery { tenant: Some(name.into()), ..FunnelQuery::default() };
+    match api.ask_desk(|answer| Inquiry::Funnel(query, answer)).await?.total.get(Stage::Accepted) {
+        0 => Err(Problem::invalid("tenant", format!("there is no tenant named {name:?}"))),
+        _ => Ok(()),
+    }
+}
+
 async fn recall_campaign(api: &Api, recall: CampaignRecall) -> Result<(), Problem> {
     if api.ask_desk(|answer| Inquiry::Direct(Directive::Recall(recall), answer)).await? {
         return Ok(());
@@ -77,7 +86,8 @@ async fn recall_campaign(api: &Api, recall: CampaignRecall) -> Result<(), Proble
 /// tells what had arrived before.
 async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> Result<(), Problem> {
     if let Reply::TooManyRecalls = api.ask_owner(user, Request::Recall(recall.clone())).await? {
-        let detail = "too many recalls are waiting for messages that have not turned up";
+        let detail =
+            "the tenant has too many recent recalls for this user, or in the user's partition";
         return Err(Problem::new(StatusCode::CONFLICT, detail));
     }
     let missing_note = |story: &Story| match story.has_ended() {
@@ -87,19 +97,8 @@ async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> Result<
                 .then_some(Note::Retract)
         }
     };
-    let stories = api.annotate(user, recall.tenant.as_deref(), &recall.id, |stories| {
+    let noted = api.annotate(user, recall.tenant.as_deref(), &recall.id, |stories| {
         Ok(stories.iter().find_map(|story| Some((story, missing_note(story)?))))
     });
-    let stories = stories.await?;
-    // Past the dedup window the id may be in use again, by a message that is still in the log.
-    let repeats_from_ms = recall.at_ms - api.status.dedup_window_s() as i64 * 1000;
-    let is_recent = |story: &Story| story.accepted_ms > repeats_from_ms;
-    let is_one_tenant = recall.tenant.is_some() || api.config.policy.tenants.len() <= 1;
-    if is_one_tenant
-        && stories.first().is_some_and(is_recent)
-        && stories.iter().all(Story::has_ended)
-    {
-        api.ask_owner(user, Request::DropRecall(recall)).await?;
-    }
-    Ok(())
+    noted.await
 }

@@ -4,7 +4,9 @@ use corelane_core::dispatch::{Reply, Request};
 use corelane_core::fatigue::{self, SettingsPatch, Zone};
 use corelane_core::limits::OPT_OUTS;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::api::Response;
@@ -23,7 +25,7 @@ struct Settings {
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<QuietHours>)]
     quiet_hours: Option<Option<QuietHours>>,
-    #[serde(default, deserialize_with = "given")]
+    #[serde(default, deserialize_with = "opt_out")]
     #[schema(value_type = Option<OptOut>)]
     opt_out: Option<Option<OptOut>>,
 }
@@ -44,11 +46,24 @@ enum QuietHours {
     Text(String),
 }
 
+/// Each list replaces the stored one. One that is left out is kept.
 #[derive(Default, Deserialize, Serialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = r#"{"scenes": [...], "tenants": [...]}"#)]
 struct OptOut {
-    scenes: Vec<Name>,
-    tenants: Vec<Name>,
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<Name>>)]
+    scenes: Option<Option<Vec<Name>>>,
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<Name>>)]
+    tenants: Option<Option<Vec<Name>>>,
+}
+
+/// Serde would also fill a struct from an array.
+fn opt_out<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<OptOut>>, D::Error> {
+    match Value::deserialize(field)? {
+        Value::Array(_) => Err(D::Error::custom(r#"must be {"scenes": [...], "tenants": [...]}"#)),
+        other => given(other).map_err(D::Error::custom),
+    }
 }
 
 impl TryFrom<Settings> for SettingsPatch {
@@ -61,22 +76,18 @@ impl TryFrom<Settings> for SettingsPatch {
         };
         let quiet_hours =
             settings.quiet_hours.map(|given| given.map(hours).transpose()).transpose();
-        let opt_out = settings.opt_out.map(|given| {
-            let OptOut { scenes, tenants } = given.unwrap_or_default();
-            if scenes.len().max(tenants.len()) > OPT_OUTS {
-                return Err(Problem::invalid(
-                    "opt_out",
-                    format!("a list may have {OPT_OUTS} names"),
-                ));
-            }
-            let [scenes, tenants] =
-                [scenes, tenants].map(|all| all.into_iter().map(Into::into).collect());
-            Ok(fatigue::OptOut { scenes, tenants })
-        });
+        let cleared = || OptOut { scenes: Some(None), tenants: Some(None) };
+        let opt_out =
+            settings.opt_out.map(|given| given.unwrap_or_else(cleared)).unwrap_or_default();
+        let names = |given: Option<Vec<Name>>| match given.unwrap_or_default() {
+            names if names.len() <= OPT_OUTS => Ok(names.into_iter().map(Into::into).collect()),
+            _ => Err(Problem::invalid("opt_out", format!("a list may have {OPT_OUTS} names"))),
+        };
         Ok(SettingsPatch {
             zone: settings.timezone,
             quiet_hours: quiet_hours.map_err(|problem| Problem::invalid("quiet_hours", problem))?,
-            opt_out: opt_out.transpose()?,
+            opted_out_scenes: opt_out.scenes.map(names).transpose()?,
+            opted_out_tenants: opt_out.tenants.map(names).transpose()?,
         })
     }
 }
@@ -84,7 +95,8 @@ impl TryFrom<Settings> for SettingsPatch {
 impl From<fatigue::Settings> for Settings {
     fn from(settings: fatigue::Settings) -> Settings {
         let fatigue::OptOut { scenes, tenants } = *settings.opt_out.unwrap_or_default();
-        let [scenes, tenants] = [scenes, tenants].map(|all| all.into_iter().map(Name).collect());
+        let [scenes, tenants] =
+            [scenes, tenants].map(|all| Some(Some(all.into_iter().map(Name).collect())));
         let hours = |hours: fatigue::QuietHours| QuietHours::Span {
             start: hours.start.to_string(),
             end: hours.end.to_string(),

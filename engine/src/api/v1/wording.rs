@@ -128,8 +128,8 @@ fn holdup(holdup: Holdup, label: &Label) -> String {
         Holdup::Turn | Holdup::Timer => "it waits for its turn".into(),
         Holdup::BusyUser => "it waits behind the user's earlier messages".into(),
         Holdup::DeadChannel => format!("channel {:?} is not answering", label.channel),
-        Holdup::PausedTenant => "its tenant is paused".into(),
-        Holdup::ThrottledTenant => "its tenant is throttled to its rate".into(),
+        Holdup::PausedTenant => format!("tenant {:?} is paused", label.tenant),
+        Holdup::ThrottledTenant => format!("tenant {:?} is throttled to its rate", label.tenant),
         Holdup::InFlight => "it has been sent, and awaits the channel's answer".into(),
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use corelane_core::funnel::Counts;
+use corelane_core::funnel::{Counts, Stage};
 use redb::{Durability, ReadableTable, TableDefinition, WriteTransaction};
 
 use super::{Addition, Archive, Block};
@@ -15,7 +15,8 @@ type BlockKey = (u32, u8, u64);
 /// key → (when it was filed, bytes)
 const BLOCKS: TableDefinition<BlockKey, (i64, &[u8])> = TableDefinition::new("trace");
 /// key → (generation, when the first was accepted, a count for each stage)
-const FUNNEL: TableDefinition<&str, (u64, i64, [u64; 10])> = TableDefinition::new("funnel");
+const FUNNEL: TableDefinition<&str, (u64, i64, [u64; Stage::NAMES.len()])> =
+    TableDefinition::new("funnel");
 
 /// Looked at for one transaction, for which commits would wait.
 const BLOCKS_PER_DELETE: usize = 512;

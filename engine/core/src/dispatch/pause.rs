@@ -1,0 +1,87 @@
+//! Parks what a pause has caught in memory. Left there, it would pin its place in the log for as
+//! long as the pause lasts: nothing after it could be trimmed, and a restart would read it all again.
+//!
+//! The messages go to the front of their route's shelf. They are then just where a crash would
+//! have put them, behind their users' shelves, and their offsets get them past those.
+
+use hashbrown::HashSet;
+
+use super::Dispatcher;
+use super::held::{Handle, Held, Hold};
+use super::partition::ShelfKey;
+use super::route::RouteId;
+use crate::Now;
+
+impl Dispatcher {
+    /// Looks at one partition in a sweep.
+    pub(super) fn sweep_paused(&mut self, now: Now) {
+        if !self.has_paused_tenant() {
+            return;
+        }
+        let numbers = self.partitions.numbers();
+        self.next_paused = (self.next_paused + 1) % numbers.len().max(1);
+        let Some(&number) = numbers.get(self.next_paused) else { return };
+        let mut waiting = self.handles(|held| {
+            held.partition == number
+                && self.is_paused(held.route)
+                && held.hold != Hold::ToStore
+                && !held.is_on_wheel
+        });
+        waiting.sort_by_key(|&handle| {
+            (self.messages[handle].route, self.messages[handle].letter.offset)
+        });
+        let by_route =
+            waiting.chunk_by(|&one, &other| self.messages[one].route == self.messages[other].route);
+        for handles in Vec::from_iter(by_route) {
+            let route = self.messages[handles[0]].route;
+            let pins_log = |&handle: &Handle| !self.messages[handle].is_from_store();
+            if handles.iter().any(pins_log) && self.is_at_rest(number, route, handles.len()) {
+                self.park_in_front(number, route, handles, now);
+            }
+        }
+    }
+
+    /// Whether all of so many messages are ready or in line, with no other on its way to join them.
+    fn is_at_rest(&self, number: u32, route: RouteId, count: usize) -> bool {
+        let (partition, route) = (&self.partitions[number], &self.routes[route]);
+        let ready = route.ready.iter().map(|next| &self.messages[next.0.1]);
+        let with_line = |held: &Held| {
+            let line = partition.gates.get(&held.letter.order).filter(|_| held.has_gate);
+            1 + line.map_or(0, |line| line.len())
+        };
+        ready.filter(|held| held.partition == number).map(with_line).sum::<usize>() == count
+            && route.fetches == 0
+            && partition.lanes[route.lane].catch_up_to.is_none()
+            && self.can_store(number, route.lane)
+    }
+
+    fn park_in_front(&mut self, number: u32, route: RouteId, handles: &[Handle], now: Now) {
+        let leaving = HashSet::<_>::from_iter(handles.iter().copied());
+        self.routes[route].ready.retain(|next| !leaving.contains(&next.0.1));
+        self.routes[route].hungry.retain(|&(other, _)| other != number);
+        let shelves = self.partitions[number].shelves.iter_mut();
+        let mut keys = Vec::new();
+        for (&key, shelf) in shelves.filter(|(_, shelf)| shelf.route == route) {
+            shelf.is_fetching = false;
+            keys.push(key);
+        }
+        // Only what is stored has offsets that let earlier messages pass.
+        keys.into_iter().for_each(|key| self.store_tail(number, key, now));
+
+        let mut in_order = Vec::new();
+        for &handle in handles {
+            let held = &mut self.messages[handle];
+            if std::mem::take(&mut held.has_gate) {
+                self.partitions[number].gates.remove(&held.letter.order);
+            }
+            if held.letter.wake_ms > held.letter.accepted_ms {
+                self.stage(handle, now);
+            } else {
+                in_order.push(handle);
+            }
+        }
+        let key = ShelfKey::Route(route);
+        self.shelve(in_order, key, route, now);
+        self.partitions[number].sort_shelf(key);
+    }
+}
