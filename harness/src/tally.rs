@@ -40,7 +40,7 @@ impl Tally {
         self.sum(Flow::backlog)
     }
 
-    pub fn scheduled(&self) -> u64 {
+    fn scheduled(&self) -> u64 {
         self.sum(|flow| flow.timetable().values().sum())
     }
 

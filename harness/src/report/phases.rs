@@ -28,7 +28,7 @@ pub struct PhaseFigures {
     pub sink_use: f64,
     pub sink_late_p99_us: Option<u64>,
     pub backlog_at_end: u64,
-    /// Sent and not yet due.
+    /// Acknowledged and not yet due.
     pub scheduled_at_end: u64,
     /// Accepted messages whose end the engine's store has yet to commit.
     pub store_backlog_at_end: Option<u64>,
@@ -79,7 +79,7 @@ impl PhaseFigures {
                         / f64::from(scenario.sink_in(phase).capacity),
                     sink_late_p99_us: lateness.quantile(0.99),
                     backlog_at_end: end.backlog,
-                    scheduled_at_end: end.scheduled,
+                    scheduled_at_end: scheduled_at(recording, end),
                     store_backlog_at_end: end
                         .metrics
                         .all_done()
@@ -99,6 +99,14 @@ impl PhaseFigures {
             });
         figures.collect()
     }
+}
+
+fn scheduled_at(recording: &Recording, mark: &Mark) -> u64 {
+    let at_us = micros(mark.at);
+    let requests = recording.ledgers.iter().flat_map(|(_, ledger)| &ledger.requests);
+    let waiting =
+        requests.filter(|one| one.acknowledged_us < at_us && one.not_before_us() >= Some(at_us));
+    waiting.map(|request| request.sequences.len() as u64).sum()
 }
 
 fn admitted_between<'a>(admissions: &'a [Admission], start: &Mark, end: &Mark) -> &'a [Admission] {

@@ -281,3 +281,11 @@ fn a_quick_error_in_place_of_a_trace_fails_the_audit() {
         (Verdict::AuditFailed, "1 wrong traces")
     );
 }
+
+#[test]
+fn a_message_is_scheduled_from_its_acknowledgement_up_to_its_due_time() {
+    let mut recording = recording(&[(QUIET, 2 * SECOND)]);
+    recording.ledgers.critical.requests[0].stamp.schedule = Schedule::At(DRAIN);
+    let scheduled = report(&recording).phases.into_iter().map(|phase| phase.scheduled_at_end);
+    assert_eq!(scheduled.collect::<Vec<_>>(), [0, 1, 1, 0]);
+}

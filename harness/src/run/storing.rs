@@ -16,6 +16,7 @@ pub struct Storing {
     earlier: PerLane<u64>,
     /// A second of the phase's own traffic, which is always on its way.
     slack: PerLane<u64>,
+    allowed_lag: u64,
     patience: Duration,
     /// The lag when it last made progress, and the time.
     progress: (u64, Duration),
@@ -24,7 +25,13 @@ pub struct Storing {
 impl Storing {
     pub fn new(phase: &Phase, earlier: PerLane<u64>, now: Duration, patience: Duration) -> Self {
         let slack = PerLane::from_fn(|lane| phase.paced_rate(lane).into());
-        Self { earlier, slack, patience, progress: (u64::MAX, now) }
+        Self {
+            earlier,
+            slack,
+            allowed_lag: phase.allowed_lag.into(),
+            patience,
+            progress: (u64::MAX, now),
+        }
     }
 
     /// `done` is the engine's count, if it gave one. Fails once there is no more progress.
@@ -38,7 +45,7 @@ impl Storing {
             let goal =
                 |lane| acknowledged[lane].saturating_sub(self.slack[lane]).max(self.earlier[lane]);
             let lag: u64 = Lane::ALL.map(|lane| goal(lane).saturating_sub(done[lane])).iter().sum();
-            if lag == 0 {
+            if lag <= self.allowed_lag {
                 return Ok(true);
             }
             if (lag as f64) < self.progress.0 as f64 * (1.0 - LEAST_PROGRESS) {
@@ -75,6 +82,15 @@ mod tests {
         };
         assert!(is_over(1_005_000, 1_004_500) && is_over(1_000_000, 1_000_000));
         assert!(!is_over(1_005_000, 1_004_499) && !is_over(1_000_000, 999_999));
+    }
+
+    #[test]
+    fn an_allowed_lag_may_stay() {
+        let is_over = |done| {
+            let mut storing = Storing { allowed_lag: 10_000, ..storing() };
+            storing.is_over(normal(1_000_000), Some(normal(done)), Duration::ZERO).unwrap()
+        };
+        assert!(is_over(990_000) && !is_over(989_999));
     }
 
     #[test]

@@ -17,8 +17,6 @@ pub struct Mark {
     pub stolen: Duration,
     /// Due and not yet delivered.
     pub backlog: u64,
-    /// Sent and not yet due.
-    pub scheduled: u64,
     pub acknowledged: u64,
     pub metrics: Metrics,
 }

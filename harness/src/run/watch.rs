@@ -116,7 +116,6 @@ impl<'a> Watch<'a> {
             processes: usages.collect::<Result<_>>()?,
             stolen: machine::stolen_time()?,
             backlog: total(Tally::backlog),
-            scheduled: total(Tally::scheduled),
             acknowledged: total(|tally| tally.acknowledged.get()),
             metrics: self.scrape(at),
         })

@@ -149,9 +149,11 @@ impl Scenario {
         (0..phase).rev().find_map(|earlier| Some((earlier, self.phases[earlier].due_after()?)))
     }
 
-    /// The nearest phase before `phase` that waits for the store.
+    /// The nearest phase before `phase` that waits for the store to have everything.
     pub fn stored_before(&self, phase: usize) -> Option<usize> {
-        self.phases[..phase].iter().rposition(|earlier| earlier.until == Some(Event::Stored))
+        self.phases[..phase]
+            .iter()
+            .rposition(|earlier| earlier.until == Some(Event::Stored) && earlier.allowed_lag == 0)
     }
 
     fn terms(&self) -> impl Iterator<Item = Terms<'_>> {

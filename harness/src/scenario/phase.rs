@@ -32,6 +32,9 @@ pub struct Phase {
     pub burst: Option<Burst>,
     pub drain: Option<Lane>,
     pub until: Option<Event>,
+    /// How many messages may stay in the log when a wait for the store ends.
+    #[serde(default)]
+    pub allowed_lag: u32,
     pub sink_capacity: Option<u32>,
     #[serde(default, with = "humantime_serde")]
     pub sink_latency: Option<Duration>,

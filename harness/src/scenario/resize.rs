@@ -56,7 +56,7 @@ impl Scenario {
 
 fn scale_phase(phase: &mut Phase, factor: f64) {
     let least = if phase.warmup { SHORTEST_WARMUP } else { *limits::DURATION.start() };
-    phase.duration = phase.duration.map(|duration| duration.mul_f64(factor).max(least));
+    phase.duration = phase.duration.map(|duration| scale_time(duration, factor).max(least));
     if let Some(burst) = &mut phase.burst {
         burst.messages = scale_count(burst.messages, factor);
     }
@@ -64,8 +64,12 @@ fn scale_phase(phase: &mut Phase, factor: f64) {
     let streams = phase.streams.iter_mut().flat_map(|one| [&mut one.delay, &mut one.due_after]);
     // What was due after the end of any run stays there.
     for wait in bursts.chain(streams).flatten().filter(|wait| **wait < limits::RUN) {
-        *wait = wait.mul_f64(factor).max(*limits::SCHEDULE.start());
+        *wait = scale_time(*wait, factor).max(*limits::SCHEDULE.start());
     }
+}
+
+fn scale_time(time: Duration, factor: f64) -> Duration {
+    Duration::from_millis(time.mul_f64(factor).as_millis() as u64)
 }
 
 fn scale_count(count: u32, factor: f64) -> u32 {

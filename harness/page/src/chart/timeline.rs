@@ -69,7 +69,7 @@ pub fn backlog(section: &Section) -> Figure {
             &traces,
         );
     }
-    timeline.figure("Backlog over time", "Messages owed and not yet delivered")
+    timeline.figure("Backlog over time", "Messages due and not yet delivered")
 }
 
 fn sum_of_lanes(series: &Series, column: Column, factor: f64) -> Vec<Option<f64>> {

@@ -34,6 +34,10 @@ fn phase(index: usize, scenario: &Scenario) -> Result<()> {
     let phase = &scenario.phases[index];
     each("streams", &phase.streams, |stream| terms(stream.terms(), scenario))?;
     phase.burst.iter().try_for_each(|burst| terms(burst.terms(), scenario)).context("burst")?;
+    ensure!(
+        phase.allowed_lag == 0 || phase.until == Some(Event::Stored),
+        "`allowed_lag` needs `until = \"stored\"`"
+    );
     if phase.until == Some(Event::Due) {
         let (_, due_after) = scenario
             .due_before(index)
@@ -46,7 +50,7 @@ fn phase(index: usize, scenario: &Scenario) -> Result<()> {
         ensure!(phase.duration.is_some(), "`trace_rate` needs a `duration`");
         ensure!(
             scenario.stored_before(index).is_some(),
-            "`trace_rate` needs an earlier phase with `until = \"stored\"`, \
+            "`trace_rate` needs an earlier phase with `until = \"stored\"` and no `allowed_lag`, \
              which settles what an answer must hold"
         );
     }
