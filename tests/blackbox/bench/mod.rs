@@ -1,6 +1,7 @@
-//! `corelane bench`, with the real targets. No scenario here sets a threshold on time.
+//! `corelane bench`, with the real targets. No test here depends on a threshold on time.
 
 mod gate;
+mod holding;
 mod own_stack;
 mod runs;
 mod studies;
