@@ -18,7 +18,7 @@ fn body(source: &str, json: &str) -> Result<String, RenderError> {
 }
 
 #[test]
-fn values_print_as_written_and_compare_as_values() {
+fn values_print_as_written() {
     let json = r#"{"a": 19.90, "b": 19.9, "e": 1E3, "zero": 0.00, "yes": true, "no": false, "n": -7,
         "big": 123456789012345678901234567890123456789012345, "id": 18446744073709551617,
         "list": [1.50, 1.5, true], "order": {"total": 5.00}, "text": "<b>{{ a }}", "digits": "12"}"#;
@@ -26,14 +26,65 @@ fn values_print_as_written_and_compare_as_values() {
         ("{{ a }} {{ b }} {{ a }} {{ e }} {{ n }}\n", "19.90 19.9 19.90 1E3 -7\n"),
         ("{{ big }}", "123456789012345678901234567890123456789012345"),
         ("{{ id }} {{ yes }} {{ no }}", "18446744073709551617 true false"),
-        ("{{ a > 9 }} {{ a < 100 }} {{ a == b }} {{ e == 1000 }}", "true true true true"),
-        ("{% if zero or no %}x{% else %}{{ zero }}{% endif %}", "0.00"),
         ("{{ list|join(', ') }} {{ list|length }} {{ list[-1] }}", "1.50, 1.5, true 3 true"),
         ("{% for x in list %}{{ x }};{% endfor %}", "1.50;1.5;true;"),
-        ("{{ order.total }} {{ a|trim }} {{ digits|int + 1 }}", "5.00 19.90 13"),
+        ("{{ order.total }} {{ a|trim }} {{ digits|int }} {{ zero }}", "5.00 19.90 12 0.00"),
         ("{{ text }} {{ text|upper }}", "<b>{{ a }} <B>{{ A }}"),
-        ("{{ nick|default('you') }}{{ '!' if no }} {{ a|default(nick) }}", "you 19.90"),
+        ("{{ 'éCOLE x'|capitalize }}", "École x"),
+        ("{{ nick|default('you') }}{{ '!' if no == 'true' }} {{ a|default(nick) }}", "you 19.90"),
         ("{% if nick is not defined %}~ * {% endif %}", "~ * "),
+    ] {
+        assert_eq!(body(source, json).as_deref(), Ok(expected), "{source}");
+    }
+}
+
+#[test]
+fn a_value_takes_the_same_branch_from_json_and_from_a_cell() {
+    for (condition, value, expected) in [
+        ("v|int > 3", "1", "no"),
+        ("v|int > 3", "10", "yes"),
+        ("v|int == -3", "-3.00", "yes"),
+        ("v|float > 3", "3.5", "yes"),
+        ("v|float == 19.9", "19.90", "yes"),
+        ("v|lower == 'true'", "false", "no"),
+        ("v|lower == 'true'", "true", "yes"),
+        ("v not in ['0', 'false']", "0", "no"),
+        ("v == '7' and w|default(0) == '0'", "7", "yes"),
+    ] {
+        let source = format!("{{% if {condition} %}}yes{{% else %}}no{{% endif %}}");
+        for json in [format!(r#"{{"v": {value}}}"#), format!(r#"{{"v": "{value}"}}"#)] {
+            assert_eq!(body(&source, &json).as_deref(), Ok(expected), "{condition} {json}");
+        }
+    }
+}
+
+#[test]
+fn a_value_is_not_bent_into_a_number_or_a_list() {
+    for (source, value, wanted) in [
+        ("{{ v|int > 3 }}", "3.7", "a whole number"),
+        ("{{ v|int > 3 }}", "", "a whole number"),
+        ("{{ v|float > 3 }}", "NaN", "a number"),
+        ("{{ v|length }}", "a,b", "a list"),
+        ("{{ v|join('+') }}", "a,b", "a list"),
+        ("{{ v|first }}", "a,b", "a list"),
+        ("{{ v[0] }}", "a,b", "a list"),
+        ("{% for x in v %}{% endfor %}", "a,b", "a list"),
+    ] {
+        let error = body(source, &json!({"v": value}).to_string()).expect_err(source);
+        assert!(error.to_string().contains(&format!("{value:?} is not {wanted}")), "{error}");
+    }
+}
+
+#[test]
+fn names_in_any_script_reach_into_lists() {
+    let json = r#"{"姓名": "王芳", "订单": {"行": [["a", "b"], ["c"]]}, "n": 1}"#;
+    for (source, expected) in [
+        ("你好，{{ 姓名 }}：{{ 订单.行[0][1] }}{{ (订单['行'])[n]|last }}", "你好，王芳：bc"),
+        (
+            "{% for x in 订单.行[0] %}{{ loop.index }}{{ x }}{{ ',' if not loop.last }}{% endfor %}",
+            "1a,2b",
+        ),
+        ("{% for x in xs|default([]) if x != '' %}{% else %}none{% endfor %}", "none"),
     ] {
         assert_eq!(body(source, json).as_deref(), Ok(expected), "{source}");
     }
@@ -50,11 +101,11 @@ fn a_missing_or_null_parameter_is_named() {
         ("{{ name|length }}", "name"),
         ("{{ name|join }}", "name"),
         ("{{ name|int }}", "name"),
-        ("{{ name + 1 }}", "name"),
+        ("{{ name|float > 1 }}", "name"),
         ("{{ name.first }}", "name"),
-        ("{% if vip %}x{% endif %}", "vip"),
+        ("{% if vip == 'true' %}x{% endif %}", "vip"),
         ("{% for x in xs %}{% endfor %}", "xs"),
-        ("{{ a|default(1) }}{{ b == c|default(1) }}", "b"),
+        ("{{ a|default(1) }}{{ b|int == c|default(1)|int }}", "b"),
         ("{{ order.lines[0].sku }}", "order.lines[0].sku"),
         ("{{ order.lines[1] }}", "order.lines[1]"),
     ] {
@@ -112,8 +163,29 @@ fn a_faulty_template_is_refused_when_added() {
         ("{{ a|uper }}", "`uper`"),
         ("{{ a is not odd }}", "`odd`"),
         ("{{ a ~ b }}", "`~`"),
-        ("{{ a * b }}", "`*`"),
-        ("{{ range(9) }}", "`range(...)`"),
+        ("{{ a * b }}", "no arithmetic"),
+        ("{{ a|float + b|float }}", "no arithmetic"),
+        ("{{ -a }}", "no arithmetic"),
+        ("{{ first-name }}", "`first_name`"),
+        ("{{ a|float }}", "as it was written"),
+        ("{{ a|default(19.90) }}", "in quotes"),
+        ("{% if n > 3 %}{% endif %}", "`x|int > 3`"),
+        ("{% if n > '3' %}{% endif %}", "`x|int > 3`"),
+        ("{{ n == 1 }}", "`x|int > 3`"),
+        ("{{ n == m }}", "`x|int > 3`"),
+        ("{{ n|int == '1' }}", "`x|int > 3`"),
+        ("{{ n|default(0) > 1 }}", "`x|int > 3`"),
+        ("{{ n in [1, 2] }}", "quoted string"),
+        ("{{ 'vip' in tags }}", "quoted string"),
+        ("{{ vip == true }}", "quoted string"),
+        ("{{ 1 < n < 3 }}", "`and`"),
+        ("{% if vip %}{% endif %}", "no condition"),
+        ("{% if a is defined %}{% elif not vip %}{% endif %}", "no condition"),
+        ("{% for x in xs if x.on %}{% endfor %}", "no condition"),
+        ("{{ 'x' if vip|default(false) }}", "no condition"),
+        ("{{ loop.last or a is defined }}", "no condition"),
+        ("{% set a = b %}", "only blocks"),
+        ("{{ range(9) }}", "no functions"),
         ("{% include 'x' %}", "include"),
     ] {
         let data = Some(json!({"link": source}));

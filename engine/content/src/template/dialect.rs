@@ -1,43 +1,30 @@
-//! The part of Jinja that templates may use, and how values print in it.
+//! How values print in a template, and what its filters do.
 
 use std::borrow::Cow;
 
-use minijinja::machinery::{Token, tokenize};
-use minijinja::value::{Rest, ValueKind};
-use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters,
-};
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, filters};
 
-use super::reads;
+use super::missing;
+use crate::at_most;
 
 /// Instructions for one string of a template: enough for a loop over a thousand items.
 const MOST_STEPS: u64 = 20_000;
 const MOST_JOINED_BYTES: usize = 1 << 20;
+const MOST_QUOTED_BYTES: usize = 64;
 
-const TESTS: [&str; 2] = ["defined", "undefined"];
-/// Words that a parenthesis may follow without being a call.
-const KEYWORDS: [&str; 7] = ["if", "elif", "else", "and", "or", "not", "in"];
+/// A filter that lets only a list or an object through. Templates cannot name it themselves.
+pub const LIST_GUARD: &str = "list";
 
-fn all_filters() -> [(&'static str, Value); 13] {
-    let on_text = |change: fn(&str) -> String| {
-        Value::from_function(move |value: &Value| Ok::<_, Error>(change(&printed(value)?)))
-    };
-    [
-        ("capitalize", Value::from_function(filters::capitalize)),
-        ("default", Value::from_function(default)),
-        ("first", Value::from_function(filters::first)),
-        ("float", Value::from_function(filters::float)),
-        ("int", Value::from_function(filters::int)),
-        ("join", Value::from_function(join)),
-        ("last", Value::from_function(filters::last)),
-        ("length", Value::from_function(filters::length)),
-        ("lower", on_text(str::to_lowercase)),
-        ("string", on_text(str::to_owned)),
-        ("title", on_text(|text| filters::title(text.into()))),
-        ("trim", on_text(|text| text.trim().to_owned())),
-        ("upper", on_text(str::to_uppercase)),
-    ]
-}
+type Change = fn(&str) -> String;
+
+pub const TEXT_FILTERS: [(&str, Change); 5] = [
+    ("capitalize", capitalize),
+    ("lower", str::to_lowercase),
+    ("title", |text| filters::title(text.into())),
+    ("trim", |text| text.trim().to_owned()),
+    ("upper", str::to_uppercase),
+];
 
 pub fn environment<'source>() -> Environment<'source> {
     let mut environment = Environment::empty();
@@ -52,84 +39,79 @@ pub fn environment<'source>() -> Environment<'source> {
         }
         Ok(output.write_str(&printed(value)?)?)
     });
-    for (name, filter) in all_filters() {
-        environment.add_filter(name, move |state: &State, arguments: Rest<Value>| {
-            filter.call(state, &arguments)
-        });
+    for (name, change) in TEXT_FILTERS {
+        environment.add_filter(name, move |value: &Value| printed(value).map(|text| change(&text)));
     }
+    environment.add_filter("default", default);
+    environment.add_filter("first", |items: &Value| filters::first(list(items)?));
+    environment.add_filter("float", float);
+    environment.add_filter("int", int);
+    environment.add_filter("join", join);
+    environment.add_filter("last", |items: &Value| filters::last(list(items)?.clone()));
+    environment.add_filter("length", |items: &Value| filters::length(list(items)?));
+    environment.add_filter(LIST_GUARD, |items: &Value| list(items).cloned());
     environment.add_test("defined", |value: &Value| !forgive_if_missing(value));
     environment.add_test("undefined", forgive_if_missing);
     environment
 }
 
-/// Refuses at start-up what would otherwise go wrong only once a message uses the template.
-pub fn check(source: &str) -> Result<(), String> {
-    let filter_names = all_filters().map(|(name, _)| name);
-    let tokens: Vec<Token> = tokenize(source, false, Default::default(), Default::default())
-        .map_while(|token| Some(token.ok()?.0))
-        .collect();
-    for at in 0..tokens.len() {
-        let problem = match &tokens[at..] {
-            // It would print 19.90 as 19.9, and true as True.
-            [Token::Tilde, ..] => "`~` is not supported: write `{{ a }}{{ b }}`".to_owned(),
-            // On a string it repeats, so that one parameter could ask for 100 MB.
-            [Token::Mul, ..] => "`*` is not supported: pass the result as a parameter".to_owned(),
-            // These blocks collect their output in memory, out of reach of the size limit.
-            [Token::BlockStart, Token::Ident(end @ ("endset" | "endfilter")), ..] => {
-                format!("blocks that close with `{end}` are not supported")
-            }
-            [Token::Pipe, Token::Ident(name), ..] if !filter_names.contains(name) => {
-                format!("unknown filter `{name}`; there are {}", filter_names.join(", "))
-            }
-            [Token::Ident("is"), Token::Ident("not"), Token::Ident(name), ..]
-            | [Token::Ident("is"), Token::Ident(name), ..]
-                if *name != "not" && !TESTS.contains(name) =>
-            {
-                format!("unknown test `{name}`; there are {}", TESTS.join(", "))
-            }
-            [before, Token::Ident(name), Token::ParenOpen, ..]
-                if !matches!(before, Token::Pipe) && !KEYWORDS.contains(name) =>
-            {
-                format!("`{name}(...)`: templates have no functions or methods")
-            }
-            _ => continue,
-        };
-        return Err(problem);
-    }
-    Ok(())
+/// Of a kind that is not taken for a missing parameter.
+fn unfit(problem: impl Into<Cow<'static, str>>) -> Error {
+    Error::new(ErrorKind::BadSerialization, problem)
+}
+
+fn is_not(text: &str, wanted: &str) -> Error {
+    unfit(format!("{:?} is not {wanted}", at_most(text, MOST_QUOTED_BYTES)))
 }
 
 fn printed(value: &Value) -> Result<Cow<'_, str>, Error> {
     match value.kind() {
         ValueKind::String => Ok(value.as_str().unwrap_or_default().into()),
         ValueKind::Bool => Ok(if value.is_true() { "true" } else { "false" }.into()),
-        ValueKind::Number => Ok(reads::spelling_of(value).into()),
+        ValueKind::Number => Ok(value.to_string().into()),
         ValueKind::Undefined | ValueKind::None => Err(ErrorKind::UndefinedError.into()),
-        _ => Err(Error::new(
-            ErrorKind::BadSerialization,
-            "a list or an object cannot be printed: name one of its items, or use `join`",
-        )),
+        _ => Err(unfit("a list or an object cannot be printed: name an item, or use `join`")),
     }
+}
+
+fn list(value: &Value) -> Result<&Value, Error> {
+    if value.as_object().is_some() { Ok(value) } else { Err(is_not(&printed(value)?, "a list")) }
+}
+
+/// Jinja would cut 3.7 to 3, which is not more than 3.
+fn int(value: &Value) -> Result<i128, Error> {
+    let text = printed(value)?;
+    let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|digit| digit == b'0'));
+    (whole.map_or(&*text, |(whole, _)| whole).parse())
+        .map_err(|_| is_not(&text, "a whole number, as `int` needs"))
+}
+
+fn float(value: &Value) -> Result<f64, Error> {
+    let text = printed(value)?;
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+    number.ok_or_else(|| is_not(&text, "a number, as `float` needs"))
 }
 
 fn forgive_if_missing(value: &Value) -> bool {
     if value.is_undefined() {
-        reads::forgive_latest_missing();
+        missing::forgive_latest();
     }
     value.is_undefined()
 }
 
-fn default(value: &Value, fallback: &Value, also_if_false: Option<bool>) -> Value {
-    let falls_back = forgive_if_missing(value) || (also_if_false == Some(true) && !value.is_true());
-    if falls_back { fallback } else { value }.clone()
+fn default(value: &Value, fallback: &Value, also_if_empty: Option<bool>) -> Result<Value, Error> {
+    let falls_back = forgive_if_missing(value) || (also_if_empty == Some(true) && !value.is_true());
+    let chosen = if falls_back { fallback } else { value };
+    // It stands for a parameter, so `default(0)` gives text too.
+    match chosen.kind() {
+        ValueKind::Bool | ValueKind::Number => printed(chosen).map(Value::from),
+        _ => Ok(chosen.clone()),
+    }
 }
 
 fn join(items: &Value, separator: Option<&str>) -> Result<String, Error> {
-    if items.is_undefined() {
-        return Err(ErrorKind::UndefinedError.into());
-    }
     let mut joined = String::new();
-    for (index, item) in items.try_iter()?.enumerate() {
+    for (index, item) in list(items)?.try_iter()?.enumerate() {
         if index > 0 {
             joined.push_str(separator.unwrap_or_default());
         }
@@ -139,4 +121,10 @@ fn join(items: &Value, separator: Option<&str>) -> Result<String, Error> {
         }
     }
     Ok(joined)
+}
+
+fn capitalize(text: &str) -> String {
+    let mut rest = text.chars();
+    let first = rest.next().into_iter().flat_map(char::to_uppercase);
+    first.collect::<String>() + &rest.as_str().to_lowercase()
 }

@@ -1,8 +1,9 @@
 //! Named templates, and the messages that they render.
 
 mod dialect;
+mod missing;
 mod params;
-mod reads;
+mod subset;
 mod text;
 
 use std::collections::HashMap;

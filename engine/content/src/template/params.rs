@@ -7,7 +7,7 @@ use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use serde_json::value::RawValue;
 
-use super::reads;
+use super::missing;
 use crate::at_most;
 
 /// Each level is parsed from its own text, so depth multiplies the work.
@@ -32,56 +32,34 @@ impl Params {
     }
 }
 
-#[derive(Debug)]
-enum Param {
-    Plain(Value),
-    /// A number that compares as a float, and prints as it was written.
-    Spelled(f64, Arc<str>),
-}
-
-impl Param {
-    /// `None` for a null.
-    fn parse(json: &str, path: impl Fn() -> String, depth: usize) -> Result<Option<Self>, String> {
-        let value = match json.as_bytes().first() {
-            Some(b'{' | b'[') if depth >= MOST_DEPTH => {
-                return Err(format!("is nested more than {MOST_DEPTH} deep"));
-            }
-            Some(b'{') => Value::from_object(Fields::parse(json, &path(), depth + 1)?),
-            Some(b'[') => Value::from_object(Items::parse(json, &path(), depth + 1)?),
-            Some(b'"') => Value::from(serde_json::from_str::<String>(json).map_err(text_of)?),
-            Some(b't') => Value::from(true),
-            Some(b'f') => Value::from(false),
-            Some(b'n') => return Ok(None),
-            _ => match json.parse::<i128>() {
-                Ok(integer) if json != "-0" => {
-                    i64::try_from(integer).map_or_else(|_| Value::from(integer), Value::from)
-                }
-                _ => return Ok(Some(Self::Spelled(json.parse().map_err(text_of)?, json.into()))),
-            },
-        };
-        Ok(Some(Self::Plain(value)))
-    }
-
-    fn read(&self) -> Value {
-        match self {
-            Self::Plain(value) => value.clone(),
-            Self::Spelled(number, spelling) => {
-                reads::note_spelling(*number, spelling);
-                Value::from(*number)
-            }
+/// `None` for a null. A number or a boolean becomes the text that it was written as, so that it
+/// renders as it would from a CSV cell.
+fn parse_value(
+    json: &str,
+    path: impl Fn() -> String,
+    depth: usize,
+) -> Result<Option<Value>, String> {
+    Ok(Some(match json.as_bytes().first() {
+        Some(b'{' | b'[') if depth >= MOST_DEPTH => {
+            return Err(format!("is nested more than {MOST_DEPTH} deep"));
         }
-    }
+        Some(b'{') => Value::from_object(Fields::parse(json, &path(), depth + 1)?),
+        Some(b'[') => Value::from_object(Items::parse(json, &path(), depth + 1)?),
+        Some(b'"') => Value::from(serde_json::from_str::<String>(json).map_err(text_of)?),
+        Some(b'n') => return Ok(None),
+        _ => Value::from(json),
+    }))
 }
 
 fn text_of(error: impl ToString) -> String {
     error.to_string()
 }
 
-fn read_or_note(param: Option<&Param>, path: impl FnOnce() -> String) -> Option<Value> {
+fn read_or_note(param: Option<&Value>, path: impl FnOnce() -> String) -> Option<Value> {
     if param.is_none() {
-        reads::note_missing(path());
+        missing::note(path());
     }
-    param.map(Param::read)
+    param.cloned()
 }
 
 fn field_path(parent: &str, name: &str) -> String {
@@ -92,7 +70,7 @@ fn field_path(parent: &str, name: &str) -> String {
 #[derive(Debug, Default)]
 struct Fields {
     path: String,
-    by_name: BTreeMap<String, Param>,
+    by_name: BTreeMap<String, Value>,
 }
 
 impl Fields {
@@ -101,7 +79,7 @@ impl Fields {
         let raw: BTreeMap<String, &RawValue> = serde_json::from_str(json).map_err(text_of)?;
         let mut by_name = BTreeMap::new();
         for (name, value) in raw {
-            if let Some(param) = Param::parse(value.get(), || field_path(&path, &name), depth)? {
+            if let Some(param) = parse_value(value.get(), || field_path(&path, &name), depth)? {
                 by_name.insert(name, param);
             }
         }
@@ -135,7 +113,7 @@ impl Object for Fields {
 #[derive(Debug)]
 struct Items {
     path: String,
-    items: Vec<Option<Param>>,
+    items: Vec<Option<Value>>,
 }
 
 impl Items {
@@ -143,7 +121,7 @@ impl Items {
         let path = at_most(path, MOST_PATH_BYTES).to_owned();
         let raw: Vec<&RawValue> = serde_json::from_str(json).map_err(text_of)?;
         let items = (raw.iter().enumerate())
-            .map(|(index, item)| Param::parse(item.get(), || format!("{path}[{index}]"), depth))
+            .map(|(index, item)| parse_value(item.get(), || format!("{path}[{index}]"), depth))
             .collect::<Result<_, _>>()?;
         Ok(Self { path, items })
     }
@@ -155,7 +133,7 @@ impl Object for Items {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let index = key.as_usize()?;
+        let index = key.as_usize().or_else(|| key.as_str()?.parse().ok())?;
         let item = self.items.get(index).and_then(Option::as_ref);
         read_or_note(item, || format!("{}[{index}]", self.path))
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use minijinja::{Environment, Error, ErrorKind, Value};
 
-use super::{RenderError, dialect, reads};
+use super::{RenderError, dialect, missing, subset};
 
 const NAME: &str = "template";
 
@@ -29,12 +29,11 @@ impl Text {
         if !source.contains('{') {
             return Ok(Self::Fixed(source.to_owned()));
         }
-        let compiled = Compiled::try_new(source.to_owned(), |source| {
+        let compiled = Compiled::try_new(subset::checked(source)?, |source| {
             let mut environment = dialect::environment();
             environment.add_template(NAME, source).map(|()| environment)
         })
         .map_err(|error| describe(&error))?;
-        dialect::check(source)?;
         Ok(Self::Varying(compiled))
     }
 
@@ -45,7 +44,7 @@ impl Text {
             Self::Varying(compiled) => compiled,
         };
         let mut output = BoundedOutput { bytes: Vec::new(), most_bytes };
-        reads::reset();
+        missing::reset();
         compiled
             .with_dependent(|_, environment| {
                 let template = environment.get_template(NAME)?;
@@ -57,7 +56,7 @@ impl Text {
 }
 
 fn explain(error: &Error) -> RenderError {
-    match (error.kind(), reads::latest_missing()) {
+    match (error.kind(), missing::latest()) {
         (ErrorKind::WriteFailure, _) => RenderError::TooLarge,
         (ErrorKind::OutOfFuel, _) => {
             RenderError::Other("the template takes too many steps with these parameters".to_owned())
@@ -69,7 +68,7 @@ fn explain(error: &Error) -> RenderError {
     }
 }
 
-fn describe(error: &Error) -> String {
+pub fn describe(error: &Error) -> String {
     let problem = (error.detail()).map_or_else(|| error.kind().to_string(), str::to_owned);
     match error.line() {
         Some(line) => format!("{problem} (line {line} of the template)"),
