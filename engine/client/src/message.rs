@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 #[command(next_help_heading = "Message")]
 pub struct Fields {
     /// A repeat of the same id to the same user is dropped
-    #[arg(long)]
+    #[arg(long, allow_negative_numbers = true)]
     pub id: Option<String>,
     /// [default: normal, or bulk with --users-file]
     #[arg(long, value_parser = ["critical", "normal", "bulk"])]
@@ -57,6 +57,12 @@ pub struct Fields {
 }
 
 impl Fields {
+    pub fn has_content(&self) -> bool {
+        let mut texts = [&self.template, &self.title, &self.body].into_iter().flatten();
+        self.data.as_deref().is_some_and(|data| !["null", "{}"].contains(&data.get()))
+            || texts.any(|text| !text.trim().is_empty())
+    }
+
     /// Stands for the campaign and what it says. Recipients, lane and times are left out, so that
     /// correcting them between runs sends nobody a second message. A run may be finished by a later
     /// version, so this must never change.

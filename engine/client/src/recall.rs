@@ -16,11 +16,11 @@ pub struct RecallCommand {
     #[serde(skip_serializing_if = "Option::is_none")]
     campaign: Option<String>,
     /// Recall one message of this user
-    #[arg(long, requires = "id")]
+    #[arg(long, allow_negative_numbers = true, requires = "id")]
     #[serde(skip_serializing_if = "Option::is_none")]
     user: Option<String>,
     /// That message's id
-    #[arg(long, conflicts_with = "campaign")]
+    #[arg(long, allow_negative_numbers = true, conflicts_with = "campaign")]
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     /// Also tell the channel to withdraw what was delivered

@@ -17,7 +17,7 @@ pub struct SendCommand {
     #[command(flatten)]
     node: NodeOptions,
     /// The recipient
-    #[arg(long, conflicts_with = "Options")]
+    #[arg(long, allow_negative_numbers = true, conflicts_with = "Options")]
     user: Option<String>,
     /// Send this file's messages (JSON, an array, or JSON Lines) as one request; `-` is stdin
     #[arg(long, conflicts_with_all = ["Fields", "Options"])]

@@ -41,7 +41,12 @@ fn a_dry_run_a_bad_last_row_and_a_missing_column_send_nothing() {
     deployment.write("users.csv", "user,name\nu1,Ann\n");
     let printed = run(&format!("{SALE} --dry-run")).assert_success();
     assert_eq!(json(&printed), json!({ "user": "u1", "params": { "name": "Ann" } }));
-    run(SALE).assert_failure(2, &["line 2", "code", "sent nothing"]);
+    for (line, cause) in [(SALE, "`code`"), (&SALE.replace("sale", "sael"), "\"sael\"")] {
+        let refused = run(line);
+        refused.assert_failure(2, &[cause, "sent nothing"]);
+        let places = ["line ", "users[", "message 0"];
+        assert!(!places.iter().any(|place| refused.stderr.contains(place)), "{}", refused.stderr);
+    }
     deployment.write("users.csv", &(table(10_001) + "1.38E+10,Ann,1\n"));
     run(SALE).assert_failure(2, &["users.csv: line 10003", "spreadsheet"]);
 
@@ -63,6 +68,24 @@ fn a_row_that_the_node_refuses_is_named_and_can_be_corrected() {
 
     node.await_ended("bulk", "duplicate", 10_000);
     node.await_ended("bulk", "delivered", 10_006);
+}
+
+#[test]
+fn a_chinese_column_fills_a_template_until_the_campaign_is_recalled() {
+    let sink = Sink::start();
+    let template = "[templates.sale]\ntitle = '{{ 姓名 }}{% if 积分|int > 3 %}!{% endif %}'";
+    let deployment = Deployment::embedded().sending_to(&sink).with(template);
+    let node = deployment.start();
+    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
+    deployment.write("users.csv", "user,姓名,积分\nu1,王芳,1\n");
+    run(SALE).assert_success();
+    assert_eq!(sink.await_confirmed(1)[0]["title"], "王芳");
+
+    run("recall --campaign spring").assert_success();
+    wait_until("the funnel to show the recall", || {
+        json(&node.get("/v1/stats").send().body)["funnels"][0]["recalled_at"].is_string()
+    });
+    run(NOTICE).assert_failure(2, &["recalled", "new --campaign"]);
 }
 
 #[test]

@@ -39,3 +39,17 @@ fn recall_exits_with_2_when_it_is_unclear_or_not_allowed() {
     }
     run("recall --campaign c --key key --tenant bank").assert_failure(2, &["403"]);
 }
+
+#[test]
+fn a_user_and_an_id_may_be_negative_numbers() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    let run = |line| Process::run(&mut client(&deployment, &node, line)).assert_success();
+    run("send --user -100123 --id -7 --delay 1h");
+    await_status(&node, "-100123", "scheduled");
+    run("recall --user -100123 --id -7");
+    await_status(&node, "-100123", "recalled");
+    for line in ["trace -100123", "trace --user -100123 --id -7"] {
+        assert!(run(line).starts_with("-7: recalled"), "{line}");
+    }
+}

@@ -103,6 +103,7 @@ fn a_repeated_user_is_sent_once_unless_the_rows_disagree() {
 fn a_bad_row_is_named_with_its_cause() {
     assert_refused("user,note\nu1,\"two\nlines\"\n1.38E+10,x\n", &["line 4", "spreadsheet"]);
     assert_refused("user\nu1\n1,38E+10\n", &["line 3", "spreadsheet"]);
+    assert_refused("user\n-\nu1\n", &["line 2", "missing value"]);
     assert_refused("user,name\n,Ann\n", &["line 2", "empty"]);
     assert_refused("user,name\nu1,Li, Wei\n", &["line 2", "`Wei`"]);
     assert_refused("user,name\nu1,\"Ann\nu2,Bob\n", &["line 2", "quote"]);

@@ -10,6 +10,8 @@ const INVISIBLE: &[char] =
 const THOUSANDS_MARKS: &[char] = &[',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}'];
 /// In these cases only: `nan` is also a name.
 const MISSING: &[&str] = &["NULL", "null", "NaN", "N/A", "n/a", "\\N"];
+/// A cell of only these is a blank, or the rule under a header.
+const FILLERS: &[char] = &['-', '–', '—', '－', '−', '_', '=', '.', '…', '?', '/', '*'];
 
 pub fn check(user: &str) -> Result<()> {
     check_user(user)?;
@@ -21,7 +23,7 @@ pub fn check(user: &str) -> Result<()> {
         "was formatted as a number or a formula; export again with the column as text"
     } else if user.chars().all(|c| ('０'..='９').contains(&c)) {
         "is in full-width digits; type it with 0 to 9"
-    } else if MISSING.contains(&user) {
+    } else if MISSING.contains(&user) || user.chars().all(|c| FILLERS.contains(&c)) {
         "stands for a missing value; fill it in, or remove the row"
     } else if user.starts_with("# ") || user.starts_with("```") {
         "is a comment or markup; remove the line"
@@ -63,6 +65,9 @@ mod tests {
             ("１３８", "full-width"),
             ("u1\u{200b}", "cannot be seen"),
             ("NULL", "missing"),
+            ("-", "missing"),
+            ("——", "missing"),
+            ("?", "missing"),
             ("# Exported: 2026-01-21", "comment"),
             (&"u".repeat(257), "256 bytes"),
         ] {

@@ -24,7 +24,6 @@ pub struct History {
     trace_reach_ms: Option<i64>,
     is_trace_readable: bool,
     campaign_began_ms: Option<i64>,
-    is_recalled: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +48,12 @@ impl History {
         // Once it is ready, a 503 from the trace means that another node owns the user.
         retries.call(node, &Call::get("/readyz"))?;
         let (tenant, funnels) = funnels(node, retries, run)?;
+        if let Some(time) = funnels.iter().find_map(|funnel| funnel.recalled_at.as_deref()) {
+            bail!(BadInput(format!(
+                "this campaign was recalled at {time}, so none of it would leave; send under a new \
+                 --campaign"
+            )));
+        }
         let firsts = funnels.iter().filter_map(|funnel| funnel.first_accepted_at.as_deref());
         let firsts: Vec<i64> = firsts.map(time::parse_ms).collect::<Result<_>>()?;
         let mut history = History {
@@ -57,7 +62,6 @@ impl History {
             trace_reach_ms: None,
             is_trace_readable: false,
             campaign_began_ms: firsts.into_iter().min(),
-            is_recalled: funnels.iter().any(|funnel| funnel.recalled_at.is_some()),
         };
         for (line, user) in samples {
             let trace = || Call::trace(user).query("tenant", tenant).query("limit", Some("1000"));
@@ -169,21 +173,16 @@ impl History {
         }
     }
 
-    pub fn notes(&self, id: &str) -> Vec<String> {
-        let mut notes = Vec::new();
+    pub fn note(&self, id: &str) -> Option<String> {
         match self.began_ms() {
-            Some(began_ms) => notes.push(format!(
+            Some(began_ms) => Some(format!(
                 "message {id} was first sent at {}; users who have it keep it as it was, and get \
                  no second one",
                 time::rfc3339(began_ms)
             )),
-            None if self.is_trace_readable => {}
-            None => notes.push("this node has no trace of these users to show a rerun by".into()),
+            None if self.is_trace_readable => None,
+            None => Some("this node has no trace of these users to show a rerun by".into()),
         }
-        if self.is_recalled {
-            notes.push("this campaign has been recalled, so none of it will leave".into());
-        }
-        notes
     }
 }
 

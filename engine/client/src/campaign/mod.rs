@@ -7,6 +7,7 @@
 mod cover;
 mod history;
 mod record;
+mod refusal;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ mod upload;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use self::history::History;
@@ -24,7 +25,7 @@ use crate::audience::Audience;
 use crate::message::Fields;
 use crate::node::{Node, Retries};
 use crate::progress::Progress;
-use crate::{terminal, time};
+use crate::{BadInput, terminal, time};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --users-file")]
@@ -61,6 +62,10 @@ struct Summary<'a> {
 }
 
 pub fn run(node: &mut Node, path: &Path, mut message: Fields, options: &Options) -> Result<()> {
+    // A dry run without content still checks the file.
+    if !message.has_content() && !options.dry_run {
+        bail!(BadInput("the message is empty; give --template, --title, --body or --data".into()));
+    }
     let delay_ms = message.delay.take().as_deref().map(schedule::parse_delay_ms).transpose()?;
     let mut audience = Audience::read(path, options.user_column.as_deref(), &message)?;
     let is_id_derived = message.id.is_none();
@@ -81,7 +86,7 @@ pub fn run(node: &mut Node, path: &Path, mut message: Fields, options: &Options)
     let history = History::gather(node, &mut retries, &records, &record, &audience.samples)?;
     let window_ms = cover::window_ms(node, &mut retries)?;
     let cover = history.cover(&record, node.now_ms(), window_ms, options.new_message)?;
-    history.notes(&id).iter().for_each(|note| progress.note(note));
+    history.note(&id).iter().for_each(|note| progress.note(note));
 
     history.continue_in(&mut record, node.now_ms());
     if let Some(delay_ms) = delay_ms {

@@ -163,6 +163,17 @@ fn a_refusal_is_mapped_to_its_line() {
 }
 
 #[test]
+fn an_empty_message_and_a_recalled_campaign_are_refused_before_any_upload() {
+    let scene = Scene::with_users(2);
+    for title in [None, Some(" ".into())] {
+        scene.assert_refused(Fields { title, ..sale() }, &["empty", "--template"]);
+    }
+    scene.script().funnels = vec![json!({ "recalled_at": hours_ago(1) })];
+    scene.assert_refused(sale(), &["recalled", "new --campaign"]);
+    assert!(scene.mock.posts().is_empty());
+}
+
+#[test]
 fn a_run_that_wrote_nothing_leaves_no_record() {
     let scene = Scene::with_users(2);
     scene.script().answers = [problem(400, "no such channel")].into();

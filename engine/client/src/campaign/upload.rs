@@ -5,6 +5,7 @@ use http::StatusCode;
 
 use super::cover::{self, Cover};
 use super::record::{Record, Records};
+use super::refusal;
 use crate::audience::{Audience, Entry};
 use crate::limits::{REQUEST_ENTRY_BYTES, REQUEST_USERS};
 use crate::message::Fields;
@@ -105,14 +106,11 @@ impl<'a> Upload<'a> {
         }
         let reply = reply?;
         if !is_accepted {
-            return match culprit(&reply).and_then(|index| entries.get(index)) {
-                Some(entry) => Err(reply.failure().context(format!("line {}", entry.line))),
-                None if is_too_much(&reply) && entries.len() > 1 => {
-                    self.request_users = entries.len() / 2;
-                    Ok(0)
-                }
-                None => Err(reply.failure()),
-            };
+            if entries.len() == 1 || !refusal::is_too_much(&reply) {
+                return Err(refusal::explain(&reply, entries));
+            }
+            self.request_users = entries.len() / 2;
+            return Ok(0);
         }
         self.record.accepted_line = self.record.accepted_line.max(last_line);
         self.tally.accepted += entries.len() as u64;
@@ -187,15 +185,4 @@ fn body(message: &Fields, entries: &[Entry]) -> Result<Vec<u8>> {
     let users: Vec<&str> = entries.iter().map(|entry| entry.json.as_str()).collect();
     let members = serde_json::to_string(message)?;
     Ok(format!(r#"{{"users":[{}],{}"#, users.join(","), &members[1..]).into_bytes())
-}
-
-/// The position in `users` that a refusal names, as in `(users[17])`.
-fn culprit(reply: &Reply) -> Option<usize> {
-    reply.problem("detail")?.rsplit_once("users[")?.1.split_once(']')?.0.parse().ok()
-}
-
-/// A limit on the request, and not on one of the message's own fields.
-fn is_too_much(reply: &Reply) -> bool {
-    reply.status == StatusCode::PAYLOAD_TOO_LARGE
-        && reply.problem("field").is_none_or(|field| field == "users")
 }

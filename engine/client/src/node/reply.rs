@@ -36,7 +36,10 @@ impl Reply {
     }
 
     pub fn failure(&self) -> anyhow::Error {
-        let detail = self.problem("detail").unwrap_or_else(|| "no details".into());
+        self.failure_of(self.problem("detail").as_deref().unwrap_or("no details"))
+    }
+
+    pub fn failure_of(&self, detail: &str) -> anyhow::Error {
         let refusal = format!("{}: {detail}", self.status);
         if self.status.is_client_error() && self.status != StatusCode::TOO_MANY_REQUESTS {
             return BadInput(refusal).into();

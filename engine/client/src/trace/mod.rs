@@ -17,12 +17,13 @@ pub struct TraceCommand {
     #[command(flatten)]
     node: NodeOptions,
     /// The recipient
+    #[arg(allow_negative_numbers = true)]
     user: Option<String>,
     /// The same as USER
-    #[arg(long = "user", value_name = "USER")]
+    #[arg(long = "user", value_name = "USER", allow_negative_numbers = true)]
     user_option: Option<String>,
     /// Only the message with this id
-    #[arg(long)]
+    #[arg(long, allow_negative_numbers = true)]
     id: Option<String>,
     /// With an admin's key: only this tenant's messages
     #[arg(long)]
