@@ -28,6 +28,13 @@ fn assert_shop_gets_past(node: &Node, sink: &Sink, round: usize) {
     sink.await_arrivals(USERS, |sent| sent["tenant"] == "shop" && sent["id"] == id);
 }
 
+#[track_caller]
+fn await_empty_log(node: &Node) {
+    wait_until("what waits to leave the log", || {
+        node.metrics().of_lane("lag_messages", "normal") == 0
+    });
+}
+
 fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deployment) {
     let sink = Sink::start();
     // Larger batches would make the shard read further ahead.
@@ -41,7 +48,7 @@ fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deploy
     node.post(message("u", "critical", "0")).key("ads-key").send().assert_accepted();
     assert_shop_gets_past(&node, &sink, 0);
     node.await_reason("u", "0", "paused");
-    wait_until("messages to be parked", || node.metrics().count("parcels") > 0);
+    await_empty_log(&node);
     node.kill();
 
     let node = deployment.start();
@@ -56,7 +63,10 @@ fn a_held_tenants_backlog_holds_up_nobody_and_keeps_its_order(deployment: Deploy
     assert_shop_gets_past(&node, &sink, 2);
     assert!(sink.arrivals(is_of_ads).len() < USERS * ROUNDS, "the rate was not kept");
 
-    node.set_limits("ads", json!({ "rate": null }));
+    // This pause finds messages in memory that are ahead of those in the store.
+    node.set_limits("ads", json!({ "paused": true }));
+    await_empty_log(&node);
+    node.set_limits("ads", json!({ "paused": false, "rate": null }));
     node.submit(&rounds("ads", 2 * ROUNDS..2 * ROUNDS + 1));
     node.await_funnel("?tenant=ads", json!({ "delivered": USERS * (2 * ROUNDS + 1) + 1 }));
     let mut ids_by_user = BTreeMap::<_, Vec<usize>>::new();
@@ -80,9 +90,7 @@ fn a_paused_tenants_messages_do_not_pin_the_log() {
     node.submit(&one_each(3, "normal").with(json!({ "tenant": "ads" })));
 
     node.await_event("normal-0", "1", "parked");
-    wait_until("the log to be free of them", || {
-        node.metrics().of_lane("lag_messages", "normal") == 0
-    });
+    await_empty_log(&node);
     node.await_funnel("?tenant=ads", json!({ "pending": 3 }));
 }
 

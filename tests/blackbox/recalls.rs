@@ -52,7 +52,7 @@ fn scatter(node: &Node, sink: &Sink) {
     submit_for(node, "pause", json!({ "tenant": "ads" }));
     node.submit(&vec![json!({ "user": "shelf" }); LINE].with(of_the_mistake));
     submit_for(node, "shelf", json!({}));
-    node.await_reason("pause", "spared", "paused");
+    node.await_event("pause", "spared", "parked");
     node.await_event("shelf", "spared", "parked");
     submit_for(node, "wheel", json!({ "delay": "2s" }));
     submit_for(node, "retry", json!({ "lane": "critical" }));

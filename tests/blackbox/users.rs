@@ -23,7 +23,8 @@ fn settings_are_merged_checked_durable_and_erased_without_the_cap_history() {
     node.await_ended("bulk", "delivered", CAP);
 
     let opt_out = json!({ "scenes": ["sale"], "tenants": ["ads"] });
-    node.set_user("u", json!({ "timezone": "Asia/Shanghai", "opt_out": opt_out }));
+    node.set_user("u", json!({ "timezone": "Asia/Shanghai", "opt_out": { "scenes": ["sale"] } }));
+    node.set_user("u", json!({ "opt_out": { "tenants": ["ads"] } }));
     let reply = node.set_user("u", json!({ "quiet_hours": "22:00-08:00" }));
     assert_eq!(reply["timezone"], "Asia/Shanghai");
     let refused = [
