@@ -37,6 +37,8 @@ impl Shard {
         let replies = self.store.replies.slots();
         for _ in 0..replies {
             let Ok(reply) = self.store.replies.pop() else { break };
+            // Each of these is a few hundred messages' worth of work, and so enough for a turn.
+            let is_heavy = matches!(reply, Reply::Fetched(..) | Reply::Scanned(..));
             match reply {
                 Reply::Claimed(claim, state) => self.serve(claim, *state, now),
                 Reply::Committed(claim) => {
@@ -58,6 +60,9 @@ impl Shard {
                     }
                     self.dispatcher.handle_fetched(fetch, letters.unwrap_or_default(), now);
                 }
+            }
+            if is_heavy {
+                break;
             }
         }
         replies > 0

@@ -18,6 +18,8 @@ const RECORD_BYTES: usize = 1024;
 /// Messages sent, and messages answered, in a turn. One batch may go past it.
 const MESSAGES_PER_TURN: usize = 128;
 const ATTEMPTS_PER_TURN: usize = 32;
+/// A wave of commits that copies more than this goes on in the next turn.
+const COMMIT_BYTES_PER_TURN: usize = 256 * 1024;
 
 struct Reading {
     has_read: bool,
@@ -66,12 +68,11 @@ impl Shard {
         while let Some(lease) = self.dispatcher.poll_lease() {
             self.quota.requests.send(lease);
         }
-        while let Some(commit) = self.dispatcher.poll_commit(now) {
-            self.store.requests.send(Request::Commit(commit));
-        }
+        self.start_commits(now);
         self.finish_releases();
         self.send_replies();
         self.count_endings(now);
+        has_more |= !self.store.replies.is_empty();
         // A log rings the bell only if it was read to its end.
         has_more |=
             Lane::ALL.into_iter().any(|lane| is_unread[lane] && self.dispatcher.wants(lane));
@@ -141,6 +142,17 @@ impl Shard {
             worked_on[attempt.lane] = true;
             sent += attempt.deliveries.len().max(MESSAGES_PER_TURN / ATTEMPTS_PER_TURN);
             self.start_attempt(attempt, now);
+        }
+    }
+
+    fn start_commits(&mut self, now: Now) {
+        let mut bytes = 0;
+        while bytes < COMMIT_BYTES_PER_TURN
+            && let Some(commit) = self.dispatcher.poll_commit(now)
+        {
+            let blocks = commit.filing.iter().flat_map(|filing| &filing.blocks);
+            bytes += commit.entry.len() + blocks.map(|(_, block)| block.len()).sum::<usize>();
+            self.store.requests.send(Request::Commit(commit));
         }
     }
 
