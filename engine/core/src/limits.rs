@@ -62,6 +62,8 @@ pub struct Bounds {
     pub uncommitted_sends: usize,
     /// Messages of one lane whose ending is not yet committed. Past it, the lane waits in the log.
     pub uncommitted_endings: usize,
+    /// The same for its new parcels, which a store's driver copies several times.
+    pub uncommitted_bytes: usize,
     /// A partition's journal is not compacted before it has grown by this much.
     pub journal_bytes: usize,
     /// The least that one commit adds to a snapshot in progress.
@@ -80,6 +82,7 @@ impl Default for Bounds {
             parcels: 16_384,
             uncommitted_sends: 2048,
             uncommitted_endings: 32_768,
+            uncommitted_bytes: 4 * MIB,
             journal_bytes: 512 * KIB,
             snapshot_step_bytes: 32 * KIB,
         }

@@ -36,9 +36,6 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     // Each connection is a file, and the usual soft limit is 1,024. Where it stays, so be it.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    // The first touch of a huge page stalls a shard while all of it is zeroed, for 5 ms on some
-    // virtual machines. Small pages spread that out.
-    _ = rustix::thread::disable_transparent_huge_pages(true);
     free_address(config.listen)?;
 
     let config = Arc::new(config);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use corelane_core::{Lane, PerLane};
-use corelane_engine::for_baselines::Doorbell;
+use corelane_engine::for_baselines::{Doorbell, fetch_settings};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
@@ -14,8 +14,6 @@ use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 use crate::Settings;
 
-/// What the process fetches ahead for one lane, over all its consumers.
-const PREFETCH_KIB: u32 = 8 * 1024;
 const BROKER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Topic {
@@ -134,13 +132,10 @@ fn config(settings: &Settings, share: Share) -> ClientConfig {
         .set("client.id", "corelane-baseline")
         .set("socket.nagle.disable", "true")
         .set("allow.auto.create.topics", "false")
-        .set("reconnect.backoff.max.ms", "1000")
-        .set("queued.max.messages.kbytes", (PREFETCH_KIB / share.count).max(1024).to_string())
-        .set("fetch.queue.backoff.ms", "2")
-        .set("fetch.error.backoff.ms", "50")
-        .set("fetch.wait.max.ms", "100")
-        .set("fetch.max.bytes", "1048576")
-        .set("max.partition.fetch.bytes", "131072");
+        .set("reconnect.backoff.max.ms", "1000");
+    for (key, value) in fetch_settings(share.count as usize) {
+        config.set(key, value);
+    }
     config.extend(settings.kafka.clone());
     // librdkafka assigns nothing without a group. It is never joined, and nothing is committed.
     config

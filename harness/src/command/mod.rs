@@ -60,6 +60,8 @@ type Job = Box<dyn FnOnce() -> Result<Exit>>;
 impl BenchCommand {
     /// Prints its own errors.
     pub fn run(self) -> ExitCode {
+        // Our allocator turns huge pages off, which servers and other targets must not inherit.
+        _ = rustix::thread::disable_transparent_huge_pages(false);
         let job = match self {
             Self::Run(arguments) => arguments.prepare(),
             Self::Compare(arguments) => arguments.prepare(),

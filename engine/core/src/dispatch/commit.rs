@@ -78,7 +78,7 @@ impl Dispatcher {
             self.committer.uncommitted[lane].count += 1;
             let uncommitted = self.committer.uncommitted[lane];
             partition.open.is_urgent |= uncommitted.count >= self.bounds.uncommitted_endings / 4
-                || uncommitted.bytes >= self.bounds.window_bytes / 4;
+                || uncommitted.bytes >= self.bounds.uncommitted_bytes / 4;
         }
         partition.open.is_urgent |= partition.is_releasing;
         partition.state.apply(change);

@@ -2,9 +2,9 @@
 //!
 //! ```text
 //! record ─► screen ─► gate ─► reserve ─► ready ─► rules ─► attempt ─► answer ─► ending
-//!           │  │       ▲  ▲                ▲        │                   │
-//!           │  └► shelf┘  └────────────────┴─ wheel ◄┴───────────────────┘
-//!           └──────────────────────────────► ▲ ▼ timetable
+//!           │  │      ▲  ▲                          │                   │
+//!           │  └► shelf  │                          ▼ deferral          ▼ retry
+//!           └────────► wheel and timetable ◄────────┴───────────────────┘
 //! ```
 //! Each stage is a module with its own `impl Dispatcher`.
 

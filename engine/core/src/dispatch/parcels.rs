@@ -13,6 +13,8 @@ use crate::{Failure, Lane, Now, Outcome};
 
 /// Fetches under way for one route.
 pub const FETCHES: usize = 4;
+/// What a stored letter takes beyond its text, with a little to spare.
+const LETTER_BYTES: usize = 96;
 
 impl Dispatcher {
     pub(super) fn can_store(&self, number: u32, lane: Lane) -> bool {
@@ -44,14 +46,16 @@ impl Dispatcher {
     pub(super) fn store_letters<'a>(
         &mut self,
         number: u32,
-        letters: impl Iterator<Item = &'a Letter>,
+        letters: impl ExactSizeIterator<Item = &'a Letter>,
         route: RouteId,
         shelf: Option<ShelfKey>,
         now: Now,
     ) {
         let mut letters = letters.peekable();
-        while let Some(first) = letters.peek() {
-            let mut bytes = Vec::new();
+        while let Some(&first) = letters.peek() {
+            let expected =
+                letters.len().min(self.bounds.parcel_messages) * (first.text.len() + LETTER_BYTES);
+            let mut bytes = Vec::with_capacity(expected.min(self.bounds.parcel_bytes));
             let (mut offsets, mut times) =
                 ((first.offset, first.offset), (first.wake_ms, first.wake_ms));
             let (mut count, mut campaigns) = (0, 0);
@@ -129,7 +133,7 @@ impl Dispatcher {
         let route = &mut self.routes[id];
         // What is fetched may have to go back, and needs room on its way.
         if route.fetches >= FETCHES
-            || self.committer.uncommitted[route.lane].bytes >= self.bounds.window_bytes
+            || self.committer.uncommitted[route.lane].bytes >= self.bounds.uncommitted_bytes
         {
             return None;
         }

@@ -38,7 +38,8 @@ impl Dispatcher {
     /// Whether there is room for another record of this lane. If not, it waits in the log.
     pub fn wants(&self, lane: Lane) -> bool {
         let window = Tally { count: self.bounds.window, bytes: self.bounds.window_bytes };
-        let uncommitted = Tally { count: self.bounds.uncommitted_endings, ..window };
+        let uncommitted =
+            Tally { count: self.bounds.uncommitted_endings, bytes: self.bounds.uncommitted_bytes };
         !self.committer.uncommitted[lane].reaches(uncommitted)
             && !self.rerouting[lane].reaches(window)
             && (self.routes.crowded(lane).iter())

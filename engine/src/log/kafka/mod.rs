@@ -13,6 +13,7 @@ use rdkafka::error::KafkaError;
 
 pub use self::monitor::spawn_monitor;
 use self::reader::Reader;
+pub use self::reader::fetch_settings;
 pub use self::topics::{create_topics, start_offsets};
 use self::writer::Writer;
 use super::LaneLog;

@@ -20,6 +20,22 @@ use crate::ring::Doorbell;
 /// What a node fetches ahead for one lane, over all its shards.
 const PREFETCH_KIB: usize = 8 * 1024;
 
+/// For one of so many consumers of a lane.
+pub fn fetch_settings(consumers: usize) -> [(&'static str, String); 7] {
+    let prefetch_kib = (PREFETCH_KIB / consumers).max(1024).to_string();
+    let settings = [
+        ("auto.offset.reset", "earliest"),
+        ("queued.max.messages.kbytes", &prefetch_kib),
+        ("fetch.queue.backoff.ms", "2"),
+        ("fetch.error.backoff.ms", "50"),
+        ("fetch.wait.max.ms", "100"),
+        // Small fetches keep partitions interleaved, and the fetcher's bursts of CPU short.
+        ("fetch.max.bytes", "1048576"),
+        ("max.partition.fetch.bytes", "131072"),
+    ];
+    settings.map(|(key, value)| (key, value.to_owned()))
+}
+
 pub struct Reader {
     lane: Lane,
     topic: String,
@@ -55,17 +71,8 @@ impl Reader {
         shards: usize,
         bell: &Doorbell,
     ) -> KafkaResult<Reader> {
-        let prefetch_kib = (PREFETCH_KIB / shards).max(1024).to_string();
-        let settings = [
-            ("auto.offset.reset", "earliest"),
-            ("queued.max.messages.kbytes", &prefetch_kib),
-            ("fetch.queue.backoff.ms", "2"),
-            ("fetch.error.backoff.ms", "50"),
-            ("fetch.wait.max.ms", "100"),
-            // Small fetches keep partitions interleaved, and the fetcher's bursts of CPU short.
-            ("fetch.max.bytes", "1048576"),
-            ("max.partition.fetch.bytes", "131072"),
-        ];
+        let fetching = fetch_settings(shards);
+        let settings = fetching.each_ref().map(|(key, value)| (*key, value.as_str()));
         let client = config.assigned_consumer(lane.name(), &settings);
         let mut consumer: BaseConsumer<_> = client.create_with_context(Context(bell.clone()))?;
         let bell = bell.clone();
