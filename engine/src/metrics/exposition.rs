@@ -148,6 +148,7 @@ impl Scrape {
                 self.total(|shard| &shard.fatigue_bytes),
             ),
             ("dedup_ids", "Ids in the dedup table", self.total(|shard| &shard.ids)),
+            ("dedup_bytes", "Memory of the dedup table", self.total(|shard| &shard.dedup_bytes)),
             ("dedup_window_seconds", "The dedup window in force", self.0.dedup_window_s()),
         ];
         for (name, help, value) in gauges {

@@ -50,6 +50,7 @@ pub struct ShardMetrics {
     users: Count,
     fatigue_bytes: Count,
     ids: Count,
+    dedup_bytes: Count,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl ShardMetrics {
         self.parcels.set(census.parcels as u64);
         self.users.set(census.users as u64);
         self.fatigue_bytes.set(census.fatigue_bytes as u64);
+        self.dedup_bytes.set(census.dedup_bytes as u64);
         self.ids.set(census.ids as u64);
         self.dedup_window_s.set(census.dedup_window_s.into());
     }

@@ -23,6 +23,8 @@ use crate::ring::{Doorbell, Receiver, Sender, ring};
 const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
 /// Each holds a stretch of its journal in memory.
 const CONCURRENT_RECOVERIES: usize = 4;
+/// No send waits for what follows a commit, so that is gathered into fewer, larger writes.
+const TIDY_PAUSE: Duration = Duration::from_millis(100);
 /// A shard turns these into retractions in one turn.
 const BLOCKS_PER_SCAN: usize = 8;
 
@@ -75,7 +77,14 @@ pub fn spawn<S: Store + Archive + Send + 'static>(
     }
     let thread = std::thread::Builder::new().name("store".into()).spawn(move || {
         let recoveries = Semaphore::new(CONCURRENT_RECOVERIES);
-        let worker = Rc::new(Worker { store, genesis, policy, outboxes, recoveries });
+        let worker = Rc::new(Worker {
+            store,
+            genesis,
+            policy,
+            outboxes,
+            recoveries,
+            to_tidy: RefCell::default(),
+        });
         LocalSet::new().block_on(&runtime, worker.run(inboxes, bell));
     })?;
     Ok((links, thread))
@@ -87,6 +96,8 @@ struct Worker<S> {
     policy: Arc<Policy>,
     outboxes: Vec<RefCell<Sender<Reply>>>,
     recoveries: Semaphore,
+    /// Each with its shard.
+    to_tidy: RefCell<Vec<(usize, Commit)>>,
 }
 
 impl<S: Store + Archive + 'static> Worker<S> {
@@ -150,24 +161,32 @@ impl<S: Store + Archive + 'static> Worker<S> {
 
     async fn commit(self: Rc<Self>, shards: Vec<usize>, commits: Vec<Commit>) -> StoreResult<()> {
         let held = protocol::commit(&self.store, &commits).await?;
-        let (mut durable, mut filers, mut filings) = (Vec::new(), Vec::new(), Vec::new());
-        for ((shard, mut commit), held) in shards.into_iter().zip(commits).zip(held) {
-            if held {
-                self.reply(shard, Reply::Committed(commit.claim));
-                if let Some(filing) = commit.filing.take() {
-                    filers.push(shard);
-                    filings.push((commit.claim, commit.sequence, filing));
-                }
-                durable.push(commit);
-            } else {
-                self.reply(shard, Reply::Fenced(commit.claim));
+        let is_gathering = !self.to_tidy.borrow().is_empty();
+        for ((shard, commit), held) in shards.into_iter().zip(commits).zip(held) {
+            self.reply(shard, if held { Reply::Committed } else { Reply::Fenced }(commit.claim));
+            let has_more =
+                commit.filing.is_some() || commit.floor.is_some() || !commit.released.is_empty();
+            if held && has_more {
+                let rest = Commit { parcels: Vec::new(), entry: Bytes::new(), ..commit };
+                self.to_tidy.borrow_mut().push((shard, rest));
             }
         }
-        archive::file(&self.store, &filings).await?;
-        for (shard, (claim, ..)) in filers.into_iter().zip(filings) {
-            self.reply(shard, Reply::Filed(claim));
+        if is_gathering || self.to_tidy.borrow().is_empty() {
+            return Ok(());
         }
-        protocol::clean_up(&self.store, &durable).await
+        tokio::time::sleep(TIDY_PAUSE).await;
+        self.tidy().await
+    }
+
+    /// Does what follows durable commits: the filings, and the deletions.
+    async fn tidy(&self) -> StoreResult<()> {
+        let (shards, commits): (Vec<_>, Vec<_>) = self.to_tidy.take().into_iter().unzip();
+        archive::file(&self.store, &commits).await?;
+        for (shard, commit) in shards.into_iter().zip(&commits).filter(|(_, c)| c.filing.is_some())
+        {
+            self.reply(shard, Reply::Filed(commit.claim));
+        }
+        protocol::clean_up(&self.store, &commits).await
     }
 
     async fn scan(self: Rc<Self>, shard: usize, scan: Scan) -> StoreResult<()> {

@@ -5,9 +5,6 @@ use serde::Serialize;
 use super::ratio;
 use crate::run::{Mark, TARGET, Timeline};
 
-/// The manual gives 24 to 48. The least is taken, so that dedup excuses no memory that it does not use.
-const DEDUP_BYTES_PER_ID: f64 = 24.0;
-
 #[derive(Debug, Serialize)]
 pub struct State {
     pub rss_bytes: u64,
@@ -30,12 +27,13 @@ impl State {
         let (base, metrics) = (&timeline.boundaries[warmups], &end.metrics);
         let rss_bytes = end.usage(TARGET).rss_bytes;
         let growth = rss_bytes as f64 - base.usage(TARGET).rss_bytes as f64;
-        let new_ids = metrics.dedup_ids.zip(base.metrics.dedup_ids).map(|(now, then)| now - then);
+        let dedup_growth =
+            metrics.dedup_bytes.zip(base.metrics.dedup_bytes).map(|(now, then)| now - then);
         let per_user = |bytes| ratio(bytes, metrics.fatigue_users?);
         Self {
             rss_bytes,
             rss_growth_bytes: growth,
-            net_rss_growth_bytes: new_ids.map(|ids| growth - ids.max(0.0) * DEDUP_BYTES_PER_ID),
+            net_rss_growth_bytes: dedup_growth.map(|bytes| growth - bytes.max(0.0)),
             dedup_ids: metrics.dedup_ids,
             done_messages: metrics.all_done(),
             fatigue_users: metrics.fatigue_users,

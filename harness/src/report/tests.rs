@@ -249,9 +249,9 @@ fn a_tenant_has_its_own_latency_and_its_rate_counts_arrivals() {
 #[test]
 fn memory_grows_from_the_end_of_the_warmup_and_only_new_ids_are_taken_off() {
     let mut recording = recording(&[(QUIET, 500)]);
-    recording.timeline.boundaries[1].metrics.dedup_ids = Some(50.0);
+    recording.timeline.boundaries[1].metrics.dedup_bytes = Some(1200.0);
     recording.timeline.settled.metrics = Metrics::parse(
-        "corelane_dedup_ids 1050\ncorelane_fatigue_users 100\ncorelane_fatigue_bytes 8200\n",
+        "corelane_dedup_bytes 25200\ncorelane_fatigue_users 100\ncorelane_fatigue_bytes 8200\n",
     );
     let Report { state, phases, .. } = report(&recording);
     assert_eq!((state.rss_growth_bytes, state.net_rss_growth_bytes), (30_000.0, Some(6000.0)));

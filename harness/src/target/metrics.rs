@@ -10,6 +10,7 @@ pub struct Metrics {
     /// Records that the store has committed as ended, or has taken over from the log.
     pub done: Option<PerLane<u64>>,
     pub dedup_ids: Option<f64>,
+    pub dedup_bytes: Option<f64>,
     pub fatigue_users: Option<f64>,
     pub fatigue_bytes: Option<f64>,
     /// Of at least the last 30 s.
@@ -29,6 +30,7 @@ impl Metrics {
             critical_dispatch: Timing::parse(text, "corelane_dispatch_seconds", Lane::Critical),
             done: done(),
             dedup_ids: series(text, "corelane_dedup_ids"),
+            dedup_bytes: series(text, "corelane_dedup_bytes"),
             fatigue_users: series(text, "corelane_fatigue_users"),
             fatigue_bytes: series(text, "corelane_fatigue_bytes"),
             longest_turn_cpu_us: longest_turn.map(|seconds| seconds * 1e6),

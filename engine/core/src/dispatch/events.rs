@@ -211,6 +211,7 @@ pub struct Census {
     pub users: usize,
     pub fatigue_bytes: usize,
     pub ids: usize,
+    pub dedup_bytes: usize,
     /// The shortest dedup window in force on any partition.
     pub dedup_window_s: u32,
 }

@@ -236,6 +236,7 @@ impl Dispatcher {
             census.parcels += state.base.parcels.len();
             census.users += state.fatigue.users();
             census.fatigue_bytes += state.fatigue.bytes();
+            census.dedup_bytes += state.dedup.bytes();
             census.ids += state.dedup.ids();
             census.dedup_window_s =
                 census.dedup_window_s.min(state.dedup.window_s(seconds(now.wall_ms)));

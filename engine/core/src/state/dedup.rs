@@ -33,6 +33,7 @@ pub struct Dedup {
     /// Some ids from before this second were given up: for the budget, or for the window as it was.
     kept_from_s: u32,
     ids: usize,
+    bytes: usize,
 }
 
 impl Dedup {
@@ -40,11 +41,23 @@ impl Dedup {
         // A table has a power of two of slots, and fills seven eighths of them.
         let slots = 1 << (budget_bytes / PAGES / SLOT_BYTES).max(16).ilog2();
         let pages = (0..PAGES).map(|_| HashTable::new()).collect();
-        Dedup { pages, window_s, page_rows: slots / 8 * 7, log_time_s: 0, kept_from_s: 0, ids: 0 }
+        Dedup {
+            pages,
+            window_s,
+            page_rows: slots / 8 * 7,
+            log_time_s: 0,
+            kept_from_s: 0,
+            ids: 0,
+            bytes: 0,
+        }
     }
 
     pub fn ids(&self) -> usize {
         self.ids
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// The window in force: the configured one, unless the budget or an earlier config cut it short.
@@ -73,7 +86,9 @@ impl Dedup {
         }
         self.ids -= page.len();
         if page.len() == page.capacity() {
+            self.bytes -= page.allocation_size();
             self.kept_from_s = self.kept_from_s.max(make_room(page, horizon_s, self.page_rows));
+            self.bytes += page.allocation_size();
         }
         page.insert_unique(id.table_hash(), new, row_hash);
         self.ids += page.len();
@@ -93,7 +108,8 @@ impl Dedup {
     pub(super) fn load_page(&mut self, page: usize, image: &[u8]) -> Result<(), FormatError> {
         let (kept_from_s, rows) = postcard::take_from_bytes(image)?;
         self.kept_from_s = self.kept_from_s.max(kept_from_s);
-        self.ids -= std::mem::take(&mut self.pages[page]).len();
+        let old = std::mem::take(&mut self.pages[page]);
+        (self.ids, self.bytes) = (self.ids - old.len(), self.bytes - old.allocation_size());
         journal::unpack(rows, |row: Row, _| {
             self.insert(row.id, row.accepted_s, row.ended_s);
             Ok(())
@@ -166,6 +182,7 @@ mod tests {
 
         let slots: usize = dedup.pages.iter().map(|page| page.num_buckets()).sum();
         assert!(slots * SLOT_BYTES <= budget_bytes);
+        assert!((slots * SLOT_BYTES..slots * SLOT_BYTES + 64 * PAGES).contains(&dedup.bytes()));
         let window_s = dedup.window_s(9999);
         assert!((500..1500).contains(&window_s), "{window_s}");
         assert!(((9999 - window_s) * 10..100_000).all(|number| dedup.contains(id(number), 9999)));

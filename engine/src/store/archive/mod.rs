@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use corelane_core::dispatch::{Claim, Filing};
+use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::funnel::Counts;
 
 pub(super) use self::embedded::create_tables;
@@ -57,10 +57,11 @@ pub trait Archive {
     async fn counts(&self, keys: Range<&str>, limit: usize) -> StoreResult<Vec<(String, Counts)>>;
 }
 
-/// Writes the filings of durable commits together. Each comes with its claim and its sequence.
-pub async fn file(archive: &impl Archive, filings: &[(Claim, u64, Filing)]) -> StoreResult<()> {
+/// Writes the filings of durable commits together.
+pub async fn file(archive: &impl Archive, commits: &[Commit]) -> StoreResult<()> {
     let (mut blocks, mut additions) = (Vec::new(), Vec::new());
-    for &(Claim { partition, .. }, sequence, ref filing) in filings {
+    for &Commit { claim: Claim { partition, .. }, sequence, ref filing, .. } in commits {
+        let Some(filing) = filing else { continue };
         blocks.extend(filing.blocks.iter().map(|(bucket, bytes)| Block {
             partition,
             bucket: *bucket,
