@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{
     A_USER_OF_EACH_PARTITION, Deployment, Link, Node, PARTITIONS, Proxy, Sink, TENANTS, With,
-    await_switches, message, one_each, wait_until,
+    await_switches, message, one_each, wait_for, wait_until,
 };
 
 const RATE: usize = 200;
@@ -19,9 +19,14 @@ fn throttled(deployment: Deployment, sink: &Sink) -> Deployment {
     deployment.sending_to(sink).with(TENANTS).with(&format!("tenants.ads.rate = {RATE}"))
 }
 
-/// Sends messages of `ads` in both lanes that count, and calls `midway` once some have arrived.
 #[track_caller]
 fn assert_rate_holds(node: &Node, sink: &Sink, round: &str, midway: impl FnOnce()) {
+    assert_eq!(excess(node, sink, round, midway), None);
+}
+
+/// Sends messages of `ads` in both lanes that count, and calls `midway` once some have arrived.
+/// Returns the first sign that they came too fast.
+fn excess(node: &Node, sink: &Sink, round: &str, midway: impl FnOnce()) -> Option<String> {
     let messages = [one_each(MESSAGES / 2, "normal"), one_each(MESSAGES / 2, "bulk")].concat();
     let start = Instant::now();
     node.submit(&messages.with(json!({ "tenant": "ads", "id": round })));
@@ -29,11 +34,11 @@ fn assert_rate_holds(node: &Node, sink: &Sink, round: &str, midway: impl FnOnce(
     midway();
     let arrivals = sink.await_arrivals(MESSAGES, |sent| sent["id"] == round);
     assert_eq!(arrivals.len(), MESSAGES);
-    for (beyond_burst, arrival) in arrivals[BURST..].iter().enumerate() {
+    arrivals[BURST..].iter().enumerate().find_map(|(beyond_burst, arrival)| {
         let (took, count) = (arrival.at - start, BURST + beyond_burst + 1);
         let least = Duration::from_secs_f64(beyond_burst as f64 / RATE as f64);
-        assert!(took >= least, "{round}: {count} messages in {took:?}");
-    }
+        (took < least).then(|| format!("{round}: {count} messages in {took:?}"))
+    })
 }
 
 #[test]
@@ -73,11 +78,13 @@ fn two_nodes_share_the_rate_with_or_without_redis_and_obey_each_others_switches(
 
     redis.set(Link::Up);
     let mut rounds = (0..).map(|number| format!("up {number}"));
-    wait_until("a round that is leased from Redis alone", || {
+    // While one node is back on Redis and the other is not, the first may lease the whole rate.
+    let excess = wait_for("a round that is leased from Redis alone", || {
         let before = fallbacks();
-        assert_rate_holds(second, &sink, &rounds.next().unwrap(), || ());
-        fallbacks() == before
+        let excess = excess(second, &sink, &rounds.next().unwrap(), || ());
+        (fallbacks() == before).then_some(excess)
     });
+    assert_eq!(excess, None);
     assert!(redis.has_relayed(&deployment.cluster().name), "no key had the prefix");
 
     let before = fallbacks();

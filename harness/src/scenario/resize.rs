@@ -50,7 +50,8 @@ impl Scenario {
         let timed: Duration = self.phases.iter().filter_map(|phase| phase.duration).sum();
         let bursts = self.phases.iter().filter_map(|phase| phase.burst.as_ref());
         let drains: Duration = bursts.map(|burst| self.time_to_drain(burst.messages)).sum();
-        self.nominal_duration.unwrap_or(timed + drains).max(*limits::DURATION.start())
+        // It divides, and phases that only wait have no length.
+        self.nominal_duration.unwrap_or(timed + drains).max(Duration::from_micros(1))
     }
 }
 
