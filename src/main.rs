@@ -1,15 +1,13 @@
 //! The `corelane` binary.
 
+mod allocator;
+
 use std::process::ExitCode;
 
 use clap::Parser;
 use corelane_client::ClientCommand;
 use corelane_engine::EngineCommand;
 use corelane_harness::BenchCommand;
-
-/// Each thread allocates from its own heap, so shards do not meet in the allocator.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(version = env!("CORELANE_VERSION"), about)]
@@ -25,7 +23,10 @@ enum Command {
 
 fn main() -> ExitCode {
     match Command::parse() {
-        Command::Engine(command) => command.run(),
+        Command::Engine(command) => {
+            allocator::purge_in_background();
+            command.run()
+        }
         Command::Client(command) => command.run(),
         Command::Bench(command) => command.run(),
     }
