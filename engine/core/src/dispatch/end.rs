@@ -52,11 +52,11 @@ impl Dispatcher {
     }
 
     fn record_ending(&mut self, held: &Held, outcome: Outcome, cause: Cause, now: Now) {
-        let recall = self.recall_of(held).filter(|_| outcome != Outcome::Duplicate);
-        let reach = match (held.letter.maybe_sent_ms, recall) {
-            (None, _) => Reach::NeverArrived,
-            (Some(_), Some(recall)) if recall.retracts => Reach::Retracted,
-            (Some(_), _) => Reach::MayHaveArrived,
+        let retracts = || self.recall_of(held).is_some_and(|recall| recall.retracts);
+        let reach = match held.letter.maybe_sent_ms {
+            None => Reach::NeverArrived,
+            Some(_) if outcome != Outcome::Duplicate && retracts() => Reach::Retracted,
+            Some(_) => Reach::MayHaveArrived,
         };
         self.trace(held, now.wall_ms, Step::Ended { outcome, cause, reach }, now);
         let (number, subject) = (held.partition, held.subject());

@@ -109,8 +109,8 @@ impl Reader {
         }
         stories.iter_mut().for_each(put_in_order);
         stories.retain(|story| {
-            let ending = story.steps.iter().find(|(_, step)| Some(step) == story.deciding_step());
-            match ending {
+            let deciding = story.deciding_step();
+            match story.steps.iter().find(|(_, step)| Some(step) == deciding) {
                 Some((at_ms, Step::Ended { .. })) => *at_ms >= self.query.since_ms,
                 Some(_) => true,
                 // Only what followed an ending is left, unless the message is in memory.
