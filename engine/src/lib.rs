@@ -24,7 +24,10 @@ pub use cli::EngineCommand;
 /// For the benchmark's baselines, which run on the same executor. No part of the engine's API.
 #[doc(hidden)]
 pub mod for_baselines {
+    pub use crate::api::{Handler, Response, serve};
     pub use crate::log::kafka::fetch_settings;
     pub use crate::ring::Doorbell;
-    pub use crate::runtime::{allowed_cpus, connect, probe, remote, sleep, spawn, spawn_pinned};
+    pub use crate::runtime::{
+        Listener, allowed_cpus, connect, probe, remote, sleep, spawn, spawn_pinned,
+    };
 }

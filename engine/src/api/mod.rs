@@ -23,7 +23,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 
 use self::budget::Budgets;
-pub use self::server::serve;
+pub use self::server::{Handler, serve};
 use crate::config::Config;
 use crate::desk::Counter;
 use crate::metrics::ShardMetrics;
@@ -31,7 +31,7 @@ use crate::node::Status;
 use crate::ring::Sender;
 use crate::shard::{Ask, Writers};
 
-type Response = http::Response<Full<Bytes>>;
+pub type Response = http::Response<Full<Bytes>>;
 
 pub struct Api {
     config: Arc<Config>,
@@ -65,7 +65,9 @@ impl Api {
     fn metrics(&self) -> &ShardMetrics {
         &self.status.metrics[self.shard]
     }
+}
 
+impl Handler for Api {
     async fn handle(&self, request: Request<Incoming>) -> Response {
         let (head, mut body) = request.into_parts();
         match routes::route(self, &head, &mut body).await {

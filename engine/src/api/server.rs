@@ -6,11 +6,13 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 
-use super::Api;
+use super::Response;
 use crate::runtime::{self, Listener, Spawner, Stream};
 
 /// For one shard. Further clients wait in the kernel's backlog.
@@ -21,7 +23,11 @@ const HEAD_BYTES: usize = 64 * 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub fn serve(api: Rc<Api>, listener: Listener) {
+pub trait Handler: 'static {
+    fn handle(&self, request: Request<Incoming>) -> impl Future<Output = Response>;
+}
+
+pub fn serve(api: Rc<impl Handler>, listener: Listener) {
     runtime::spawn(async move {
         // Each connection holds a clone.
         let open = Rc::new(());
@@ -41,7 +47,7 @@ pub fn serve(api: Rc<Api>, listener: Listener) {
     });
 }
 
-async fn converse(api: Rc<Api>, stream: Stream, _open: Rc<()>) {
+async fn converse(api: Rc<impl Handler>, stream: Stream, _open: Rc<()>) {
     let has_spoken = Cell::new(false);
     let service = service_fn(|request| {
         has_spoken.set(true);
