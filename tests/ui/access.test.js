@@ -19,7 +19,7 @@ export default {
       assert.deepEqual(await stored(page), [[], 0, ""]);
 
       await enterKey(page, ADMIN_KEY);
-      await expectText(views(page), ["Overview", "Campaigns", "Trace"]);
+      await expectText(views(page), ["Overview", "Campaigns", "Trace", "Envelopes"]);
       assert.deepEqual(await stored(page), [[ADMIN_KEY], 0, ""]);
       assert.ok(!page.url().includes(ADMIN_KEY));
       await page.reload();
@@ -50,7 +50,7 @@ export default {
         { tenant: "news", user: "u1", id: "headline", campaign: "digest" },
         { tenant: "shop", user: "u1", id: "offer", campaign: "sale" },
       );
-      await expectText(views(page), ["Campaigns", "Trace"]);
+      await expectText(views(page), ["Campaigns", "Trace", "Envelopes"]);
       await expectText(page.locator(".funnels th > .name"), ["sale"]);
       await page.getByRole("button", { name: "Recall sale of shop" }).click();
       await page.getByRole("button", { name: "Recall campaign" }).click();

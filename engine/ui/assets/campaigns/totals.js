@@ -1,7 +1,8 @@
 // The funnel of everything that matches the filter, on all pages.
 
-import { el, setText } from "../lib/dom.js";
-import { formatCount, formatShare } from "../lib/format.js";
+import { el } from "../lib/dom.js";
+import { figure } from "../lib/figure.js";
+import { formatShare } from "../lib/format.js";
 import { outcomeBar } from "./outcomes.js";
 
 const STAGES = /** @type {const} */ ([
@@ -13,12 +14,11 @@ const STAGES = /** @type {const} */ ([
 
 export function totalsCard() {
   const bar = outcomeBar();
-  const stages = STAGES.map(({ stage, title, base }) => {
-    const count = el("strong", { "data-stage": stage });
-    const share = el("small");
-    const element = el("div", {}, el("dt", {}, title), el("dd", {}, count, share));
-    return { stage, base, count, share, element };
-  });
+  const stages = STAGES.map(({ stage, title, base }) => ({
+    stage,
+    base,
+    ...figure(title, { "data-stage": stage }),
+  }));
   const list = el("dl", {}, ...stages.map((stage) => stage.element));
   const attributes = { class: "card totals", role: "group", "aria-label": "Totals" };
   return {
@@ -26,14 +26,10 @@ export function totalsCard() {
     /** @param {import("../lib/replies.js").Counts} counts */
     update(counts) {
       bar.update(counts);
-      for (const { stage, base, count, share } of stages) {
-        setText(count, formatCount(counts[stage]));
-        if (!base) setText(share, "all that match");
-        else
-          setText(
-            share,
-            counts[base] ? `${formatShare(counts[stage], counts[base])} of ${base}` : "",
-          );
+      for (const { stage, base, update } of stages) {
+        const count = counts[stage];
+        if (!base) update(count, "all that match");
+        else update(count, counts[base] ? `${formatShare(count, counts[base])} of ${base}` : "");
       }
     },
   };

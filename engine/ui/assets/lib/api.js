@@ -1,11 +1,13 @@
 // The node's HTTP API.
 
-/** @import { Overview, Stats, Tenant, Trace } from "./replies.js" */
+/** @import { Books, Envelope, Overview, Stats, Tenant, Trace } from "./replies.js" */
 /** @import { Query } from "./query.js" */
 
 import { queryString } from "./query.js";
 
 const TIMEOUT_MS = 10_000;
+/** The node gives up on a reconciliation after a minute, and then says so. */
+const RECONCILIATION_TIMEOUT_MS = 70_000;
 
 /** The node answered, and refused. */
 export class ApiError extends Error {
@@ -29,10 +31,11 @@ export class NoReply extends Error {
 /**
  * @param {string} path
  * @param {RequestInit} [request]
+ * @param {number} [timeoutMs]
  */
-export async function exchange(path, request) {
+export async function exchange(path, request, timeoutMs = TIMEOUT_MS) {
   try {
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const signal = AbortSignal.timeout(timeoutMs);
     const reply = await fetch(path, { ...request, cache: "no-store", redirect: "error", signal });
     return { ok: reply.ok, status: reply.status, text: await reply.text() };
   } catch {
@@ -116,15 +119,35 @@ export class Api {
   }
 
   /**
+   * @param {string} envelope
+   * @param {Query} query
+   * @returns {Promise<Envelope>}
+   */
+  async envelope(envelope, query) {
+    return this.#call("GET", `/v1/envelopes/${pathSegment(envelope)}${queryString(query)}`);
+  }
+
+  /**
+   * @param {Query} query
+   * @returns {Promise<Books>}
+   */
+  async reconcile(query) {
+    const path = `/v1/reconciliation${queryString(query)}`;
+    return this.#call("GET", path, undefined, RECONCILIATION_TIMEOUT_MS);
+  }
+
+  /**
    * @param {string} method
    * @param {string} path
    * @param {object} [body]
+   * @param {number} [timeoutMs]
    */
-  async #call(method, path, body) {
+  async #call(method, path, body, timeoutMs) {
     const headers = new Headers();
     if (this.#key) headers.set("Authorization", `Bearer ${this.#key}`);
     if (body) headers.set("Content-Type", "application/json");
-    const reply = await exchange(path, { method, headers, body: body && JSON.stringify(body) });
+    const request = { method, headers, body: body && JSON.stringify(body) };
+    const reply = await exchange(path, request, timeoutMs);
     if (reply.status === 401 && !this.#signal.aborted) this.#onUnauthorized();
     if (!reply.ok) throw new ApiError(reply.status, detailOf(reply.text));
     return JSON.parse(reply.text);

@@ -16,6 +16,14 @@ export function formatCount(value) {
   return WHOLE.format(value);
 }
 
+/**
+ * @param {number} count
+ * @param {string} noun One whose plural adds an s.
+ */
+export function formatQuantity(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 /** @param {number} value */
 export function formatMeasure(value) {
   return (value < 10 ? TWO_DIGITS : WHOLE).format(value);

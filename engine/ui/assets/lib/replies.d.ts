@@ -62,3 +62,46 @@ export interface Trace {
   next: string | null;
   lag: Record<string, number>;
 }
+
+export interface Claim {
+  user: string;
+  amount: number;
+  at: string;
+}
+
+export interface Envelope {
+  sender: string;
+  amount: number;
+  shares: number;
+  split: string;
+  state: "open" | "sold_out" | "expired";
+  sent_at: string;
+  expires_at: string;
+  claimed: number;
+  claims: Claim[];
+  remaining: number;
+  refunded: number;
+  luckiest: string | null;
+}
+
+export interface Discrepancy {
+  partition: number;
+  entry?: number;
+  tenant?: string;
+  user?: string;
+  envelope?: string;
+  problem: string;
+}
+
+export interface Books {
+  balanced: boolean;
+  deposits: number;
+  withdrawals: number;
+  balances: number;
+  envelopes: number;
+  credits: number;
+  finished_credits: number;
+  entries: number;
+  at: string;
+  discrepancies: Discrepancy[];
+}
