@@ -1,50 +1,21 @@
-//! What an earlier release stored opens whole. `tests/fixtures/version-1` says what that is.
-
-use std::fs;
-use std::process::Command;
+//! `tests/fixtures/version-1` says what its data holds.
 
 use serde_json::{Value, json};
 
+use super::{CONFIG, restore};
 use crate::support::{
-    Deployment, Node, Process, Reply, Sink, TENANTS, With, list, message, on_both_stacks, text,
+    Deployment, Node, Reply, Sink, TENANTS, With, list, message, on_both_stacks, text,
 };
 
 on_both_stacks!(data_of_version_1_opens_whole);
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1");
-const FIXTURE_TOPIC_PREFIX: &str = "fixture-version-1";
-const CONFIG: &str = "
-    partitions = 2
-    dedup.window = '366d'
-    caps = [{ name = 'yearly', limit = 3, window = '366d' }]
-";
+const CAP: &str = "caps = [{ name = 'yearly', limit = 3, window = '366d' }]";
 const WAITING_EACH: usize = 50;
 /// What the release sent as `delivery_id`: for one from the store, and one from the log.
 const DELIVERY_IDS: [(&str, &str, &str); 2] = [
     ("eve", "retry", "52fbc30defef287488c953e541be708e"),
     ("dan", "ads-0", "e94ab392484237615028a2ee7cc4eda9"),
 ];
-
-fn restore(deployment: &Deployment) {
-    let stack = if deployment.cluster.is_some() { "cluster" } else { "embedded" };
-    let mut tar = Command::new("tar");
-    tar.arg("-xzf").arg(format!("{FIXTURES}/{stack}.tar.gz")).current_dir(deployment.folder());
-    Process::run(&mut tar).assert_success();
-
-    let Some(cluster) = &deployment.cluster else { return };
-    let read = |name: String| fs::read_to_string(deployment.folder().join(name)).unwrap();
-    for collection in ["genesis", "journal", "floors", "parcels"] {
-        let lines = read(format!("{collection}.jsonl"));
-        cluster.import(collection, &lines.replace(FIXTURE_TOPIC_PREFIX, &cluster.name));
-    }
-    for topic in ["critical", "normal", "bulk", "owners"] {
-        cluster.create_topic(topic, 2);
-    }
-    for (lane, partition) in [("normal", "0"), ("normal", "1"), ("bulk", "0"), ("bulk", "1")] {
-        let records = read(format!("{lane}.{partition}.records"));
-        cluster.produce(lane, &["-p", partition], &Vec::from_iter(records.split_terminator('\n')));
-    }
-}
 
 fn assert_what_waited_is_counted(node: &Node) {
     for tenant in ["shop", "ads"] {
@@ -56,8 +27,8 @@ fn assert_what_waited_is_counted(node: &Node) {
 fn data_of_version_1_opens_whole(deployment: Deployment) {
     let sink = Sink::start();
     sink.reply_with(|_, sent| if sent["lane"] == "bulk" { Reply::Ok } else { Reply::OkOnRelease });
-    let deployment = deployment.sending_to(&sink).with(TENANTS).with(CONFIG);
-    restore(&deployment);
+    let deployment = deployment.sending_to(&sink).with(TENANTS).with(CONFIG).with(CAP);
+    restore(&deployment, "version-1");
     let lines = [("bob", "shop"), ("bob", "ads"), ("dan", "shop"), ("dan", "ads")];
     let node = deployment.start();
     node.submit(&lines.map(|(user, tenant)| {

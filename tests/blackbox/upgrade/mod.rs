@@ -1,0 +1,36 @@
+//! What an earlier release stored opens whole.
+
+mod version_1;
+mod version_2;
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Deployment, Process};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+const CONFIG: &str = "partitions = 2\ndedup.window = '366d'";
+
+fn restore(deployment: &Deployment, version: &str) {
+    let stack = if deployment.cluster.is_some() { "cluster" } else { "embedded" };
+    let mut tar = Command::new("tar");
+    tar.arg("-xzf").arg(format!("{FIXTURES}/{version}/{stack}.tar.gz"));
+    Process::run(tar.current_dir(deployment.folder())).assert_success();
+
+    let Some(cluster) = &deployment.cluster else { return };
+    for file in fs::read_dir(deployment.folder()).unwrap().map(Result::unwrap) {
+        if let Some(collection) = file.file_name().to_str().unwrap().strip_suffix(".jsonl") {
+            let lines = fs::read_to_string(file.path()).unwrap();
+            cluster
+                .import(collection, &lines.replace(&format!("fixture-{version}"), &cluster.name));
+        }
+    }
+    for topic in ["critical", "normal", "bulk", "owners"] {
+        cluster.create_topic(topic, 2);
+    }
+    for (lane, partition) in [("normal", "0"), ("normal", "1"), ("bulk", "0"), ("bulk", "1")] {
+        let file = deployment.folder().join(format!("{lane}.{partition}.records"));
+        let records = fs::read_to_string(file).unwrap();
+        cluster.produce(lane, &["-p", partition], &Vec::from_iter(records.split_terminator('\n')));
+    }
+}
