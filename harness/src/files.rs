@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use tempfile::TempDir;
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
@@ -22,6 +23,11 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Beside the output, because the system's temporary folder is often in memory.
+pub fn data_folder(out: &Path) -> Result<TempDir> {
+    tempfile::Builder::new().prefix("data-").tempdir_in(out).context("make a data folder")
 }
 
 /// Whether `path` is one of these files of `out`, or lies in one of these folders.

@@ -1,16 +1,31 @@
 //! A client for cleartext HTTP/2.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{Request, Response, header};
+use http::{HeaderMap, Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 
 const MAX_REPLY_BYTES: usize = 8 << 20;
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_millis(100);
+
+pub async fn connect(address: SocketAddr) -> Result<TcpStream> {
+    let stream =
+        TcpStream::connect(address).await.with_context(|| format!("connect to {address}"))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// How long to wait before a refused request is repeated.
+pub fn retry_after(headers: &HeaderMap) -> Duration {
+    let seconds = || headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
+    seconds().map_or(DEFAULT_RETRY_AFTER, Duration::from_secs)
+}
 
 pub struct Connection {
     address: SocketAddr,
@@ -19,9 +34,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Self> {
-        let stream =
-            TcpStream::connect(address).await.with_context(|| format!("connect to {address}"))?;
-        stream.set_nodelay(true)?;
+        let stream = connect(address).await?;
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(driver);
         Ok(Self { address, sender })

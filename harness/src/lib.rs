@@ -2,11 +2,13 @@
 //!
 //! A run has four parts: `load` sends and keeps a ledger, `sink` receives and keeps a log, `audit`
 //! compares the two, and `report` turns them into figures. `run` conducts them around a `target`,
-//! and a `study` draws a conclusion from several runs.
+//! and a `study` draws a conclusion from several runs. The scenarios of `envelopes` have a load
+//! and an audit of their own.
 
 mod audit;
 mod clock;
 mod command;
+mod envelopes;
 mod files;
 mod h2c;
 mod lane;

@@ -1,5 +1,6 @@
 //! The designs that Corelane is measured against. The harness runs each as a process of its own.
 
+pub mod envelopes;
 mod relay;
 mod settings;
 mod shared_queue;

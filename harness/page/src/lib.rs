@@ -50,8 +50,10 @@ impl Results {
         fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
         let drawn: Vec<_> =
             self.sections.iter().map(|section| (section, Figures::of(section))).collect();
-        for (section, figures) in &drawn {
-            let suffix = if drawn.len() > 1 { format!("-{}", section.slug) } else { String::new() };
+        let charted = || drawn.iter().filter(|(section, _)| !section.is_of_envelopes());
+        for (section, figures) in charted() {
+            let suffix =
+                if charted().count() > 1 { format!("-{}", section.slug) } else { String::new() };
             for (name, figure) in figures.by_file_name() {
                 write(&out.join(image_file(name, &suffix)), &figure.standalone(section))?;
             }

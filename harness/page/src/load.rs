@@ -73,6 +73,10 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
 
 fn run(path: PathBuf) -> Result<Run> {
     let run: Run = parse(&path, "not a benchmark result")?;
+    ensure!(
+        !run.trials.is_empty() || !run.lanes.is_empty(),
+        "not a benchmark result: it has neither `lanes` nor `trials`"
+    );
     ensure!(run.phases.len() <= MAX_PHASES, "over {MAX_PHASES} phases");
     let step_seconds = run.series.as_ref().map(|series| series.step_seconds);
     ensure!(step_seconds.is_none_or(|step| step >= 1e-6), "series.step_seconds is under 1 µs");

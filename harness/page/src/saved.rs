@@ -20,9 +20,14 @@ pub struct Run {
     pub stack: String,
     pub verdict: String,
     pub audit: Audit,
+    /// A run of pushes has lanes and phases, and a run of envelopes has trials.
+    #[serde(default)]
     pub lanes: BTreeMap<String, Lane>,
-    #[serde(deserialize_with = "phases_in_order")]
+    #[serde(default, deserialize_with = "phases_in_order")]
     pub phases: Vec<Phase>,
+    #[serde(default)]
+    pub trials: BTreeMap<String, Trial>,
+    pub crash: Option<Crash>,
     pub target: Option<String>,
     pub label: Option<String>,
     pub commit: Option<String>,
@@ -67,6 +72,30 @@ impl Run {
     pub fn audit_failed(&self) -> bool {
         self.verdict == "audit_failed"
     }
+}
+
+#[derive(Deserialize)]
+pub struct Trial {
+    pub deposits_per_second: Option<f64>,
+    pub sends_per_second: Option<f64>,
+    pub grabs_per_second: Option<f64>,
+    pub opens_per_second: Option<f64>,
+    pub credits_per_second: Option<f64>,
+    pub audit: MoneyAudit,
+}
+
+#[derive(Deserialize)]
+pub struct Crash {
+    pub answered_claims: f64,
+    pub unanswered_opens: f64,
+    pub recovery_seconds: f64,
+    pub audit: MoneyAudit,
+}
+
+#[derive(Deserialize)]
+pub struct MoneyAudit {
+    pub claims: f64,
+    pub faults: BTreeMap<String, f64>,
 }
 
 #[derive(Deserialize)]

@@ -51,6 +51,11 @@ impl Section {
         self.targets.iter().flat_map(|target| &target.runs)
     }
 
+    /// Such a section has no charts.
+    pub fn is_of_envelopes(&self) -> bool {
+        self.runs().any(|run| !run.trials.is_empty())
+    }
+
     pub fn has_repeats(&self) -> bool {
         self.targets.iter().any(|target| target.runs.len() > 1)
     }

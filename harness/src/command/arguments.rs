@@ -9,15 +9,15 @@ use corelane_replay::DateOrder;
 use rustix::fs::Access;
 
 use crate::run::{Stack, Subject};
-use crate::scenario::{IntakeKind, Pinning, Replay, Scenario};
+use crate::scenario::{IntakeKind, Pinning, Replay, Scenario, Source};
 use crate::stack::Endpoints;
 use crate::target::{self, Target};
-use crate::{files, machine};
+use crate::{envelopes, files, machine};
 
 #[derive(clap::Args)]
 pub struct WorkArgs {
     /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, scheduled,
-    /// noisy-tenant, fatigue, trace, or a TOML file
+    /// noisy-tenant, fatigue, trace, envelope-storm, envelope-groups, or a TOML file
     pub scenario: String,
     /// embedded, local, or an engine's config that names your own servers [default: embedded, or
     /// local for a target that needs Kafka]
@@ -59,8 +59,8 @@ pub struct SubjectArgs {
 }
 
 /// All checked, so that whatever fails later is not the user's input.
-pub struct Work {
-    pub scenario: Scenario,
+pub struct Work<S = Scenario> {
+    pub scenario: S,
     pub stack: Stack,
     pub out: PathBuf,
 }
@@ -75,6 +75,41 @@ impl WorkArgs {
         let Pinning { target, load, sink } = &scenario.pinning;
         machine::usable_cpus(&[&target[..], load, sink].concat()).context("`pinning`")?;
         Ok(scenario)
+    }
+
+    /// `None` if the scenario is one of pushes.
+    pub fn load_envelopes(&self) -> Result<Option<envelopes::Scenario>> {
+        let source = Source::read(&self.scenario)?;
+        if !source.is_of_envelopes() {
+            return Ok(None);
+        }
+        let mut scenario = source.parse(envelopes::Scenario::parse)?;
+        scenario.seed = self.seed.unwrap_or(scenario.seed);
+        if let Some(duration) = self.duration {
+            scenario.set_duration(duration).context("--duration")?;
+        }
+        Ok(Some(scenario))
+    }
+
+    pub fn check_envelopes(
+        &self,
+        scenario: envelopes::Scenario,
+        subject: &Subject,
+        outputs: &[&str],
+    ) -> Result<Work<envelopes::Scenario>> {
+        ensure!(
+            subject.target == Target::Corelane,
+            "{} has no envelopes: the scenario's own [baselines] are played in the same run",
+            subject.label
+        );
+        let subjects = std::slice::from_ref(subject);
+        let stack = self.stack(subjects)?;
+        let out = self.clear_out(
+            &format!("{}-{}", scenario.name, stack.kind().name()),
+            subjects,
+            outputs,
+        )?;
+        Ok(Work { scenario, stack, out })
     }
 
     /// The default folder's name ends with `suffix`. `outputs` are cleared from the folder.
@@ -95,9 +130,18 @@ impl WorkArgs {
                 "{label} takes this scenario from Kafka: give --stack local, or a config"
             );
         }
-        let default_out =
-            || format!("bench-out/{}-{}{suffix}", scenario.name, stack.kind().name()).into();
-        let out = self.out.clone().unwrap_or_else(default_out);
+        let default_name = format!("{}-{}{suffix}", scenario.name, stack.kind().name());
+        let out = self.clear_out(&default_name, subjects, outputs)?;
+        Ok(Work { scenario, stack, out })
+    }
+
+    fn clear_out(
+        &self,
+        default_name: &str,
+        subjects: &[Subject],
+        outputs: &[&str],
+    ) -> Result<PathBuf> {
+        let out = self.out.clone().unwrap_or_else(|| Path::new("bench-out").join(default_name));
         let drawn = corelane_page::file_names();
         let outputs: Vec<_> =
             drawn.iter().map(String::as_str).chain(outputs.iter().copied()).collect();
@@ -111,7 +155,7 @@ impl WorkArgs {
             );
         }
         files::clear(&out, &outputs)?;
-        Ok(Work { scenario, stack, out })
+        Ok(out)
     }
 
     fn stack(&self, subjects: &[Subject]) -> Result<Stack> {
@@ -131,6 +175,10 @@ impl WorkArgs {
 }
 
 impl ReplayArgs {
+    pub fn is_given(&self) -> bool {
+        self.replay.is_some()
+    }
+
     pub fn apply(&self, mut scenario: Scenario) -> Result<Scenario> {
         let Some(path) = &self.replay else { return Ok(scenario) };
         ensure!((1e-6..=1e9).contains(&self.speed), "--speed must be from 0.000001 to 1 billion");

@@ -16,7 +16,7 @@ use crate::study::compare::{self, Comparison};
 use crate::study::gate::{self, Gate};
 use crate::study::max_rate::{self, Goal, Search};
 use crate::target::Target;
-use crate::{files, report};
+use crate::{envelopes, files, report};
 
 const GATE_RUN_LENGTH: Duration = Duration::from_secs(2);
 /// With the default length, this leaves ten seconds of three minutes.
@@ -30,10 +30,17 @@ pub struct RunArgs {
     subject: SubjectArgs,
     #[command(flatten)]
     replay: ReplayArgs,
+    /// For a scenario of envelopes: leaves out its baselines, which need MongoDB and Redis
+    #[arg(long)]
+    no_baselines: bool,
 }
 
 impl RunArgs {
     pub(super) fn prepare(self) -> Result<Job> {
+        if let Some(scenario) = self.work.load_envelopes()? {
+            return self.prepare_envelopes(scenario);
+        }
+        ensure!(!self.no_baselines, "--no-baselines is only for a scenario of envelopes");
         let subjects = [self.subject.subject()?];
         let scenario = self.replay.apply(self.work.load()?)?;
         let Work { scenario, stack, out } =
@@ -42,6 +49,25 @@ impl RunArgs {
             let report = Site::open(&stack)?.run(&subjects[0], &scenario, &out, Manner::Full)?;
             let result = out.join(report::RESULT_FILE);
             publish(&report, &result, std::slice::from_ref(&result), &out);
+            Ok(report.verdict.into())
+        }))
+    }
+
+    fn prepare_envelopes(self, mut scenario: envelopes::Scenario) -> Result<Job> {
+        ensure!(!self.replay.is_given(), "--replay is only for a scenario of pushes");
+        if self.no_baselines {
+            scenario.skip_baselines();
+        }
+        let (subject, outputs) =
+            (self.subject.subject()?, [report::RESULT_FILE, envelopes::TRIALS_FOLDER]);
+        let Work { scenario, stack, out } =
+            self.work.check_envelopes(scenario, &subject, &outputs)?;
+        Ok(Box::new(move || {
+            let mut results = vec![out.join(report::RESULT_FILE)];
+            results.extend(scenario.pushes.map(|_| envelopes::push_result(&out)));
+            let report = envelopes::run(&Site::open(&stack)?, &subject, scenario, &out)?;
+            files::write_json(&results[0], &report)?;
+            publish(&report, &results[0], &results, &out);
             Ok(report.verdict.into())
         }))
     }

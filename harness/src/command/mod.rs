@@ -30,7 +30,7 @@ pub enum BenchCommand {
     /// Start, stop or inspect Kafka, MongoDB and Redis on loopback
     #[command(subcommand)]
     Stack(StackCommand),
-    /// What the harness starts as the relay or the shared queue
+    /// What the harness starts as a baseline
     #[command(hide = true)]
     Baseline(BaselineArgs),
 }

@@ -3,21 +3,19 @@
 use std::cell::Cell;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use http::{HeaderMap, StatusCode, header};
+use http::StatusCode;
 use tokio::sync::OnceCell;
 
 use super::{INTAKE_TIMEOUT, Intake, Order};
-use crate::h2c::Connection;
+use crate::h2c::{Connection, retry_after};
 
 /// Servers allow at least 100 streams, so no send waits for one, and each batch travels alone.
 const MESSAGES_PER_CONNECTION: usize = 100;
-const DEFAULT_RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub struct HttpIntake {
     address: SocketAddr,
@@ -78,10 +76,6 @@ async fn post(connection: &Connection, ndjson: Bytes) -> Result<u32> {
             bail!("intake answered {status}: {}", String::from_utf8_lossy(reply.body()));
         }
         repeats += 1;
-        tokio::time::sleep(retry_after(reply.headers()).unwrap_or(DEFAULT_RETRY_AFTER)).await;
+        tokio::time::sleep(retry_after(reply.headers())).await;
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }

@@ -4,7 +4,7 @@ mod deliveries;
 mod distribution;
 mod lanes;
 mod lookup;
-mod notes;
+pub mod notes;
 mod phases;
 mod series;
 mod state;
@@ -22,12 +22,13 @@ use anyhow::Result;
 use serde::{Serialize, Serializer};
 
 use self::deliveries::Deliveries;
+pub use self::distribution::Distribution;
 use self::lanes::{LaneFigures, Samples};
 pub use self::phases::PhaseFigures;
 use self::series::Series;
 use self::state::State;
 use self::tenants::ByTenant;
-use self::thresholds::Outcome;
+pub use self::thresholds::Outcome;
 use self::traces::TraceFigures;
 use crate::audit::{Audit, Close, Findings};
 use crate::clock::micros;
@@ -93,6 +94,16 @@ pub enum Verdict {
     Passed,
     ThresholdMissed,
     AuditFailed,
+}
+
+impl Verdict {
+    pub fn of<M>(has_audit_passed: bool, thresholds: &[Outcome<M>]) -> Self {
+        match (has_audit_passed, thresholds.iter().all(|outcome| outcome.met)) {
+            (false, _) => Self::AuditFailed,
+            (true, false) => Self::ThresholdMissed,
+            (true, true) => Self::Passed,
+        }
+    }
 }
 
 /// Where, and on what, a run took place.
@@ -174,12 +185,8 @@ impl Report {
     fn judge(&mut self) {
         let rules = self.definition.thresholds.iter();
         self.thresholds = rules.map(|threshold| Outcome::of(threshold, self)).collect();
-        let are_met = self.thresholds.iter().all(|outcome| outcome.met);
-        self.verdict = match (self.audit.passed(self.setting.target.promises()), are_met) {
-            (false, _) => Verdict::AuditFailed,
-            (true, false) => Verdict::ThresholdMissed,
-            (true, true) => Verdict::Passed,
-        };
+        let has_passed = self.audit.passed(self.setting.target.promises());
+        self.verdict = Verdict::of(has_passed, &self.thresholds);
     }
 }
 
@@ -230,7 +237,7 @@ fn faults(timeline: &Timeline) -> Vec<FaultFigures> {
     figures.collect()
 }
 
-fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
     (denominator > 0.0).then(|| numerator / denominator)
 }
 

@@ -37,23 +37,30 @@ pub fn all(
     notes
 }
 
-fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<String> {
+/// `scaled_by` is for a scenario that has thresholds.
+pub fn of_setting(setting: &Setting, scaled_by: Option<f64>) -> Vec<String> {
     let mut notes = Vec::new();
     if setting.is_debug_build {
         notes.push("this is a debug build; measure with --release".to_owned());
     }
-    if let Some(factor) = scenario.scaled_by.filter(|_| !scenario.thresholds.is_empty()) {
+    if let Some(factor) = scaled_by {
         let factor = significant(factor);
         notes.push(format!("the scenario was scaled by {factor}, but its thresholds were not"));
     }
+    if setting.is_data_in_memory {
+        notes.push("the output folder is on tmpfs, where a sync costs nothing".to_owned());
+    }
+    notes
+}
+
+fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<String> {
+    let scaled_by = scenario.scaled_by.filter(|_| !scenario.thresholds.is_empty());
+    let mut notes = of_setting(setting, scaled_by);
     if let Some(count) =
         recording.timeline.settled.metrics.lease_fallbacks.filter(|&count| count > 0.0)
     {
         notes
             .push(format!("Redis failed the engine, which granted {count} rate leases without it"));
-    }
-    if setting.is_data_in_memory {
-        notes.push("the output folder is on tmpfs, where a sync costs nothing".to_owned());
     }
     if recording.timeline.has_stalled {
         let timeout = humantime::format_duration(scenario.stall_timeout);

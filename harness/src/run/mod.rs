@@ -11,6 +11,7 @@ mod storing;
 mod timeline;
 mod watch;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -25,7 +26,9 @@ use self::progress::Progress;
 pub use self::site::{Site, Stack, StackKind};
 pub use self::timeline::{Mark, Timeline};
 use self::watch::Watch;
+pub use self::watch::{Interrupt, READY_TIMEOUT, TICK};
 use crate::clock::Clock;
+use crate::files;
 use crate::lane::PerLane;
 use crate::load::{Entrance, Ledger, Load};
 use crate::machine::Hardware;
@@ -61,6 +64,15 @@ impl Manner {
     }
 }
 
+/// Other work for the engine, on a thread of its own, while a scenario plays.
+pub trait Sideshow {
+    /// The first phase begins when this returns.
+    fn begin(&mut self, engine: SocketAddr, pid: u32) -> Result<()>;
+
+    /// The engine is stopped when this returns.
+    fn end(&mut self) -> Result<()>;
+}
+
 pub struct Run<'a> {
     site: &'a Site,
     subject: &'a Subject,
@@ -87,24 +99,64 @@ impl Site {
         out: &Path,
         manner: Manner,
     ) -> Result<Report> {
+        self.run_beside(subject, scenario, out, manner, None)
+    }
+
+    pub fn run_beside(
+        &self,
+        subject: &Subject,
+        scenario: &Scenario,
+        out: &Path,
+        manner: Manner,
+        sideshow: Option<&mut dyn Sideshow>,
+    ) -> Result<Report> {
         std::fs::create_dir_all(out).with_context(|| format!("create {}", out.display()))?;
         let scenario = subject.target.adapt(scenario.clone(), self.endpoints.is_some())?.into();
         let run = Run { site: self, subject, scenario, out, manner };
         let endpoints = self.endpoints.clone().filter(|_| subject.target != Target::Gorush);
         let lease = endpoints.map(Lease::new);
-        let recording = run.record(lease.as_ref().map(|lease| &lease.0))?;
-        let report = Report::new(Scenario::clone(&run.scenario), run.setting()?, &recording)?;
+        let recording = run.record(lease.as_ref().map(|lease| &lease.0), sideshow)?;
+        let setting = self.setting(subject, run.scenario.intake, out)?;
+        let report = Report::new(Scenario::clone(&run.scenario), setting, &recording)?;
         report.save(out)?;
         Ok(report)
+    }
+
+    pub fn setting(
+        &self,
+        subject: &Subject,
+        intake: Option<IntakeKind>,
+        out: &Path,
+    ) -> Result<Setting> {
+        let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let engine = target::version(&subject.binary);
+        Ok(Setting {
+            target: subject.target,
+            label: subject.label.clone(),
+            commit: engine.as_deref().and_then(target::commit),
+            command: std::iter::once("corelane".to_owned()).chain(arguments).collect(),
+            stack: self.kind,
+            intake,
+            hardware: Hardware::detect()?,
+            versions: Versions {
+                harness: env!("CARGO_PKG_VERSION"),
+                engine,
+                services: self.versions.clone(),
+            },
+            is_debug_build: cfg!(debug_assertions),
+            is_data_in_memory: rustix::fs::statfs(out)?.f_type as u32 == TMPFS_MAGIC,
+        })
     }
 }
 
 impl Run<'_> {
-    fn record(&self, namespace: Option<&Namespace>) -> Result<Recording> {
+    fn record(
+        &self,
+        namespace: Option<&Namespace>,
+        sideshow: Option<&mut dyn Sideshow>,
+    ) -> Result<Recording> {
         let (Self { site, subject, out, .. }, scenario) = (self, &*self.scenario);
-        // Beside the output, because the system's temporary folder is often in memory.
-        let data_dir = tempfile::Builder::new().prefix("data-").tempdir_in(out);
-        let data_dir = data_dir.context("make the target's data folder")?;
+        let data_dir = files::data_folder(out)?;
         let (clock, tallies) = (Clock::start(), Tallies::default());
         let protocol = subject.target.protocol()?;
         let mut sink = Sink::start(scenario, protocol.clone(), clock, tallies.clone())?;
@@ -120,8 +172,9 @@ impl Run<'_> {
 
         let servers = if namespace.is_some() { &site.servers[..] } else { &[] };
         let watch = Watch::new(clock, &site.interrupt, &mut process, &mut sink, servers);
-        let played =
-            self.play(watch, &front, namespace, tallies).map_err(|error| process.end_or(error));
+        let played = self
+            .play(watch, &front, namespace, tallies, sideshow)
+            .map_err(|error| process.end_or(error));
         site.interrupt.check()?;
         // The sink outlives the target, so that what it sends while it drains is audited too.
         let stopped = played.and_then(|played| process.stop().map(|()| played));
@@ -140,33 +193,18 @@ impl Run<'_> {
         front: &Front,
         namespace: Option<&Namespace>,
         tallies: Tallies,
+        mut sideshow: Option<&mut dyn Sideshow>,
     ) -> Result<(Timeline, PerLane<Ledger>)> {
         let own_entrance = watch.until_ready(front)?;
         let by_kafka = namespace.filter(|_| self.scenario.intake == Some(IntakeKind::Kafka));
         let entrance = by_kafka.cloned().map_or(own_entrance, Entrance::Kafka);
         let load = Load::connect(&self.scenario, &entrance, watch.clock, &tallies)?;
+        if let Some(sideshow) = &mut sideshow {
+            sideshow.begin(watch.api()?.0, watch.target_id())?;
+        }
         let progress = (self.manner == Manner::Full).then(|| Progress::new(tallies.clone()));
-        Conductor::new(&self.scenario, watch, load, tallies, progress).perform(self.manner.grace())
-    }
-
-    fn setting(&self) -> Result<Setting> {
-        let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        let engine = target::version(&self.subject.binary);
-        Ok(Setting {
-            target: self.subject.target,
-            label: self.subject.label.clone(),
-            commit: engine.as_deref().and_then(target::commit),
-            command: std::iter::once("corelane".to_owned()).chain(arguments).collect(),
-            stack: self.site.kind,
-            intake: self.scenario.intake,
-            hardware: Hardware::detect()?,
-            versions: Versions {
-                harness: env!("CARGO_PKG_VERSION"),
-                engine,
-                services: self.site.versions.clone(),
-            },
-            is_debug_build: cfg!(debug_assertions),
-            is_data_in_memory: rustix::fs::statfs(self.out)?.f_type as u32 == TMPFS_MAGIC,
-        })
+        let conductor = Conductor::new(&self.scenario, watch, load, tallies, progress);
+        let performed = conductor.perform(self.manner.grace())?;
+        sideshow.map_or(Ok(()), Sideshow::end).map(|()| performed)
     }
 }

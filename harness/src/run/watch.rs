@@ -21,9 +21,10 @@ use crate::tally::{Tallies, Tally};
 use crate::target::{Api, Front, Metrics, Process};
 
 pub const TICK: Duration = Duration::from_millis(20);
-const READY_TIMEOUT: Duration = Duration::from_secs(90);
+pub const READY_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Turns Ctrl-C and its kin into an error, so that the run cleans up on its way out.
+#[derive(Clone)]
 pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
@@ -82,6 +83,10 @@ impl<'a> Watch<'a> {
             self.scrape(self.clock.now());
         }
         Ok(())
+    }
+
+    pub fn target_id(&self) -> u32 {
+        self.target.id()
     }
 
     pub fn api(&self) -> Result<Api> {

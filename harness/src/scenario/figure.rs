@@ -51,6 +51,10 @@ impl Threshold {
         Figure { metric, lane, tenant, phase }
     }
 
+    pub fn bounds(&self) -> Bounds {
+        Bounds { at_least: self.at_least, at_most: self.at_most }
+    }
+
     pub fn baseline(&self) -> Option<Figure> {
         self.relative_to.clone().map(|phase| Figure { phase: Some(phase), ..self.figure() })
     }
@@ -58,13 +62,29 @@ impl Threshold {
 
 impl fmt::Display for Threshold {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.figure().fmt(out)?;
-        for (words, bound) in [("at least", self.at_least), ("at most", self.at_most)] {
-            if let Some(bound) = bound {
-                write!(out, " {words} {bound}")?;
-            }
-        }
+        write!(out, "{}{}", self.figure(), self.bounds())?;
         self.relative_to.iter().try_for_each(|baseline| write!(out, " x {baseline}"))
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds {
+    pub at_least: Option<f64>,
+    pub at_most: Option<f64>,
+}
+
+impl Bounds {
+    pub fn contain(self, value: f64) -> bool {
+        self.at_least.is_none_or(|bound| value >= bound)
+            && self.at_most.is_none_or(|bound| value <= bound)
+    }
+}
+
+/// Each bound follows a space.
+impl fmt::Display for Bounds {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.at_least.iter().try_for_each(|bound| write!(out, " at least {bound}"))?;
+        self.at_most.iter().try_for_each(|bound| write!(out, " at most {bound}"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Scenario files: what to send, to what sink, and what must hold.
 
-mod check;
+pub mod check;
 mod figure;
 pub mod limits;
 mod metric;
@@ -9,41 +9,28 @@ mod replay;
 mod reshape;
 mod resize;
 mod settings;
+mod source;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use self::figure::{Figure, Threshold, Tolerance};
+pub use self::figure::{Bounds, Figure, Threshold, Tolerance};
 pub use self::metric::Metric;
 pub use self::phase::{Ending, Event, Phase, Traffic};
 pub use self::replay::Replay;
+pub use self::resize::{scale_count, scale_time};
 pub use self::settings::{
     Arrivals, Cap, ChannelSettings, EngineSettings, Fault, FaultKind, HttpVersion, IntakeKind,
     Pinning, SinkSettings, Sizes, Tenant,
 };
+pub use self::source::Source;
 pub use self::stream::{Burst, Stream, Terms};
-use crate::files::read_text;
 use crate::lane::{Lane, PerLane};
-
-const BUILT_IN: [(&str, &str); 11] = [
-    ("flood", include_str!("../../scenarios/flood.toml")),
-    ("backlog", include_str!("../../scenarios/backlog.toml")),
-    ("drain", include_str!("../../scenarios/drain.toml")),
-    ("drain-batched", include_str!("../../scenarios/drain-batched.toml")),
-    ("steady", include_str!("../../scenarios/steady.toml")),
-    ("hot-user", include_str!("../../scenarios/hot-user.toml")),
-    ("slow-provider", include_str!("../../scenarios/slow-provider.toml")),
-    ("scheduled", include_str!("../../scenarios/scheduled.toml")),
-    ("noisy-tenant", include_str!("../../scenarios/noisy-tenant.toml")),
-    ("fatigue", include_str!("../../scenarios/fatigue.toml")),
-    ("trace", include_str!("../../scenarios/trace.toml")),
-];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,23 +77,19 @@ pub struct Scenario {
     pub gate: Vec<Tolerance>,
 }
 
-fn default_stall_timeout() -> Duration {
+pub fn default_stall_timeout() -> Duration {
     Duration::from_secs(15)
 }
 
 impl Scenario {
     /// `source` is a built-in name, or else a path.
     pub fn load(source: &str) -> Result<Self> {
-        if let Some((name, text)) = BUILT_IN.iter().find(|(name, _)| *name == source) {
-            return Self::parse(name, text);
-        }
-        let path = Path::new(source);
-        let text = read_text(path).with_context(|| {
-            let names = BUILT_IN.map(|(name, _)| name).join(", ");
-            format!("`{source}` is neither a built-in scenario ({names}) nor a readable TOML file")
-        })?;
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &text).with_context(|| format!("scenario {source}"))
+        let text = Source::read(source)?;
+        ensure!(
+            !text.is_of_envelopes(),
+            "only `bench run` plays {source}: a scenario of envelopes carries its own baselines"
+        );
+        text.parse(Self::parse)
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self> {

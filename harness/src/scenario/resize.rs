@@ -69,10 +69,10 @@ fn scale_phase(phase: &mut Phase, factor: f64) {
     }
 }
 
-fn scale_time(time: Duration, factor: f64) -> Duration {
+pub fn scale_time(time: Duration, factor: f64) -> Duration {
     Duration::from_millis(time.mul_f64(factor).as_millis() as u64)
 }
 
-fn scale_count(count: u32, factor: f64) -> u32 {
+pub fn scale_count(count: u32, factor: f64) -> u32 {
     (f64::from(count) * factor).ceil() as u32
 }

@@ -1,10 +1,11 @@
+use super::source::OF_PUSHES;
 use super::*;
 
-const FLOOD: &str = BUILT_IN[0].1;
+const FLOOD: &str = OF_PUSHES[0].1;
 
 #[test]
 fn every_built_in_scenario_is_valid() {
-    for (name, _) in BUILT_IN {
+    for (name, _) in OF_PUSHES {
         assert_eq!(Scenario::load(name).unwrap().name, name);
     }
 }
@@ -97,7 +98,7 @@ fn scaling_keeps_the_rates_and_the_proportions() {
 
 #[test]
 fn every_built_in_scenario_can_be_scaled_for_a_gate() {
-    for (name, _) in BUILT_IN {
+    for (name, _) in OF_PUSHES {
         let mut scenario = Scenario::load(name).unwrap();
         scenario.scale_to(Duration::from_secs(2)).unwrap();
         let timed: Duration = scenario.phases.iter().filter_map(|phase| phase.duration).sum();
@@ -150,7 +151,7 @@ fn a_mistake_in_streams_tenants_or_probes_is_refused_by_its_key() {
         ("fatigue", "window = \"1s\"", "window = '1ms'", "`engine.dedup.window`"),
     ];
     for (name, right, wrong, expected) in mistakes {
-        let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name).unwrap();
+        let (_, text) = OF_PUSHES.iter().find(|(known, _)| *known == name).unwrap();
         let error = Scenario::parse(name, &text.replacen(right, wrong, 1)).unwrap_err();
         assert!(format!("{error:#}").contains(expected), "{wrong}: {error:#}");
     }

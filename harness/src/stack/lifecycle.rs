@@ -11,8 +11,8 @@ use super::record::Runner;
 use super::{Cache, Record, Server, compose, log};
 
 /// Far above the usual few seconds, for a machine that is busy compiling.
-const READY_TIMEOUT: Duration = Duration::from_secs(120);
-const READY_POLL: Duration = Duration::from_millis(200);
+pub const READY_TIMEOUT: Duration = Duration::from_secs(120);
+pub const READY_POLL: Duration = Duration::from_millis(200);
 
 pub fn up(cache: &Cache) -> Result<Record> {
     let _lock = cache.lock()?;

@@ -1,9 +1,9 @@
-//! Runs `relay` or `shared-queue`, which are in the `corelane` binary, as a process of its own.
+//! Runs a baseline, which is in the `corelane` binary, as a process of its own.
 
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use corelane_baselines::{Cap, Design, Settings};
+use corelane_baselines::{Cap, Design, Settings, envelopes};
 
 use super::{Front, Launch};
 use crate::scenario::{self, HttpVersion};
@@ -15,12 +15,26 @@ const SETTINGS_VARIABLE: &str = "CORELANE_BASELINE";
 pub struct BaselineArgs {
     #[arg(long, env = SETTINGS_VARIABLE, hide_env_values = true)]
     settings: String,
+    /// The settings are those of a baseline for envelopes
+    #[arg(long)]
+    envelopes: bool,
 }
 
 impl BaselineArgs {
     pub fn serve(&self) -> Result<()> {
+        if self.envelopes {
+            return envelopes::serve(serde_json::from_str(&self.settings)?);
+        }
         corelane_baselines::serve(serde_json::from_str(&self.settings)?)
     }
+}
+
+/// Always of this program, whichever build of the engine is measured.
+pub fn envelope_baseline(settings: &envelopes::Settings) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["bench", "baseline", "--envelopes"]);
+    command.env(SETTINGS_VARIABLE, serde_json::to_string(settings)?);
+    Ok(command)
 }
 
 pub fn command(design: Design, launch: &Launch) -> Result<(Command, Front)> {

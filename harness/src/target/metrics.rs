@@ -16,6 +16,7 @@ pub struct Metrics {
     /// Of at least the last 30 s.
     pub longest_turn_cpu_us: Option<f64>,
     pub lease_fallbacks: Option<f64>,
+    pub pending_credits: Option<f64>,
 }
 
 impl Metrics {
@@ -35,6 +36,7 @@ impl Metrics {
             fatigue_bytes: series(text, "corelane_fatigue_bytes"),
             longest_turn_cpu_us: longest_turn.map(|seconds| seconds * 1e6),
             lease_fallbacks: series(text, "corelane_lease_fallbacks_total"),
+            pending_credits: series(text, "corelane_pending_credits"),
         }
     }
 

@@ -16,7 +16,8 @@ use corelane_baselines::Design;
 use serde::Serialize;
 
 pub use self::api::{Api, Funnel};
-pub use self::baseline::BaselineArgs;
+pub use self::baseline::{BaselineArgs, envelope_baseline};
+pub use self::corelane::ready_address;
 pub use self::metrics::Metrics;
 #[cfg(test)]
 pub use self::metrics::Timing;

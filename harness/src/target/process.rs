@@ -48,6 +48,12 @@ impl Process {
         self.signal(Signal::CONT)
     }
 
+    /// Sends SIGKILL, and returns once the target is gone.
+    pub fn kill(&mut self) -> Result<()> {
+        self.child.kill()?;
+        Ok(self.child.wait().map(drop)?)
+    }
+
     /// Fails if the target has ended.
     pub fn poll(&mut self) -> Result<()> {
         match self.child.try_wait()? {

@@ -1,6 +1,7 @@
 //! The HTML report.
 
 mod checks;
+mod envelopes;
 mod headline;
 mod holding;
 mod phases;
@@ -45,7 +46,11 @@ fn contents(section: &Section, figures: &Figures) -> Markup {
         h2 { (section.title) }
         @if has_runs { (checks::verdict(section)) (setup::facts(section)) }
         @for comparison in &section.comparisons { (headline::compared(section, comparison)) }
-        @if has_runs {
+        @if section.is_of_envelopes() {
+            (envelopes::trials(section))
+            (checks::thresholds(section))
+            (checks::notes(section))
+        } @else if has_runs {
             (headline::by_target(section))
             (checks::audit(section))
             (figures.percentiles.in_page(section))

@@ -7,7 +7,6 @@ use std::fmt::{self, Display, Formatter};
 use corelane_page::units::{bytes, or_missing, percent, time, whole_count, whole_time};
 
 use super::lanes::LaneFigures;
-use super::thresholds::Outcome;
 use super::{Report, Setting, Verdict};
 use crate::lane::Lane;
 use crate::run::StackKind;
@@ -17,14 +16,7 @@ const BAR_WIDTH: u64 = 40;
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let Setting { label, stack, hardware, .. } = &self.setting;
-        let (scenario, seed, cores) = (&self.scenario, self.seed, hardware.cores);
-        let whose = if *stack == StackKind::Own { "your" } else { "the" };
-        let stack = stack.name();
-        writeln!(
-            out,
-            "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores"
-        )?;
+        self.setting.headline(out, &self.scenario, self.seed)?;
         for (lane, figures) in self.lanes.iter().filter(|(_, figures)| figures.p50_us.is_some()) {
             histogram(out, lane, figures)?;
         }
@@ -37,6 +29,14 @@ impl Display for Report {
         self.splits(out)?;
         self.costs(out)?;
         self.conclusion(out)
+    }
+}
+
+impl Setting {
+    pub fn headline(&self, out: &mut Formatter<'_>, scenario: &str, seed: u64) -> fmt::Result {
+        let (label, stack, cores) = (&self.label, self.stack.name(), self.hardware.cores);
+        let whose = if self.stack == StackKind::Own { "your" } else { "the" };
+        writeln!(out, "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores")
     }
 }
 
@@ -150,7 +150,7 @@ impl Report {
                 )
             });
         writeln!(out, "\n  {}\n  Held to: {}", faults.join(", "), self.promises.join(", "))?;
-        self.thresholds.iter().try_for_each(|outcome| threshold(out, outcome))
+        self.thresholds.iter().try_for_each(|outcome| writeln!(out, "{outcome}"))
     }
 }
 
@@ -168,15 +168,4 @@ fn histogram(out: &mut Formatter<'_>, lane: Lane, figures: &LaneFigures) -> fmt:
         );
         writeln!(out, "{}", row.trim_end())
     })
-}
-
-fn threshold(out: &mut Formatter<'_>, outcome: &Outcome) -> fmt::Result {
-    let unit = |value| outcome.unit.show(value);
-    let word = if outcome.met { "met" } else { "MISSED" };
-    let value = outcome.value.map_or("no sample".to_owned(), unit);
-    write!(out, "Threshold {word}: {}: {value}", outcome.rule)?;
-    if let Some((ratio, baseline)) = outcome.ratio.zip(outcome.baseline) {
-        write!(out, " is {ratio:.2} x {}", unit(baseline))?;
-    }
-    writeln!(out)
 }

@@ -3,15 +3,21 @@
 use anyhow::{Result, bail, ensure};
 
 use super::values::{find_phase, known_tenant, within};
-use crate::scenario::{Figure, Metric, Scenario, Threshold, Tolerance, limits};
+use crate::scenario::{Bounds, Figure, Metric, Scenario, Threshold, Tolerance, limits};
 
 pub fn threshold(threshold: &Threshold, scenario: &Scenario) -> Result<()> {
     figure(&threshold.figure(), "phase", scenario)?;
     threshold.baseline().map_or(Ok(()), |baseline| figure(&baseline, "relative_to", scenario))?;
-    match (threshold.at_least, threshold.at_most) {
-        (Some(bound), None) => within("at_least", bound, limits::BOUND),
-        (None, Some(bound)) => within("at_most", bound, limits::BOUND),
-        _ => bail!("give exactly one of `at_least` and `at_most`"),
+    threshold.bounds().check()
+}
+
+impl Bounds {
+    pub fn check(self) -> Result<()> {
+        match (self.at_least, self.at_most) {
+            (Some(bound), None) => within("at_least", bound, limits::BOUND),
+            (None, Some(bound)) => within("at_most", bound, limits::BOUND),
+            _ => bail!("give exactly one of `at_least` and `at_most`"),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod figures;
 mod holding;
-mod values;
+pub mod values;
 
 use std::time::Duration;
 
@@ -46,12 +46,10 @@ fn settings(scenario: &Scenario) -> Result<()> {
     lasts("stall_timeout", scenario.stall_timeout, limits::STALL_TIMEOUT)?;
     let nominal = scenario.nominal_duration;
     nominal.map(|length| lasts("nominal_duration", length, limits::DURATION)).transpose()?;
-    keeping(engine)?;
-    within("engine.partitions", engine.partitions, limits::PARTITIONS)?;
+    self::engine(engine)?;
     for (lane, &linger_ms) in scenario.linger_ms.iter() {
         within(&format!("linger_ms.{lane}"), linger_ms, limits::LINGER_MS)?;
     }
-    within("engine.shards", engine.shards, 1..=engine.partitions)?;
     within("channel.batch", channel.batch, limits::BATCH)?;
     within("channel.max_in_flight", channel.max_in_flight, 2 * engine.shards..=limits::IN_FLIGHT)?;
     lasts("sink.latency", sink.latency, limits::SINK_LATENCY)?;
@@ -59,7 +57,9 @@ fn settings(scenario: &Scenario) -> Result<()> {
     within("sink.error_rate", sink.error_rate, limits::ERROR_RATE)
 }
 
-fn keeping(engine: &EngineSettings) -> Result<()> {
+pub fn engine(engine: &EngineSettings) -> Result<()> {
+    within("engine.partitions", engine.partitions, limits::PARTITIONS)?;
+    within("engine.shards", engine.shards, 1..=engine.partitions)?;
     let window = engine.dedup.as_ref().and_then(|dedup| dedup.window);
     window.map(|window| lasts("engine.dedup.window", window, limits::KEEPING)).transpose()?;
     let mut trace = engine.trace.iter();

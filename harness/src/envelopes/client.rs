@@ -1,0 +1,188 @@
+//! Keeps many requests in flight over a few HTTP/2 connections, from one thread.
+//!
+//! It uses `h2` without hyper, since its CPU is taken from the target's.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use h2::client::SendRequest;
+use http::header::CONTENT_TYPE;
+use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use serde::de::DeserializeOwned;
+
+use super::scenario::ClientSettings;
+use crate::h2c;
+use crate::run::Interrupt;
+use crate::scenario::limits;
+
+const WINDOW_BYTES: u32 = 16 << 20;
+const MAX_REPLY_BYTES: usize = 64 << 20;
+/// A run fails if no job ends for this long. A reconciliation may take a minute.
+const PATIENCE: Duration = Duration::from_secs(90);
+const WATCH_TICK: Duration = Duration::from_millis(100);
+/// The answers after which the API asks for a repeat.
+const REPEATED: [StatusCode; 3] =
+    [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT];
+
+pub struct Client {
+    lines: Vec<Line>,
+    in_flight: usize,
+    interrupt: Interrupt,
+}
+
+/// One connection.
+pub struct Line {
+    sender: SendRequest<Bytes>,
+    authority: Authority,
+    repeats: Cell<u64>,
+}
+
+pub struct Reply {
+    path: Bytes,
+    response: Response<Vec<u8>>,
+}
+
+impl Client {
+    pub async fn connect(
+        address: SocketAddr,
+        settings: ClientSettings,
+        interrupt: Interrupt,
+    ) -> Result<Self> {
+        let lines = try_join_all((0..settings.connections).map(|_| Line::open(address))).await?;
+        Ok(Self { lines, in_flight: settings.in_flight as usize, interrupt })
+    }
+
+    /// Does `job` for each item, `in_flight` at a time. The results are in the order of the items.
+    pub async fn each<I, T>(
+        &self,
+        items: impl Iterator<Item = I>,
+        job: impl AsyncFn(&Line, I) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (items, results) = (RefCell::new(items.enumerate()), RefCell::new(Vec::new()));
+        let next = || items.borrow_mut().next();
+        let work = async |slot: usize| {
+            let line = &self.lines[slot * self.lines.len() / self.in_flight];
+            while let Some((index, item)) = next() {
+                let result = job(line, item).await?;
+                results.borrow_mut().push((index, result));
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            biased;
+            worked = try_join_all((0..self.in_flight).map(work)) => worked.map(drop)?,
+            watched = self.watch(|| results.borrow().len()) => watched?,
+        }
+        let mut results = results.take();
+        results.sort_unstable_by_key(|&(index, _)| index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    pub async fn get(&self, path: &'static str) -> Result<Reply> {
+        let get = async |line: &Line, path| line.get(path).await;
+        self.each([path].into_iter(), get).await?.pop().context("nothing was asked")
+    }
+
+    /// How many requests had to be repeated.
+    pub fn repeats(&self) -> u64 {
+        self.lines.iter().map(|line| line.repeats.get()).sum()
+    }
+
+    /// It ends only with an error. One timer for all requests costs less than one for each.
+    async fn watch(&self, progress: impl Fn() -> usize) -> Result<()> {
+        let began = Instant::now();
+        let (mut seen, mut since) = (0, began);
+        loop {
+            tokio::time::sleep(WATCH_TICK).await;
+            self.interrupt.check()?;
+            if progress() != seen {
+                (seen, since) = (progress(), Instant::now());
+            }
+            ensure!(since.elapsed() < PATIENCE, "no request had a final answer for {PATIENCE:?}");
+            ensure!(began.elapsed() < limits::RUN, "a step may last {:?}", limits::RUN);
+        }
+    }
+}
+
+impl Line {
+    async fn open(address: SocketAddr) -> Result<Self> {
+        let (sender, driver) = h2::client::Builder::new()
+            .initial_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .handshake(h2c::connect(address).await?)
+            .await?;
+        tokio::spawn(driver);
+        Ok(Self { sender, authority: address.to_string().parse()?, repeats: Cell::new(0) })
+    }
+
+    pub async fn get(&self, path: impl Into<Bytes>) -> Result<Reply> {
+        self.ask(path.into(), None).await
+    }
+
+    pub async fn post(&self, path: impl Into<Bytes>, json: String) -> Result<Reply> {
+        self.ask(path.into(), Some(json.into())).await
+    }
+
+    async fn ask(&self, path: Bytes, json: Option<Bytes>) -> Result<Reply> {
+        loop {
+            let response = self.exchange(path.clone(), json.clone()).await?;
+            if !REPEATED.contains(&response.status()) {
+                return Ok(Reply { path, response });
+            }
+            self.repeats.update(|repeats| repeats + 1);
+            tokio::time::sleep(h2c::retry_after(response.headers())).await;
+        }
+    }
+
+    /// A GET has the headers of a POST, so that their costs can be compared.
+    async fn exchange(&self, path: Bytes, json: Option<Bytes>) -> Result<Response<Vec<u8>>> {
+        let uri = Uri::builder()
+            .scheme(Scheme::HTTP)
+            .authority(self.authority.clone())
+            .path_and_query(http::uri::PathAndQuery::from_maybe_shared(path)?);
+        let request = Request::builder()
+            .method(if json.is_some() { Method::POST } else { Method::GET })
+            .uri(uri.build()?)
+            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+            .body(())?;
+        let (response, mut upload) =
+            self.sender.clone().ready().await?.send_request(request, json.is_none())?;
+        json.map(|json| upload.send_data(json, true)).transpose()?;
+        let (head, mut download) = response.await?.into_parts();
+        let mut body = Vec::new();
+        while let Some(chunk) = download.data().await.transpose()? {
+            download.flow_control().release_capacity(chunk.len())?;
+            body.extend_from_slice(&chunk);
+            ensure!(body.len() <= MAX_REPLY_BYTES, "a reply is over {MAX_REPLY_BYTES} bytes");
+        }
+        Ok(Response::from_parts(head, body))
+    }
+}
+
+impl Reply {
+    /// Fails unless it is a success.
+    pub fn body(&self) -> Result<&[u8]> {
+        let (status, body) = (self.response.status(), self.response.body());
+        ensure!(status.is_success(), "{} answered {status}: {}", text(&self.path), text(body));
+        Ok(body)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(self.body()?)
+            .with_context(|| format!("read the answer of {}", text(&self.path)))
+    }
+
+    /// `None` for a 404, which is for the audit to judge.
+    pub fn json_if_found<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        (self.response.status() != StatusCode::NOT_FOUND).then(|| self.json()).transpose()
+    }
+}
+
+fn text(bytes: &[u8]) -> impl std::fmt::Display {
+    String::from_utf8_lossy(bytes)
+}

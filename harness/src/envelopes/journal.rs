@@ -1,0 +1,61 @@
+//! All that a target has told the harness about money.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::clock::Micros;
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    /// Each user with an amount.
+    pub deposits: Vec<(u32, i64)>,
+    pub envelopes: Vec<Sent>,
+    pub answers: Answers,
+}
+
+#[derive(Debug)]
+pub struct Sent {
+    pub name: String,
+    pub sender: u32,
+    pub amount: i64,
+    pub claims: Vec<Claim>,
+    /// When the first `sold_out` came, to a grab or an open.
+    pub sold_out_us: Option<Micros>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Claim {
+    pub user: u32,
+    pub amount: i64,
+    /// When the user first asked to open.
+    pub asked_us: Micros,
+}
+
+/// To grabs and opens.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Answers {
+    pub granted: u64,
+    pub busy: u64,
+    pub opened: u64,
+    pub sold_out: u64,
+    /// Those that cannot be right: `expired`, a 404, or an answer of the other route.
+    pub wrong: u64,
+}
+
+impl Journal {
+    /// Of each user who has had any money, once all credits have arrived.
+    pub fn balances(&self) -> BTreeMap<u32, i64> {
+        let sends = self.envelopes.iter().map(|sent| (sent.sender, -sent.amount));
+        let claims = self.claims().map(|(_, claim)| (claim.user, claim.amount));
+        let mut balances = BTreeMap::new();
+        for (user, amount) in self.deposits.iter().copied().chain(sends).chain(claims) {
+            *balances.entry(user).or_default() += amount;
+        }
+        balances
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = (&Sent, &Claim)> {
+        self.envelopes.iter().flat_map(|sent| sent.claims.iter().map(move |claim| (sent, claim)))
+    }
+}

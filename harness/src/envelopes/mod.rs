@@ -1,0 +1,52 @@
+//! The scenarios of red envelopes.
+//!
+//! A run is a row of `trial`s, each on a fresh `node`. In each, a `player` deposits, sends, grabs and
+//! opens, and keeps a `journal` of what it was told. The `audit` then holds the journal against what
+//! the node says that it has.
+
+mod audit;
+mod client;
+mod journal;
+mod meter;
+mod node;
+mod player;
+mod report;
+mod scenario;
+mod trial;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+pub use self::report::Report;
+pub use self::scenario::Scenario;
+use self::trial::{Stage, Trials};
+use crate::run::{Site, Subject};
+
+/// In the output folder. Each trial has a folder in it, with its target's config and log.
+pub const TRIALS_FOLDER: &str = "envelope-trials";
+
+pub fn run(site: &Site, subject: &Subject, scenario: Scenario, out: &Path) -> Result<Report> {
+    let (started_at, folder) = (SystemTime::now(), out.join(TRIALS_FOLDER));
+    let stage = Stage { site, subject, scenario: &scenario, folder: &folder };
+    let top = trial::top::play(&stage).context("the trial at top rate")?;
+    // Straight after it, so that the machine has had the least time to change.
+    let baseline = |(design, time_limit): (scenario::Design, _)| {
+        trial::baseline::play(&stage, design, time_limit).with_context(|| {
+            format!("the {} baseline, which --no-baselines leaves out", design.name())
+        })
+    };
+    let baselines = scenario.baselines.iter().map(baseline).collect::<Result<_>>()?;
+    let paced = scenario.pushes.map(|pushes| trial::paced::play(&stage, pushes, &top.course));
+    let paced = paced.transpose().context("the paced trial")?;
+    let crash = scenario.crash.map(|crash| trial::crash::play(&stage, crash));
+    let crash = crash.transpose().context("the trial with a crash")?;
+    let trials = Trials { top, baselines, paced, crash };
+    Ok(Report::new(scenario, site.setting(subject, None, out)?, started_at, trials))
+}
+
+/// Where a run in `out` leaves the result of its push traffic, if it has any.
+pub fn push_result(out: &Path) -> PathBuf {
+    out.join(TRIALS_FOLDER).join(trial::paced::NAME).join(crate::report::RESULT_FILE)
+}

@@ -1,0 +1,84 @@
+//! What a sold-out grab costs the target, beside the cheapest route that it has.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Player;
+use super::rush::Answer;
+use crate::envelopes::client::Line;
+use crate::envelopes::meter::Route;
+use crate::envelopes::scenario::GrabCost;
+use crate::machine;
+use crate::report::ratio;
+
+#[derive(Debug, Serialize)]
+pub struct GrabCosts {
+    pub sold_out_grab: RequestCost,
+    pub healthz: RequestCost,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RequestCost {
+    pub requests: u64,
+    pub per_second: Option<f64>,
+    /// All threads of the target's process.
+    pub cpu_us: Option<f64>,
+}
+
+#[derive(Default)]
+struct Slices {
+    requests: u64,
+    time: Duration,
+    cpu: Duration,
+}
+
+impl Player {
+    /// On the first envelope, which must be sold out.
+    pub async fn weigh_grabs(&self, GrabCost { slices, slice }: GrabCost) -> Result<GrabCosts> {
+        let grab = async |line: &Line, user| {
+            let answer =
+                Answer::read(Route::Grab, &self.try_for(line, Route::Grab, 0, user).await?)?;
+            self.journal.borrow_mut().answers.wrong += u64::from(answer != Answer::SoldOut);
+            Ok(())
+        };
+        let check = async |line: &Line, _| line.get("/healthz").await?.body().map(drop);
+        let (mut grabs, mut checks) = (Slices::default(), Slices::default());
+        for turn in 0..2 * slices {
+            // In the order ABBA, so that a drift in the machine's speed falls on both alike.
+            match turn % 4 {
+                0 | 3 => self.add_slice(&mut grabs, slice, &grab).await?,
+                _ => self.add_slice(&mut checks, slice, &check).await?,
+            }
+        }
+        Ok(GrabCosts { sold_out_grab: grabs.cost(), healthz: checks.cost() })
+    }
+
+    async fn add_slice(
+        &self,
+        total: &mut Slices,
+        length: Duration,
+        request: &impl AsyncFn(&Line, u32) -> Result<()>,
+    ) -> Result<()> {
+        let clock = self.script.clock;
+        let (cpu_before, began) = (machine::cpu_time(self.target_pid)?, clock.now());
+        let users = (0..self.script.users).cycle().take_while(|_| clock.now() < began + length);
+        total.requests += self.client.each(users, request).await?.len() as u64;
+        total.time += clock.now() - began;
+        total.cpu += machine::cpu_time(self.target_pid)?.saturating_sub(cpu_before);
+        Ok(())
+    }
+}
+
+impl Slices {
+    fn cost(self) -> RequestCost {
+        let (requests, cpu_us) = (self.requests as f64, self.cpu.as_micros() as f64);
+        RequestCost {
+            requests: self.requests,
+            per_second: ratio(requests, self.time.as_secs_f64()),
+            // Under one tick of the kernel's clock, nothing was measured.
+            cpu_us: ratio(cpu_us, requests).filter(|&each| each > 0.0),
+        }
+    }
+}

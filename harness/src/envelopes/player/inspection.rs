@@ -1,0 +1,109 @@
+//! Reads back what the target holds, for the audit.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::Player;
+use super::rush::Answer;
+use crate::envelopes::audit::{Books, Evidence, Findings, Listing, Repeat};
+use crate::envelopes::client::Line;
+use crate::envelopes::meter::Route;
+use crate::message::user_name;
+use crate::target::Metrics;
+
+/// About so many claims, evenly spread, are opened a second time.
+const REPEATS: u64 = 1000;
+const CREDIT_POLL: Duration = Duration::from_millis(20);
+
+impl Player {
+    /// By the engine's own metric, so it only times the credits. False if some did not arrive.
+    pub async fn await_credits(&self) -> Result<bool> {
+        until_none(self.script.stall_timeout, async || {
+            let reply = self.client.get("/metrics").await?;
+            let metrics = Metrics::parse(&String::from_utf8_lossy(reply.body()?));
+            Ok(metrics.pending_credits.map_or(u64::MAX, |pending| pending as u64))
+        })
+        .await
+    }
+
+    /// A baseline has no books.
+    pub async fn audit(&self, has_books: bool) -> Result<Findings> {
+        // Before the repeats, which would make a lost claim anew.
+        let listings = self.listings().await?;
+        let repeats = self.repeats().await?;
+        let books = if has_books { Some(self.books().await?) } else { None };
+        let evidence = Evidence { listings, repeats, books };
+        Ok(Findings::of(&self.script.envelopes, &self.journal.borrow(), &evidence))
+    }
+
+    async fn listings(&self) -> Result<Vec<Option<Listing>>> {
+        let path = |number: usize| {
+            Some(format!("/v1/envelopes/{}", self.journal.borrow().envelopes.get(number)?.name))
+        };
+        let read = async |line: &Line, path: String| line.get(path).await?.json_if_found();
+        self.client.each((0..).map_while(path), read).await
+    }
+
+    async fn repeats(&self) -> Result<Vec<Repeat>> {
+        let picked: Vec<_> = {
+            let journal = self.journal.borrow();
+            let numbered = journal.envelopes.iter().enumerate();
+            let claims = numbered
+                .flat_map(|(number, sent)| sent.claims.iter().map(move |&one| (number, one)));
+            // An odd step meets every position of the usual numbers of shares.
+            claims.step_by((journal.answers.opened / REPEATS) as usize | 1).collect()
+        };
+        self.client
+            .each(picked.into_iter(), async |line, (envelope, claim)| {
+                let reply = self.try_for(line, Route::Open, envelope, claim.user).await?;
+                let again = match Answer::read(Route::Open, &reply)? {
+                    Answer::Opened(amount) => Some(amount),
+                    _ => None,
+                };
+                Ok(Repeat { first: claim.amount, again })
+            })
+            .await
+    }
+
+    /// The balances come first, since a reconciliation would finish a stuck credit.
+    async fn books(&self) -> Result<Books> {
+        #[derive(Deserialize)]
+        struct Account {
+            balance: i64,
+        }
+
+        let read = async |line: &Line, user: u32| {
+            let reply = line.get(format!("/v1/accounts/{}", user_name(user))).await?;
+            Ok((user, reply.json::<Account>()?.balance))
+        };
+        let (mut awaited, mut balances) = (self.journal.borrow().balances(), BTreeMap::new());
+        until_none(self.script.stall_timeout, async || {
+            balances.extend(self.client.each(awaited.keys().copied(), &read).await?);
+            awaited
+                .retain(|user, expected| balances.get(user).is_none_or(|found| found < expected));
+            Ok(awaited.len() as u64)
+        })
+        .await?;
+        Ok(Books { balances, reconciliation: self.client.get("/v1/reconciliation").await?.json()? })
+    }
+}
+
+/// False if the count stopped falling before it was 0.
+async fn until_none(
+    patience: Duration,
+    mut count: impl AsyncFnMut() -> Result<u64>,
+) -> Result<bool> {
+    let (mut least, mut since) = (u64::MAX, Instant::now());
+    while since.elapsed() < patience {
+        match count().await? {
+            0 => return Ok(true),
+            left if left < least => (least, since) = (left, Instant::now()),
+            _ => {}
+        }
+        tokio::time::sleep(CREDIT_POLL).await;
+    }
+    Ok(false)
+}

@@ -1,0 +1,81 @@
+//! Corelane, killed once half of the shares have been answered, and started again on its data.
+
+use std::cell::{Cell, RefCell};
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Stage;
+use crate::envelopes::audit::Findings;
+use crate::envelopes::client::Line;
+use crate::envelopes::node::Deployment;
+use crate::envelopes::player::{Player, Script, Visit};
+use crate::envelopes::scenario::{Crash, Envelopes};
+use crate::target::Process;
+
+pub const NAME: &str = "crash";
+
+#[derive(Debug, Serialize)]
+pub struct Crashed {
+    /// Claims that the killed process had answered.
+    pub answered_claims: u64,
+    /// Opens that it left without an answer. They are asked again.
+    pub unanswered_opens: u64,
+    /// From the new start until the engine was ready.
+    pub recovery_seconds: f64,
+    pub audit: Findings,
+}
+
+pub fn play(stage: &Stage, crash: Crash) -> Result<Crashed> {
+    let folder = stage.begin(NAME, "corelane, with a SIGKILL in mid-rush")?;
+    let script = Script { envelopes: stage.scenario.envelopes.in_crash(crash), ..stage.script() };
+    let deployment = Deployment::new(stage, &folder)?;
+    let (journal, broken, rest) = deployment.start(&folder)?.play(async |target, process| {
+        let player = Player::connect(script.clone(), target).await?;
+        player.fund_and_send().await?;
+        let mut visits = player.visits();
+        let broken = rush_and_kill(&player, &mut visits, script.envelopes, process).await?;
+        Ok((player.journal.take(), broken, visits))
+    })?;
+    let answered_claims = journal.answers.opened;
+    let unanswered_opens = broken.iter().filter(|visit| visit.asked_us.is_some()).count() as u64;
+
+    let folder = stage.begin("restart", "corelane, on the data that it left")?;
+    let began = Instant::now();
+    let mut node = deployment.start(&folder)?;
+    let recovery_seconds = began.elapsed().as_secs_f64();
+    let audit = node.play(async |target, _| {
+        let player = Player::connect(script, target).await?;
+        player.journal.replace(journal);
+        player.rush(broken.into_iter().chain(rest)).await?;
+        player.audit(true).await
+    })?;
+    node.stop().map(|()| Crashed { answered_claims, unanswered_opens, recovery_seconds, audit })
+}
+
+/// Answers that were on their way at the kill are still read. Returns the visits that it broke off.
+async fn rush_and_kill(
+    player: &Player,
+    visits: &mut impl Iterator<Item = Visit>,
+    Envelopes { count, shares, crowd, .. }: Envelopes,
+    process: &mut Process,
+) -> Result<Vec<Visit>> {
+    let half = (u64::from(count) * u64::from(shares.min(crowd))).div_ceil(2);
+    let (process, is_killed) = (RefCell::new(process), Cell::new(false));
+    let until_killed = std::iter::from_fn(|| if is_killed.get() { None } else { visits.next() });
+    let visit = async |line: &Line, mut visit: Visit| {
+        match player.visit(line, &mut visit).await {
+            Err(error) if is_killed.get() && error.is::<h2::Error>() => return Ok(Some(visit)),
+            outcome => outcome?,
+        }
+        if player.journal.borrow().answers.opened >= half && !is_killed.replace(true) {
+            process.borrow_mut().kill()?;
+        }
+        Ok(None)
+    };
+    let broken = player.client.each(until_killed, visit).await?;
+    // A target that gave away too few shares is killed too, and left to the audit.
+    process.borrow_mut().kill()?;
+    Ok(broken.into_iter().flatten().collect())
+}
