@@ -36,7 +36,12 @@ pub struct Now {
 
 impl Now {
     /// It changes only when the wall clock is stepped or slewed.
-    fn offset_ms(self) -> i64 {
+    pub fn offset_ms(self) -> i64 {
         self.wall_ms - (self.steady_us / 1000) as i64
+    }
+
+    /// A smaller change of the offset may be just a reading that was interrupted.
+    pub fn has_stepped_from(self, offset_ms: i64) -> bool {
+        (self.offset_ms() - offset_ms).abs() > 500
     }
 }

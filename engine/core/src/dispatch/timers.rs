@@ -11,8 +11,6 @@ use crate::wheel::Wheel;
 pub(super) const NEAR_MS: i64 = 15_000;
 /// The most messages that one `handle_timeout` takes off the wheel.
 const WHEEL_BUDGET: usize = 256;
-/// A larger change between the two clocks is a step, and not a reading that was interrupted.
-const CLOCK_STEP_MS: i64 = 500;
 
 impl Dispatcher {
     /// Has a message wait until its `wake_ms`. Meanwhile it holds up none.
@@ -47,9 +45,8 @@ impl Dispatcher {
     }
 
     pub(super) fn turn_wheel(&mut self, now: Now) {
-        let step_ms = now.offset_ms() - self.clock_offset_ms;
-        if step_ms.abs() > CLOCK_STEP_MS {
-            self.reset_wheel(step_ms, now);
+        if now.has_stepped_from(self.clock_offset_ms) {
+            self.reset_wheel(now.offset_ms() - self.clock_offset_ms, now);
         }
         for _ in 0..WHEEL_BUDGET {
             let Some(handle) = self.wheel.pop(now.steady_us / 1000) else { break };

@@ -66,6 +66,11 @@ impl Message<'_> {
         self.start.map(|start| start.time_ms(written_ms))
     }
 
+    /// Gives it this JSON object as its `data`, unless it has its own.
+    pub fn fill_data(&mut self, json: String) {
+        self.data.get_or_insert(json.into());
+    }
+
     pub fn has_own_expiry(&self) -> bool {
         self.expiry.is_some()
     }

@@ -44,6 +44,11 @@ impl Pending {
         u64::MAX - self.0.iter().map(|(end, start)| end - start).sum::<u64>()
     }
 
+    /// No offset of a log from this one on has ended.
+    pub fn ended_below(&self) -> u64 {
+        self.0.get(&u64::MAX).copied().unwrap_or(u64::MAX)
+    }
+
     pub fn remove(&mut self, offsets: Range<u64>) {
         while let Some((&end, start)) = self.0.range_mut(offsets.start + 1..).next()
             && *start < offsets.end

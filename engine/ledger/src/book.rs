@@ -1,0 +1,170 @@
+//! One partition's money, as its postings have left it.
+//!
+//! Serving and recovering go through the same [`Book::apply`]. A recovery starts from rows that
+//! may already hold some of the entries that it replays, so applying is idempotent.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use corelane_core::identity::partition_of;
+use hashbrown::{HashMap, HashSet};
+
+use crate::Key;
+use crate::envelope::{Cover, Envelope, Share};
+use crate::format::{self, FormatError};
+use crate::posting::{Cause, Credit, Movement, Record};
+use crate::rows::{Account, Base, PAGES, Page, Receipt, RowId};
+
+pub struct Book {
+    partitions: u32,
+    pub(crate) base: Base,
+    pub(crate) pages: Vec<Page>,
+    /// All that have changed since the last checkpoint, and some others.
+    pub(crate) envelopes: HashMap<Key, Box<Envelope>>,
+    pub(crate) envelope_bytes: usize,
+    /// Those that the store does not have yet.
+    pub(crate) receipts: HashMap<Key, Receipt>,
+    /// What the next checkpoint has to write, and how much the book has grown toward it.
+    pub(crate) stale_rows: HashSet<RowId>,
+    pub(crate) grown_bytes: usize,
+}
+
+impl Book {
+    /// The pages must have been read after the base.
+    pub fn new(partitions: u32, base: Base, pages: Vec<Page>) -> Book {
+        assert_eq!(pages.len(), usize::from(PAGES));
+        Book {
+            partitions,
+            base,
+            pages,
+            envelopes: HashMap::new(),
+            envelope_bytes: 0,
+            receipts: HashMap::new(),
+            stale_rows: HashSet::new(),
+            grown_bytes: 0,
+        }
+    }
+
+    /// The envelopes to [`admit`](Book::admit), if the store has them, before replaying an entry.
+    pub fn wanted(&self, entry: &[u8], keys: &mut BTreeSet<Key>) -> Result<(), FormatError> {
+        let touched = format::decode_all(entry)?.into_iter().filter_map(|record| match record {
+            Record::Claimed { envelope, .. } => Some(envelope),
+            Record::Moved(Movement { cause: Cause::Refund { envelope }, .. }) => Some(envelope.key),
+            _ => None,
+        });
+        keys.extend(touched.filter(|key| !self.envelopes.contains_key(key)));
+        Ok(())
+    }
+
+    pub fn admit(&mut self, envelope: Box<Envelope>) {
+        self.envelope_bytes += envelope.bytes();
+        let replaced = self.envelopes.insert(envelope.cover.id.key, envelope);
+        self.envelope_bytes -= replaced.map_or(0, |old| old.bytes());
+    }
+
+    pub(crate) fn evict(&mut self, key: Key) {
+        self.envelope_bytes -= self.envelopes.remove(&key).map_or(0, |old| old.bytes());
+    }
+
+    /// Takes every entry from the base's `from` on, in order.
+    pub fn replay(&mut self, sequence: u64, entry: &[u8]) -> Result<(), FormatError> {
+        self.grown_bytes += entry.len() + ENTRY_OVERHEAD_BYTES;
+        format::decode_all(entry)?.into_iter().try_for_each(|record| self.apply(sequence, record))
+    }
+
+    pub(crate) fn account(&self, key: Key) -> Option<Account> {
+        self.pages[usize::from(Page::of(key))].accounts.get(&key).copied()
+    }
+
+    pub(crate) fn expiry_ms(&self, envelope: Key) -> Option<i64> {
+        self.pages[usize::from(Page::of(envelope))].expiries.get(&envelope).copied()
+    }
+
+    pub(crate) fn apply(&mut self, sequence: u64, record: Record) -> Result<(), FormatError> {
+        match record {
+            Record::Moved(movement) => self.apply_movement(sequence, movement)?,
+            Record::Claimed { envelope: key, index, user, amount, number, at_ms } => {
+                let envelope = self.envelopes.get_mut(&key).filter(|it| index <= it.claimed());
+                let envelope = envelope.ok_or(FormatError::Inconsistent)?;
+                if index == envelope.claimed() {
+                    let before = envelope.bytes();
+                    envelope.add_claim(Share { user, amount, at_ms })?;
+                    self.envelope_bytes += envelope.bytes() - before;
+                }
+                envelope.changed_in = Some(sequence);
+                let (Cover { id, tenant, terms, .. }, user) = (&envelope.cover, user.to_owned());
+                let (to, is_last) =
+                    (partition_of(&user, self.partitions), index + 1 == terms.shares);
+                let credit = Credit { envelope: *id, number, tenant: tenant.clone(), user, amount };
+                self.base.outbox.insert((to, number), credit);
+                self.base.exchange.note_sent(to, number);
+                self.stale_rows.insert(RowId::of_claim(key, index));
+                if is_last {
+                    self.change_page(key).expiries.remove(&key);
+                }
+            }
+            Record::Notice(notice) => self.base.notices.push_back(notice),
+            Record::Noticed(count) => {
+                _ = self.base.notices.drain(..count.min(self.base.notices.len()))
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_movement(&mut self, sequence: u64, movement: Movement) -> Result<(), FormatError> {
+        let Movement { tenant, user, cause, amount, at_ms, balance, .. } = movement;
+        let (key, after) =
+            (Key::of_account(tenant, user), Account { balance, changed_in: sequence });
+        self.change_page(key).accounts.insert(key, after);
+        match cause {
+            Cause::Transfer { direction, id } => {
+                let key = direction.key(tenant, user, id);
+                self.receipts.insert(key, Receipt { amount, after });
+                self.stale_rows.insert(RowId::Receipt(key));
+            }
+            Cause::Send { envelope: id, terms, .. } => {
+                let (tenant, sender, terms) = (tenant.into(), user.into(), terms.into_owned());
+                let cover = Cover { id, tenant, sender, amount, sent_ms: at_ms, terms };
+                self.change_page(id.key).expiries.insert(id.key, cover.expires_ms());
+                let mut envelope = Box::new(Envelope::new(cover));
+                envelope.changed_in = Some(sequence);
+                self.admit(envelope);
+                self.stale_rows.insert(RowId::Envelope(id.key, 0));
+            }
+            Cause::Credit { envelope, number } => {
+                self.base.exchange.note_received(envelope.partition, number);
+            }
+            Cause::Refund { envelope: id } => {
+                let envelope = self.envelopes.get_mut(&id.key).ok_or(FormatError::Inconsistent)?;
+                (envelope.is_refunded, envelope.changed_in) = (true, Some(sequence));
+                self.change_page(id.key).expiries.remove(&id.key);
+                self.stale_rows.insert(RowId::Envelope(id.key, 0));
+            }
+        }
+        Ok(())
+    }
+
+    fn change_page(&mut self, key: Key) -> &mut Page {
+        self.stale_rows.insert(RowId::Page(Page::of(key)));
+        &mut self.pages[usize::from(Page::of(key))]
+    }
+
+    /// A row that is or was stale, as it stands now.
+    pub(crate) fn image(&self, row: RowId) -> Bytes {
+        match row {
+            RowId::Base => format::encode(&self.base),
+            RowId::Page(page) => format::encode(&self.pages[usize::from(page)]),
+            RowId::Receipt(key) => format::encode(&self.receipts[&key]),
+            RowId::Envelope(key, row) => self.envelopes[&key].row(row),
+        }
+    }
+
+    /// Accounts, and envelopes that have not ended.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        let sizes = self.pages.iter().map(|page| (page.accounts.len(), page.expiries.len()));
+        sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+    }
+}
+
+/// What an entry costs a recovery beyond its own bytes, roughly.
+pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 128;

@@ -1,0 +1,148 @@
+//! Ids and envelopes are remembered for good, so most are only in the store. This brings a row in
+//! for the requests that need it, and lets envelopes go again.
+//!
+//! A row leaves memory only once the store has it, and while it is being looked up, all requests
+//! about it wait. So what a lookup does not find has never existed.
+
+use std::collections::VecDeque;
+
+use corelane_core::Now;
+use corelane_core::dispatch::Claim;
+
+use super::Teller;
+use super::till::Till;
+use crate::Key;
+use crate::book::Book;
+use crate::envelope::Envelope;
+use crate::request::{Reply, Request};
+use crate::rows::{Receipt, RowId};
+
+const LOOKUPS_PER_READ: usize = 128;
+/// Envelopes that one turn considers letting go.
+const TRIM_BUDGET: usize = 64;
+
+/// A request and its asker, or else the envelope's expiry.
+pub(super) type Waiter = Option<(usize, Request)>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup {
+    pub claim: Claim,
+    pub row: RowId,
+}
+
+pub enum Found {
+    Nothing,
+    Receipt(Receipt),
+    Envelope(Box<Envelope>),
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    /// The envelopes in memory, oldest first. One that is in use or unsaved goes round again.
+    order: VecDeque<(u32, Key)>,
+    pub bytes: usize,
+    lookups: VecDeque<Lookup>,
+    is_reading: bool,
+    waiting_weight: usize,
+}
+
+fn weight(waiter: &Waiter) -> usize {
+    waiter.as_ref().map_or(1, |(_, request)| request.weight())
+}
+
+impl Cache {
+    pub fn add_book(&mut self, number: u32, book: &Book) {
+        self.bytes += book.envelope_bytes;
+        self.order.extend(book.envelopes.keys().map(|&key| (number, key)));
+    }
+
+    pub fn note_added(&mut self, number: u32, key: Key) {
+        self.order.push_back((number, key));
+    }
+
+    /// Returns the askers that were waiting.
+    pub fn forget(&mut self, till: &mut Till) -> impl Iterator<Item = usize> + use<> {
+        self.bytes -= till.book.envelope_bytes;
+        self.order.retain(|&(number, _)| number != till.claim.partition);
+        self.lookups.retain(|lookup| lookup.claim != till.claim);
+        self.waiting_weight -= till.waiting.values().flatten().map(weight).sum::<usize>();
+        std::mem::take(&mut till.waiting).into_values().flatten().flatten().map(|(asker, _)| asker)
+    }
+}
+
+impl Teller {
+    /// A wave of expiries leaves most of the room to requests.
+    pub(super) fn has_room_for_expiries(&self) -> bool {
+        self.cache.waiting_weight < self.bounds.waiting.div_ceil(8)
+    }
+
+    pub(super) fn await_row(&mut self, number: u32, row: RowId, waiter: Waiter) {
+        if let Some((asker, _)) = waiter
+            && self.cache.waiting_weight >= self.bounds.waiting
+        {
+            return self.replies.push_back((asker, Reply::Busy));
+        }
+        let till = &mut self.tills[number];
+        let waiters = till.waiting.entry(row).or_default();
+        if waiters.is_empty() {
+            self.cache.lookups.push_back(Lookup { claim: till.claim, row });
+            self.totals.lookups += 1;
+        }
+        self.cache.waiting_weight += weight(&waiter);
+        waiters.push(waiter);
+    }
+
+    /// One read is in flight at a time, and the next gathers meanwhile.
+    pub fn poll_lookups(&mut self) -> Option<Vec<Lookup>> {
+        let Cache { lookups, is_reading, .. } = &mut self.cache;
+        let goes = !lookups.is_empty() && !std::mem::replace(is_reading, true);
+        goes.then(|| lookups.drain(..lookups.len().min(LOOKUPS_PER_READ)).collect())
+    }
+
+    pub fn handle_found(&mut self, found: Vec<(Lookup, Found)>, now: Now) {
+        self.cache.is_reading = false;
+        for (Lookup { claim, row }, found) in found {
+            let number = claim.partition;
+            let Some(till) = self.tills.held_by(claim).filter(|till| !till.is_releasing) else {
+                continue;
+            };
+            let waiters = till.waiting.remove(&row).unwrap_or_default();
+            self.cache.waiting_weight -= waiters.iter().map(weight).sum::<usize>();
+            let (mut receipt, mut id) = (None, None);
+            match found {
+                Found::Nothing => {}
+                Found::Receipt(stored) => receipt = Some(stored),
+                Found::Envelope(envelope) => {
+                    id = Some(envelope.cover.id);
+                    self.cache.bytes += envelope.bytes();
+                    self.cache.note_added(number, envelope.cover.id.key);
+                    till.book.admit(envelope);
+                }
+            }
+            for waiter in waiters {
+                match waiter {
+                    Some((asker, request)) => self.serve(number, asker, request, receipt, now),
+                    None => id.into_iter().for_each(|id| self.expire(number, id.key, now)),
+                }
+            }
+        }
+    }
+
+    pub(super) fn trim_cache(&mut self) {
+        for _ in 0..TRIM_BUDGET.min(self.cache.order.len()) {
+            if self.cache.bytes <= self.bounds.cache_bytes {
+                return;
+            }
+            let Some((number, key)) = self.cache.order.pop_front() else { return };
+            let till = &mut self.tills[number];
+            let Some(envelope) = till.book.envelopes.get_mut(&key) else { continue };
+            let is_unsaved = envelope.changed_in.is_some_and(|changed| changed >= till.saved_below);
+            if std::mem::take(&mut envelope.is_in_use) || is_unsaved {
+                self.cache.order.push_back((number, key));
+            } else {
+                self.cache.bytes -= envelope.bytes();
+                till.book.evict(key);
+            }
+        }
+    }
+}
