@@ -83,6 +83,59 @@ pub fn ring<T>(capacity: usize, bell: &Doorbell) -> (Sender<T>, Receiver<T>) {
     (Sender { ring, bell: RingOnDrop(bell.clone()) }, receiver)
 }
 
+/// A shard's rings to and from every shard, itself included.
+pub struct Mesh<T> {
+    pub to: Vec<Sender<T>>,
+    pub from: Vec<Receiver<T>>,
+}
+
+pub fn mesh<T>(capacity: usize, bells: &[Doorbell]) -> Vec<Mesh<T>> {
+    let mut meshes =
+        Vec::from_iter(bells.iter().map(|_| Mesh { to: Vec::new(), from: Vec::new() }));
+    for writer in 0..bells.len() {
+        for (reader, bell) in bells.iter().enumerate() {
+            let (sender, receiver) = ring(capacity, bell);
+            meshes[writer].to.push(sender);
+            meshes[reader].from.push(receiver);
+        }
+    }
+    meshes
+}
+
+/// A ring from each shard to one thread.
+pub fn funnel<T>(shards: usize, capacity: usize) -> (Vec<Sender<T>>, Inbox<T>) {
+    let bell = Doorbell::default();
+    let (senders, rings) = (0..shards).map(|_| ring(capacity, &bell)).unzip();
+    (senders, Inbox { rings, bell, next: 0 })
+}
+
+pub struct Inbox<T> {
+    rings: Vec<Receiver<T>>,
+    bell: Doorbell,
+    next: usize,
+}
+
+impl<T> Inbox<T> {
+    /// An item and its shard. Shards take turns.
+    pub fn pop(&mut self) -> Option<(usize, T)> {
+        (0..self.rings.len()).find_map(|_| {
+            self.next = (self.next + 1) % self.rings.len();
+            self.rings[self.next].pop().ok().map(|item| (self.next, item))
+        })
+    }
+
+    /// Gives nothing once all shards have ended.
+    pub async fn next(&mut self) -> Option<(usize, T)> {
+        loop {
+            let is_last_look = self.rings.iter().all(Receiver::is_abandoned);
+            match self.pop() {
+                None if !is_last_look => self.bell.wait().await,
+                item => return item,
+            }
+        }
+    }
+}
+
 impl<T> Sender<T> {
     pub fn is_full(&self) -> bool {
         self.ring.is_full()

@@ -7,6 +7,7 @@ use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::uri::Authority;
+use itertools::Itertools;
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
@@ -19,7 +20,14 @@ pub enum Caller<'a> {
     Tenant(&'a str),
 }
 
-impl Caller<'_> {
+impl<'a> Caller<'a> {
+    pub fn tenant(self) -> Option<&'a str> {
+        match self {
+            Caller::Admin => None,
+            Caller::Tenant(own) => Some(own),
+        }
+    }
+
     /// The tenant that a request is about. An admin who names none means them all.
     pub fn scope(self, named: Option<String>) -> Result<Option<String>, Problem> {
         match self {
@@ -34,22 +42,23 @@ pub fn not_own_tenant() -> Problem {
     Problem::forbidden(FieldError::new("tenant", "is not this key's tenant"))
 }
 
-/// Without a right that opens it to tenants, a route is for admins.
+/// Any one of the rights opens a route to a tenant. One that has none is for admins.
 pub fn admit<'a>(
     keys: &'a [ApiKey],
     head: &Parts,
-    right: Option<Right>,
+    rights: &[Right],
 ) -> Result<Caller<'a>, Problem> {
     if keys.is_empty() {
         return refuse_other_sites(head).map(|()| Caller::Admin);
     }
     let key = identify(keys, head)?;
     let Some(tenant) = &key.tenant else { return Ok(Caller::Admin) };
-    let detail = match right {
-        Some(right) if key.rights.contains(&right) => return Ok(Caller::Tenant(tenant)),
-        Some(Right::Send) => "this needs the `send` right",
-        Some(Right::Users) => "this needs the `users` right",
-        None => "this needs one of `admin_keys`",
+    if rights.iter().any(|right| key.rights.contains(right)) {
+        return Ok(Caller::Tenant(tenant));
+    }
+    let detail = match rights.iter().map(|right| right.name()).join("` or `") {
+        names if names.is_empty() => "this needs one of `admin_keys`".to_owned(),
+        names => format!("this needs the `{names}` right"),
     };
     Err(Problem::new(StatusCode::FORBIDDEN, detail))
 }

@@ -18,6 +18,8 @@ pub struct Budgets {
     large_bodies: Cell<usize>,
     copies: Cell<usize>,
     inquiries: Cell<usize>,
+    money: Cell<usize>,
+    claims: Cell<usize>,
     writes: PerLane<Cell<usize>>,
 }
 
@@ -49,6 +51,16 @@ impl Budgets {
     /// For a request that waits for an owner or the desk.
     pub fn for_inquiry(&self) -> Result<Charge<'_>, Problem> {
         charge(&self.inquiries, 0)
+    }
+
+    /// For a request about money, and what it holds while it waits.
+    pub fn for_money(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
+        charge(&self.money, bytes)
+    }
+
+    /// For a long list of claims, while it is put together.
+    pub fn for_claims(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
+        charge(&self.claims, bytes)
     }
 
     pub fn for_write(&self, lane: Lane, bytes: usize) -> Result<Charge<'_>, Problem> {

@@ -28,14 +28,27 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
+        self.json_within(MESSAGE_BYTES).await
+    }
+
+    pub async fn json_within<T: DeserializeOwned>(
+        &mut self,
+        most_bytes: usize,
+    ) -> Result<T, Problem> {
         let (body, _charge) =
-            body::read(self.head, self.body, MESSAGE_BYTES, &self.api.budgets).await?;
+            body::read(self.head, self.body, most_bytes, &self.api.budgets).await?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let malformed = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
         // Serde would also fill a struct from an array.
+        let fault = match serde_json::from_slice(body) {
+            Ok(value) if body.trim_ascii_start().starts_with(b"{") => return Ok(value),
+            result => result.err().map(|error| error.to_string()).unwrap_or_default(),
+        };
+        // The slow way names the field. It sees every fault but a field that is given twice.
         let object: serde_json::Map<_, _> = serde_json::from_slice(body)
             .map_err(|error| malformed(format!("the body is not a JSON object: {error}")))?;
-        serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(refusal)
+        let named = serde_path_to_error::deserialize::<_, T>(serde_json::Value::Object(object));
+        Err(named.map_or_else(refusal, |_| malformed(fault)))
     }
 
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {

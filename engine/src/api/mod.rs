@@ -6,6 +6,7 @@ mod budget;
 mod call;
 mod inquire;
 mod openapi;
+mod peer;
 mod problem;
 mod routes;
 mod server;
@@ -27,6 +28,7 @@ pub use self::server::{Handler, serve};
 use crate::config::Config;
 use crate::desk::Counter;
 use crate::metrics::ShardMetrics;
+use crate::money::Bank;
 use crate::node::Status;
 use crate::ring::Sender;
 use crate::shard::{Ask, Writers};
@@ -41,6 +43,7 @@ pub struct Api {
     /// To each shard.
     owners: RefCell<Vec<Sender<Box<Ask>>>>,
     desk: RefCell<Counter>,
+    bank: Rc<Bank>,
     budgets: Budgets,
 }
 
@@ -52,9 +55,10 @@ impl Api {
         writers: Rc<Writers>,
         owners: Vec<Sender<Box<Ask>>>,
         desk: Counter,
+        bank: Rc<Bank>,
     ) -> Api {
         let (owners, desk) = (owners.into(), desk.into());
-        Api { config, status, shard, writers, owners, desk, budgets: Budgets::default() }
+        Api { config, status, shard, writers, owners, desk, bank, budgets: Budgets::default() }
     }
 
     /// Whether some request has been written to a log and still awaits its reply.

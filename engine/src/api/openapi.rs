@@ -3,7 +3,10 @@
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::v1::{messages, overview, recalls, receipts, stats, tenants, trace, users};
+use super::v1::{
+    accounts, claims, envelopes, messages, overview, recalls, receipts, reconciliation, stats,
+    tenants, trace, users,
+};
 use super::{problem, service};
 
 #[derive(utoipa::OpenApi)]
@@ -18,6 +21,15 @@ use super::{problem, service};
         recalls::recall,
         receipts::receive,
         stats::read_stats,
+        accounts::deposit,
+        accounts::withdraw,
+        accounts::read_balance,
+        accounts::read_statement,
+        envelopes::send,
+        envelopes::read,
+        claims::grab,
+        claims::open,
+        reconciliation::reconcile,
         tenants::list,
         tenants::read_limits,
         tenants::change_limits,

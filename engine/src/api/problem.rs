@@ -55,7 +55,7 @@ impl Problem {
         Problem::about(StatusCode::FORBIDDEN, error)
     }
 
-    fn about(status: StatusCode, error: FieldError) -> Problem {
+    pub fn about(status: StatusCode, error: FieldError) -> Problem {
         let mut problem = Problem::new(status, error.to_string());
         problem.0.field = error.field;
         problem

@@ -8,9 +8,13 @@ use smallvec::SmallVec;
 
 use super::call::{Call, Name};
 use super::problem::Problem;
-use super::v1::{messages, overview, recalls, receipts, stats, tenants, trace, users};
-use super::{Api, Response, access, service};
+use super::v1::{
+    accounts, claims, envelopes, messages, overview, recalls, receipts, reconciliation, stats,
+    tenants, trace, users,
+};
+use super::{Api, Response, access, peer, service};
 use crate::config::Right;
+use crate::money::peers;
 
 const GET: &str = "GET, HEAD";
 
@@ -19,11 +23,16 @@ pub(super) async fn route(
     head: &Parts,
     body: &mut Incoming,
 ) -> Result<Response, Problem> {
-    let call = |right| {
-        let (caller, body) = (access::admit(&api.config.keys, head, right)?, body);
+    if head.method == Method::POST && head.uri.path() == peers::PATH {
+        return Box::pin(peer::answer(api, head, body)).await;
+    }
+    let call = |rights: &[Right]| {
+        let (caller, body) = (access::admit(&api.config.keys, head, rights)?, body);
         Ok::<_, Problem>(Call { api, caller, head, body })
     };
-    let (send, admin) = (Some(Right::Send), None);
+    let (send, admin) = (&[Right::Send], &[]);
+    let (funds, lucky, money) =
+        (&[Right::Funds], &[Right::Envelopes], &[Right::Funds, Right::Envelopes]);
     let segments: SmallVec<[&str; 4]> = head.uri.path().split('/').skip(1).collect();
     let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
     // The rarer handlers are boxed, or every request would carry room for the largest of them.
@@ -33,8 +42,46 @@ pub(super) async fn route(
         ("POST", ["v1", "receipts"]) => Box::pin(receipts::receive(call(send)?)).await,
         (_, ["v1", "messages" | "recalls" | "receipts"]) => not_allowed("POST"),
 
+        ("POST", ["v1", "envelopes", envelope, "grab"]) => {
+            claims::grab(call(lucky)?, envelope).await
+        }
+        ("POST", ["v1", "envelopes", envelope, "open"]) => {
+            Box::pin(claims::open(call(lucky)?, envelope)).await
+        }
+        ("POST", ["v1", "envelopes"]) => Box::pin(envelopes::send(call(lucky)?)).await,
+        ("POST", ["v1", "accounts", user, "deposits"]) => {
+            Box::pin(accounts::deposit(call(funds)?, user)).await
+        }
+        ("POST", ["v1", "accounts", user, "withdrawals"]) => {
+            Box::pin(accounts::withdraw(call(funds)?, user)).await
+        }
+        (
+            _,
+            ["v1", "envelopes"]
+            | ["v1", "envelopes", _, "grab" | "open"]
+            | ["v1", "accounts", _, "deposits" | "withdrawals"],
+        ) => not_allowed("POST"),
+        ("GET", ["v1", "envelopes", envelope]) => {
+            Box::pin(envelopes::read(call(lucky)?, envelope)).await
+        }
+        ("GET", ["v1", "accounts", user]) => {
+            Box::pin(accounts::read_balance(call(money)?, user)).await
+        }
+        ("GET", ["v1", "accounts", user, "statement"]) => {
+            Box::pin(accounts::read_statement(call(money)?, user)).await
+        }
+        ("GET", ["v1", "reconciliation"]) => {
+            Box::pin(reconciliation::reconcile(call(funds)?)).await
+        }
+        (
+            _,
+            ["v1", "envelopes" | "accounts", _]
+            | ["v1", "accounts", _, "statement"]
+            | ["v1", "reconciliation"],
+        ) => not_allowed(GET),
+
         ("GET" | "PUT" | "DELETE", ["v1", "users", user]) => {
-            let (call, user) = (call(Some(Right::Users))?, Name::in_path("user", user)?);
+            let (call, user) = (call(&[Right::Users])?, Name::in_path("user", user)?);
             match method {
                 "GET" => Box::pin(users::read(call, user)).await,
                 "PUT" => Box::pin(users::change(call, user)).await,
@@ -73,7 +120,7 @@ pub(super) async fn route(
     }
 }
 
-fn not_found() -> Problem {
+pub(super) fn not_found() -> Problem {
     Problem::new(StatusCode::NOT_FOUND, "there is no such route")
 }
 

@@ -16,6 +16,7 @@ use super::secret::Secret;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     pub listen: Option<Address>,
+    pub advertise: Option<String>,
     pub data_dir: Option<PathBuf>,
     pub shards: Option<usize>,
     pub partitions: Option<u32>,
@@ -26,6 +27,7 @@ pub(super) struct File {
     pub dedup: Dedup,
     pub trace: Trace,
     pub content: Content,
+    pub envelopes: Envelopes,
     pub templates: BTreeMap<String, Template>,
     pub kafka: Option<Kafka>,
     pub mongodb: Option<Mongo>,
@@ -151,6 +153,16 @@ pub enum Right {
     Send,
     /// Read and change users' settings, which all tenants share.
     Users,
+    /// Send, grab and open envelopes.
+    Envelopes,
+    /// Deposit, withdraw and reconcile.
+    Funds,
+}
+
+impl Right {
+    pub fn name(self) -> &'static str {
+        ["send", "users", "envelopes", "funds"][self as usize]
+    }
 }
 
 #[derive(Deserialize)]
@@ -201,4 +213,34 @@ pub(super) struct Template {
     pub title: Option<String>,
     pub body: Option<String>,
     pub data: Option<serde_json::Map<String, serde_json::Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Envelopes {
+    pub max_amount: Option<u64>,
+    pub max_shares: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    pub default_expiry: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub max_expiry: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub reconcile_every: Option<Duration>,
+    pub notices: Notices,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Notices {
+    pub opened: Option<NoticeConfig>,
+    pub sold_out: Option<NoticeConfig>,
+    pub refunded: Option<NoticeConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoticeConfig {
+    pub lane: Option<Lane>,
+    pub channel: Option<String>,
+    pub template: Option<String>,
 }

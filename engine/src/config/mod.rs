@@ -13,16 +13,19 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 use corelane_core::policy::Policy;
+use corelane_ledger::posting::Event;
 use http::HeaderMap;
 use tokio_rustls::rustls::RootCertStore;
 
 pub use self::error::ConfigError;
 use self::error::Fault;
-pub use self::file::{HttpVersion, Right, StartAt};
+pub use self::file::{HttpVersion, NoticeConfig, Right, StartAt};
 use crate::tls::Endpoint;
 
 pub struct Config {
     pub listen: SocketAddr,
+    /// Where other nodes reach this one, as a host and a port.
+    pub advertise: Option<String>,
     pub shards: usize,
     pub policy: Arc<Policy>,
     /// In the order of the policy's channels.
@@ -31,6 +34,17 @@ pub struct Config {
     pub backend: Backend,
     /// Only a cluster has one.
     pub redis: Option<RedisConfig>,
+    pub envelopes: EnvelopeConfig,
+}
+
+pub struct EnvelopeConfig {
+    pub max_amount: u64,
+    pub max_shares: u32,
+    pub default_expiry: Duration,
+    pub max_expiry: Duration,
+    pub reconcile_every: Duration,
+    /// For each of [`Event::NAMES`], unless it is off.
+    pub notices: [Option<NoticeConfig>; Event::NAMES.len()],
 }
 
 pub struct ApiKey {

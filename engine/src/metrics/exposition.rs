@@ -36,6 +36,7 @@ impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_lanes(&mut out)?;
         self.encode_retractions(&mut out)?;
+        super::money::encode(&self.0, &mut out)?;
         self.encode_node(&mut out)
     }
 }
@@ -151,14 +152,7 @@ impl Scrape {
             ("dedup_bytes", "Memory of the dedup table", self.total(|shard| &shard.dedup_bytes)),
             ("dedup_window_seconds", "The dedup window in force", self.0.dedup_window_s()),
         ];
-        for (name, help, value) in gauges {
-            ConstGauge::new(value).encode(out.encode_descriptor(
-                name,
-                help,
-                None,
-                MetricType::Gauge,
-            )?)?;
-        }
+        plain(out, gauges, ConstGauge::new)?;
         let counters = [
             (
                 "fenced",
@@ -181,16 +175,20 @@ impl Scrape {
                 self.0.dropped_log_lines.dropped_lines() as u64,
             ),
         ];
-        for (name, help, value) in counters {
-            ConstCounter::new(value).encode(out.encode_descriptor(
-                name,
-                help,
-                None,
-                MetricType::Counter,
-            )?)?;
-        }
-        Ok(())
+        plain(out, counters, ConstCounter::new)
     }
+}
+
+/// Metrics without labels, each as its name, its help and its value.
+pub(super) fn plain<M: EncodeMetric>(
+    out: &mut DescriptorEncoder,
+    values: impl IntoIterator<Item = (&'static str, &'static str, u64)>,
+    metric: impl Fn(u64) -> M,
+) -> fmt::Result {
+    values.into_iter().try_for_each(|(name, help, value)| {
+        let metric = metric(value);
+        metric.encode(out.encode_descriptor(name, help, None, metric.metric_type())?)
+    })
 }
 
 fn by_lane<M: EncodeMetric>(

@@ -1,6 +1,7 @@
 //! Each shard counts into its own atomics with plain stores, and a scrape adds them up.
 
 mod exposition;
+mod money;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -8,6 +9,7 @@ use corelane_core::dispatch::Census;
 use corelane_core::{Outcome, PerLane};
 
 pub use self::exposition::{CONTENT_TYPE, render};
+pub use self::money::{MoneyMetrics, Reconciled};
 
 /// Upper bounds of the histograms' buckets, in microseconds.
 pub const BOUNDS_US: [u64; 22] = [
@@ -40,6 +42,7 @@ const PEAK_PERIOD_MS: i64 = 30_000;
 #[repr(align(128))]
 pub struct ShardMetrics {
     pub lanes: PerLane<LaneMetrics>,
+    pub money: MoneyMetrics,
     pub fenced: Count,
     pub refused_requests: Count,
     pub retractions: [Count; Outcome::NAMES.len()],
@@ -85,7 +88,7 @@ impl Count {
         self.set(self.get().wrapping_add(amount));
     }
 
-    fn set(&self, value: u64) {
+    pub fn set(&self, value: u64) {
         self.0.store(value, Ordering::Relaxed);
     }
 

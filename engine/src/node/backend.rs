@@ -1,42 +1,55 @@
 //! Opens the store and the logs, embedded or on Kafka and MongoDB.
 
 use std::fs::File;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow, bail};
 use corelane_core::{Lane, PerLane};
+use corelane_ledger::rows::Row;
 use itertools::izip;
 use rustix::fs::Mode;
 
+use super::Status;
 use crate::config::{Backend, Config, KafkaConfig, MongoConfig};
 use crate::desk::{self, DeskLink};
-use crate::log::{Board, LaneLog, embedded, kafka};
+use crate::log::{LaneLog, embedded, kafka};
+use crate::money::{self, peers};
 use crate::ring::Doorbell;
-use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Store, StoreLink};
+use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Rows, Store, StoreLink};
 
 type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
 
 pub struct Opened {
     /// For each shard.
     pub links: Vec<Links>,
+    pub money: Vec<money::Links>,
     /// They end, and close their files, once the shards have.
     pub threads: Vec<JoinHandle<()>>,
 }
 
-pub fn open(config: &Config, board: &Arc<Board>, bells: &[Doorbell]) -> anyhow::Result<Opened> {
+/// `address` is the one that the node listens on.
+pub fn open(
+    config: &Config,
+    address: SocketAddr,
+    status: &Arc<Status>,
+    bells: &[Doorbell],
+) -> anyhow::Result<Opened> {
     match &config.backend {
-        Backend::Embedded { data_dir } => open_embedded(config, data_dir, board, bells)
+        Backend::Embedded { data_dir } => open_embedded(config, data_dir, status, bells)
             .with_context(|| format!("cannot use the data folder {}", data_dir.display())),
-        Backend::Cluster { kafka, mongodb } => open_cluster(config, kafka, mongodb, board, bells),
+        Backend::Cluster { kafka, mongodb } => {
+            open_cluster(config, kafka, mongodb, address, status, bells)
+        }
     }
 }
 
 fn open_embedded(
     config: &Config,
     data_dir: &Path,
-    board: &Arc<Board>,
+    status: &Arc<Status>,
     bells: &[Doorbell],
 ) -> anyhow::Result<Opened> {
     let partitions = config.policy.partitions;
@@ -65,7 +78,8 @@ fn open_embedded(
 
     let mut threads = Vec::new();
     let logs = PerLane::try_from_fn(|lane| {
-        let (logs, thread) = embedded::open(data_dir, lane, partitions, board.clone(), bells)?;
+        let (logs, thread) =
+            embedded::open(data_dir, lane, partitions, status.board.clone(), bells)?;
         threads.push(thread);
         anyhow::Ok(logs)
     })?;
@@ -76,19 +90,45 @@ fn open_embedded(
     }
     let fresh = || Genesis::new("", vec![PerLane::default(); partitions as usize]);
     let genesis = runtime.block_on(store.insert_genesis(&stored.unwrap_or_else(fresh)))?;
+    let ledger = runtime.block_on(open_ledger(data_dir, &store, &genesis))?;
+    let connect = async || Ok(ledger.clone());
+    let (money, money_threads) = money::spawn(connect, None, partitions, status, bells)?;
+    threads.extend(money_threads);
     let policy = &config.policy;
     let (desks, desk) =
         desk::spawn(store::tokio_runtime()?, store.clone(), policy.clone(), false, bells)?;
     let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
     threads.extend([desk, thread]);
-    Ok(Opened { links: by_shard(links, desks, logs), threads })
+    Ok(Opened { links: by_shard(links, desks, logs), money, threads })
+}
+
+/// The ledger has a file of its own, so that its syncs and those of messages never queue together.
+async fn open_ledger(
+    data_dir: &Path,
+    state: &EmbeddedStore,
+    genesis: &Genesis,
+) -> anyhow::Result<EmbeddedStore> {
+    let (path, key) = (data_dir.join("ledger.redb"), b"has a ledger".to_vec());
+    let has_ledger = state.row(key.clone()).await?.is_some();
+    // An empty one in its place would balance too, with everyone's money gone.
+    if has_ledger && !path.metadata().is_ok_and(|file| file.len() > 0) {
+        bail!("{} is missing", path.display());
+    }
+    let ledger = EmbeddedStore::open(&path)?;
+    ledger.insert_genesis(genesis).await?.check(genesis.partitions, "")?;
+    if !has_ledger {
+        File::open(data_dir)?.sync_all()?;
+        state.put_rows(&[Row { key, version: 0, bytes: Default::default() }]).await?;
+    }
+    Ok(ledger)
 }
 
 fn open_cluster(
     config: &Config,
     log: &KafkaConfig,
     mongodb: &MongoConfig,
-    board: &Arc<Board>,
+    address: SocketAddr,
+    status: &Arc<Status>,
     bells: &[Doorbell],
 ) -> anyhow::Result<Opened> {
     let partitions = config.policy.partitions;
@@ -107,14 +147,19 @@ fn open_cluster(
     genesis.check(partitions, &log.topic_prefix)?;
 
     let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
-    kafka::spawn_monitor(log.clone(), board)?;
+    kafka::spawn_monitor(log.clone(), &status.board)?;
     // A client's connections belong to the runtime that made it, so the desk has its own.
     let (policy, desk_runtime) = (&config.policy, store::tokio_runtime()?);
     let desk_store = desk_runtime.block_on(MongoStore::connect(mongodb))?;
     desk_runtime.block_on(desk_store.create_indexes()).context("cannot use MongoDB")?;
     let (desks, _) = desk::spawn(desk_runtime, desk_store, policy.clone(), true, bells)?;
     let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
-    Ok(Opened { links: by_shard(links, desks, logs), threads: vec![thread] })
+    let advertised =
+        config.advertise.clone().map_or_else(|| peers::own_address(address, &log.brokers), Ok)?;
+    let connect = async || MongoStore::connect(mongodb).await.map(MongoStore::into_ledger);
+    let cluster = money::Cluster { advertised, redis: config.redis.clone() };
+    let (money, _) = money::spawn(connect, Some(cluster), partitions, status, bells)?;
+    Ok(Opened { links: by_shard(links, desks, logs), money, threads: vec![thread] })
 }
 
 fn by_shard(

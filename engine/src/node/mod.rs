@@ -21,7 +21,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 use self::coordinator::Coordinator;
 pub use self::status::Status;
 use crate::config::{Backend, Config};
-use crate::ring::Doorbell;
+use crate::ring::{Doorbell, mesh};
 use crate::shard::{self, Kit};
 use crate::{channel, fatal, quota, runtime};
 
@@ -36,23 +36,24 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     // Each connection is a file, and the usual soft limit is 1,024. Where it stays, so be it.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    free_address(config.listen)?;
+    let address = free_address(config.listen)?;
 
     let config = Arc::new(config);
     let status = Arc::new(Status::new(&config, dropped_log_lines));
     let bells: Vec<_> = (0..config.shards).map(|_| Doorbell::default()).collect();
-    let backend = backend::open(&config, &status.board, &bells)?;
+    let backend = backend::open(&config, address, &status, &bells)?;
     let (mut coordinator, controls) =
         Coordinator::new(status.clone(), config.policy.partitions, &bells);
     watch_signals(status.clone(), coordinator.bell(), config.longest_timeout() + STOP_GRACE)?;
 
-    let address = free_address(config.listen)?;
+    // Opening may have taken long enough for another process to take the port.
+    free_address(address)?;
     let cpus = runtime::allowed_cpus()?;
     let mut threads = backend.threads;
     let quotas = quota::spawn(config.policy.clone(), config.redis.clone(), status.clone(), &bells)?;
-    let parts =
-        izip!(backend.links, controls, quotas, shard::mesh(&bells), channel::prepare(&config)?);
-    for (shard, ((store, desk, logs), (commands, events), quota, mesh, channels)) in
+    let (meshes, channels) = (mesh(shard::ASKS, &bells), channel::prepare(&config)?);
+    let parts = izip!(backend.links, backend.money, controls, quotas, meshes, channels);
+    for (shard, ((store, desk, logs), money, (commands, events), quota, mesh, channels)) in
         parts.enumerate()
     {
         let seat = Seat { shard, shards: config.shards };
@@ -69,6 +70,7 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
             desk,
             quota,
             mesh,
+            money,
             logs,
             channels,
         };

@@ -7,12 +7,15 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::config::Config;
 use crate::log::Board;
-use crate::metrics::{Count, ShardMetrics};
+use crate::metrics::{Count, Reconciled, ShardMetrics};
+use crate::money::Seats;
 
 const NOT_YET_ASSIGNED: usize = usize::MAX;
 
 pub struct Status {
     pub board: Arc<Board>,
+    pub books: Seats,
+    pub reconciled: Reconciled,
     pub metrics: Vec<ShardMetrics>,
     pub dropped_log_lines: ErrorCounter,
     pub lease_fallbacks: Count,
@@ -24,6 +27,8 @@ impl Status {
     pub(super) fn new(config: &Config, dropped_log_lines: ErrorCounter) -> Status {
         Status {
             board: Arc::new(Board::new(config.policy.partitions)),
+            books: Seats::new(config.policy.partitions),
+            reconciled: Reconciled::default(),
             metrics: (0..config.shards).map(|_| ShardMetrics::default()).collect(),
             dropped_log_lines,
             lease_fallbacks: Count::default(),
@@ -52,8 +57,8 @@ impl Status {
 
     /// Why the node is not ready, if it is not.
     pub fn unreadiness(&self) -> Option<String> {
-        let (assigned, served) =
-            (self.assigned.load(Ordering::Relaxed), self.board.served().count());
+        let served = self.board.served().filter(|&it| self.books.shard_of(it).is_some()).count();
+        let assigned = self.assigned.load(Ordering::Relaxed);
         if self.is_stopping() {
             Some("stopping".into())
         } else if assigned == NOT_YET_ASSIGNED {

@@ -15,10 +15,10 @@ use corelane_core::dispatch::Lease;
 use corelane_core::policy::Policy;
 use tokio::task::{LocalSet, spawn_local};
 
-use self::redis_line::RedisLine;
 use crate::config::RedisConfig;
 use crate::node::Status;
-use crate::ring::{Doorbell, Receiver, Sender, ring};
+use crate::redis_link::RedisLink;
+use crate::ring::{Doorbell, Receiver, Sender, funnel, ring};
 use crate::store::tokio_runtime;
 
 /// So much of a rate that went unused may be made up for, since a shard asks a little late.
@@ -37,28 +37,22 @@ pub fn spawn(
     status: Arc<Status>,
     shard_bells: &[Doorbell],
 ) -> std::io::Result<Vec<QuotaLink>> {
-    let (bell, capacity) = (Doorbell::default(), 2 * policy.limited_tenants() + 16);
-    let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
-    for shard_bell in shard_bells {
-        let ((requests, inbox), (outbox, grants)) =
-            (ring(capacity, &bell), ring(capacity, shard_bell));
+    let capacity = 2 * policy.limited_tenants() + 16;
+    let (requests, mut inbox) = funnel(shard_bells.len(), capacity);
+    let (mut links, mut outboxes) = (Vec::new(), Vec::new());
+    for (requests, shard_bell) in requests.into_iter().zip(shard_bells) {
+        let (outbox, grants) = ring(capacity, shard_bell);
         links.push(QuotaLink { requests, grants });
-        inboxes.push(inbox);
         outboxes.push(RefCell::new(outbox));
     }
     let runtime = tokio_runtime()?;
     std::thread::Builder::new().name("quota".into()).spawn(move || {
         let lines = RefCell::new(vec![Line::default(); policy.limited_tenants()]);
-        let quota =
-            Rc::new(Quota { policy, status, redis: redis.map(RedisLine::new), lines, outboxes });
+        let redis = redis.map(|it| RedisLink::new(it, "keeping to this node's share of each rate"));
+        let quota = Rc::new(Quota { policy, status, redis, lines, outboxes });
         LocalSet::new().block_on(&runtime, async {
-            while !inboxes.iter().all(Receiver::is_abandoned) {
-                bell.wait().await;
-                for (shard, inbox) in inboxes.iter_mut().enumerate() {
-                    while let Ok(lease) = inbox.pop() {
-                        spawn_local(quota.clone().grant(shard, lease));
-                    }
-                }
+            while let Some((shard, lease)) = inbox.next().await {
+                spawn_local(quota.clone().grant(shard, lease));
             }
         });
     })?;
@@ -68,7 +62,7 @@ pub fn spawn(
 struct Quota {
     policy: Arc<Policy>,
     status: Arc<Status>,
-    redis: Option<RedisLine>,
+    redis: Option<RedisLink>,
     lines: RefCell<Vec<Line>>,
     outboxes: Vec<RefCell<Sender<Lease>>>,
 }
@@ -78,7 +72,9 @@ impl Quota {
         let stretch = Duration::from_secs(lease.tokens.into()) / lease.rate;
         let mut wait = None;
         if let Some(redis) = &self.redis {
-            wait = redis.take(self.policy.tenant_name(lease.tenant), lease.rate, stretch).await;
+            wait =
+                redis_line::take(redis, self.policy.tenant_name(lease.tenant), lease.rate, stretch)
+                    .await;
             self.status.lease_fallbacks.add(wait.is_none().into());
         }
         let wait = wait.unwrap_or_else(|| {

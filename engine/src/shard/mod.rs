@@ -20,7 +20,7 @@ use corelane_core::policy::Policy;
 use futures_channel::oneshot;
 use slab::Slab;
 
-pub use self::requests::{Ask, Mesh, mesh};
+pub use self::requests::{ASKS, Ask};
 use self::reroutes::RerouteLines;
 use self::tasks::Results;
 use crate::api::{self, Api};
@@ -30,9 +30,10 @@ use crate::config::Config;
 use crate::desk::DeskLink;
 use crate::fatal;
 use crate::log::{LaneLog, LogReader, LogWriter};
+use crate::money::{self, Branch};
 use crate::node::Status;
 use crate::quota::QuotaLink;
-use crate::ring::{Doorbell, Receiver, Sender};
+use crate::ring::{Doorbell, Mesh, Receiver, Sender};
 use crate::runtime::{self, Listener};
 use crate::store::StoreLink;
 
@@ -70,7 +71,8 @@ pub struct Kit {
     pub store: StoreLink,
     pub desk: DeskLink,
     pub quota: QuotaLink,
-    pub mesh: Mesh,
+    pub mesh: Mesh<Box<Ask>>,
+    pub money: money::Links,
     pub logs: PerLane<LaneLog>,
     pub channels: Vec<Opener>,
 }
@@ -89,6 +91,7 @@ struct Shard {
     cpu: CpuMeter,
     policy: Arc<Policy>,
     dispatcher: Dispatcher,
+    branch: Branch,
     status: Arc<Status>,
     bell: Doorbell,
     commands: Receiver<Command>,
@@ -104,6 +107,8 @@ struct Shard {
     results: Rc<Results>,
     reroutes: RerouteLines,
     tenures: Vec<Tenure>,
+    /// Partitions that wait only for their book's last commit.
+    leaving: Vec<u32>,
     /// Partitions take turns to hear where their logs end.
     next_log_ends: (u64, u32),
     is_stopped: bool,
@@ -144,6 +149,7 @@ impl Shard {
             desk,
             quota,
             mesh,
+            money,
             logs,
             channels,
             ..
@@ -153,8 +159,24 @@ impl Shard {
         let [critical, normal, bulk] = logs.0;
         let writers =
             Rc::new(PerLane([critical.writer, normal.writer, bulk.writer].map(RefCell::new)));
-        let api =
-            Api::new(config, status.clone(), seat.shard, writers.clone(), mesh.to, desk.counter);
+        let branch = Branch::new(
+            money,
+            config.clone(),
+            status.clone(),
+            seat.shard,
+            writers.clone(),
+            bell.clone(),
+            clock,
+        );
+        let api = Api::new(
+            config,
+            status.clone(),
+            seat.shard,
+            writers.clone(),
+            mesh.to,
+            desk.counter,
+            branch.bank(),
+        );
         let shard = Shard {
             index: seat.shard,
             tenures: vec![Tenure::Foreign; policy.partitions as usize],
@@ -171,7 +193,9 @@ impl Shard {
             results: Rc::new(Results::new(bell.clone())),
             reroutes: RerouteLines::default(),
             next_log_ends: (0, 0),
+            leaving: Vec::new(),
             is_stopped: false,
+            branch,
             clock,
             status,
             bell,
@@ -197,7 +221,9 @@ impl Shard {
             if self.is_stopped {
                 return finish_requests(&api).await;
             }
-            let deadline_us = if has_more { Some(0) } else { self.dispatcher.next_deadline_us() };
+            let deadlines = [self.dispatcher.next_deadline_us(), self.branch.next_deadline_us()];
+            let deadline_us =
+                if has_more { Some(0) } else { deadlines.into_iter().flatten().min() };
             let now_us = self.clock.steady_us();
             let wait_us =
                 deadline_us.unwrap_or(u64::MAX).saturating_sub(now_us).min(LONGEST_SLEEP_US);

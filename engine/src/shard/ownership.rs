@@ -16,16 +16,15 @@ impl Shard {
         let has_commands = !self.commands.is_empty();
         while let Ok(command) = self.commands.pop() {
             match command {
-                Command::Acquire(partition) => self.claim(partition, false),
-                Command::Release(partition) => match self.tenures[partition as usize] {
-                    Tenure::Serving(claim) => {
-                        self.stop_reading(partition);
-                        self.dispatcher.release(partition, now);
-                        self.tenures[partition as usize] = Tenure::Releasing(claim);
-                    }
-                    _ => self.let_go(partition),
-                },
-                Command::Abandon(partition) => self.let_go(partition),
+                Command::Acquire(partition) => {
+                    self.claim(partition, false);
+                    self.branch.acquire(partition);
+                }
+                Command::Release(partition) => self.release(partition, now),
+                Command::Abandon(partition) => {
+                    self.branch.abandon(partition);
+                    self.let_go(partition);
+                }
                 Command::Stop => self.is_stopped = true,
             }
         }
@@ -86,6 +85,19 @@ impl Shard {
         while let Some(partition) = self.dispatcher.poll_released() {
             self.let_go(partition);
         }
+        for partition in self.leaving.extract_if(.., |partition| !self.branch.holds(*partition)) {
+            self.events.send(Event::Released(partition));
+        }
+    }
+
+    fn release(&mut self, partition: u32, now: Now) {
+        self.branch.release(partition);
+        let Tenure::Serving(claim) = self.tenures[partition as usize] else {
+            return self.let_go(partition);
+        };
+        self.stop_reading(partition);
+        self.dispatcher.release(partition, now);
+        self.tenures[partition as usize] = Tenure::Releasing(claim);
     }
 
     fn claim(&mut self, partition: u32, was_fenced: bool) {
@@ -128,7 +140,7 @@ impl Shard {
     fn let_go(&mut self, partition: u32) {
         self.drop_state(partition);
         self.tenures[partition as usize] = Tenure::Foreign;
-        self.events.send(Event::Released(partition));
+        self.leaving.push(partition);
     }
 
     fn drop_state(&mut self, partition: u32) {

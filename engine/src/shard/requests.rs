@@ -5,10 +5,9 @@ use corelane_core::dispatch::{Reply, Request};
 use futures_channel::oneshot;
 
 use super::Shard;
-use crate::ring::{Doorbell, Receiver, Sender, ring};
 
 /// That one shard may have waiting for another.
-const ASKS: usize = 1024;
+pub const ASKS: usize = 1024;
 /// Taken from each shard in a turn.
 const ASKS_PER_TURN: usize = 8;
 
@@ -16,25 +15,6 @@ pub struct Ask {
     pub user: String,
     pub request: Request,
     pub reply: oneshot::Sender<Reply>,
-}
-
-/// A shard's rings to and from every shard, itself included.
-#[derive(Default)]
-pub struct Mesh {
-    pub to: Vec<Sender<Box<Ask>>>,
-    pub from: Vec<Receiver<Box<Ask>>>,
-}
-
-pub fn mesh(bells: &[Doorbell]) -> Vec<Mesh> {
-    let mut meshes: Vec<_> = bells.iter().map(|_| Mesh::default()).collect();
-    for asker in 0..bells.len() {
-        for (owner, bell) in bells.iter().enumerate() {
-            let (sender, receiver) = ring(ASKS, bell);
-            meshes[asker].to.push(sender);
-            meshes[owner].from.push(receiver);
-        }
-    }
-    meshes
 }
 
 impl Shard {

@@ -69,6 +69,7 @@ impl Shard {
             self.quota.requests.send(lease);
         }
         self.start_commits(now);
+        has_more |= self.branch.turn(now);
         self.finish_releases();
         self.send_replies();
         self.count_endings(now);

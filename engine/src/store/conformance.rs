@@ -8,6 +8,7 @@ use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::funnel::Counts;
 use corelane_core::journal::{Change, FORMAT_VERSION};
 use corelane_core::state::State;
+use corelane_ledger::rows::Row;
 
 use super::*;
 use crate::testing;
@@ -171,8 +172,22 @@ async fn directives_get_one_order_whoever_writes_them(store: &impl Store) {
     assert_eq!(control_log::read(store, 0).await.unwrap(), [pause("first"), pause("second")]);
 }
 
-async fn suite(store: &(impl Store + Archive)) {
+async fn a_row_is_replaced_only_by_a_newer_one(store: &impl Rows) {
+    let row = |key: &[u8], version, text: &'static str| Row {
+        key: key.into(),
+        version,
+        bytes: text.into(),
+    };
+    store.put_rows(&[row(b"a", 0, "first"), row(b"a\0", 5, "first")]).await.unwrap();
+    store.put_rows(&[row(b"a", 0, "same"), row(b"a\0", 7, "newer")]).await.unwrap();
+    store.put_rows(&[row(b"a\0", 6, "late")]).await.unwrap();
+    let rows = store.rows(&[b"a\0".into(), b"b".into(), b"a".into()]).await.unwrap();
+    assert_eq!(rows, [Some("newer".into()), None, Some("first".into())]);
+}
+
+async fn suite(store: &(impl Store + Archive + Rows)) {
     the_first_genesis_stands(store).await;
+    a_row_is_replaced_only_by_a_newer_one(store).await;
     blocks_come_newest_first_and_go_by_age(store).await;
     each_generation_of_counts_is_added_once(store).await;
     directives_get_one_order_whoever_writes_them(store).await;
@@ -205,7 +220,7 @@ struct Overtaken<'a, S> {
     has_stalled: Cell<bool>,
 }
 
-impl<S: Store> Store for Overtaken<'_, S> {
+impl<S: Store> Journal for Overtaken<'_, S> {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         if !self.has_stalled.replace(true) {
             for sequence in 1..=5 {
@@ -217,16 +232,18 @@ impl<S: Store> Store for Overtaken<'_, S> {
         self.store.insert_entries(entries).await
     }
 
+    async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>> {
+        self.store.entries(partition, from, limit).await
+    }
+}
+
+impl<S: Store> Store for Overtaken<'_, S> {
     async fn genesis(&self) -> StoreResult<Option<Genesis>> {
         self.store.genesis().await
     }
 
     async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
         self.store.insert_genesis(genesis).await
-    }
-
-    async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>> {
-        self.store.entries(partition, from, limit).await
     }
 
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {

@@ -10,7 +10,7 @@ use redb::{
     WriteTransaction,
 };
 
-use super::{Author, Entry, Genesis, Store, StoreError, StoreResult};
+use super::{Author, Entry, Genesis, Journal, Store, StoreError, StoreResult};
 
 const CACHE_BYTES: usize = 4 << 20;
 
@@ -63,27 +63,7 @@ fn parcel_key(partition: u32, id: ParcelId) -> (u32, u64, u64) {
     (partition, id.claim, id.number)
 }
 
-impl Store for EmbeddedStore {
-    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
-        let json = self.read(|transaction| match transaction.open_table(GENESIS) {
-            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
-            table => Ok(table?.get(())?.map(|json| json.value().to_owned())),
-        })?;
-        json.as_deref().map(Genesis::from_json).transpose()
-    }
-
-    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
-        let json = self.write(Durability::Immediate, |transaction| {
-            transaction.open_table(JOURNAL)?;
-            transaction.open_table(FLOORS)?;
-            transaction.open_table(PARCELS)?;
-            super::archive::create_tables(transaction)?;
-            let mut table = transaction.open_table(GENESIS)?;
-            Ok(table.entry(())?.or_insert(&*genesis.to_json())?.value().to_owned())
-        })?;
-        Genesis::from_json(&json)
-    }
-
+impl Journal for EmbeddedStore {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         self.write(Durability::Immediate, |transaction| {
             let mut journal = transaction.open_table(JOURNAL)?;
@@ -117,6 +97,29 @@ impl Store for EmbeddedStore {
             })
             .collect()
         })
+    }
+}
+
+impl Store for EmbeddedStore {
+    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
+        let json = self.read(|transaction| match transaction.open_table(GENESIS) {
+            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
+            table => Ok(table?.get(())?.map(|json| json.value().to_owned())),
+        })?;
+        json.as_deref().map(Genesis::from_json).transpose()
+    }
+
+    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
+        let json = self.write(Durability::Immediate, |transaction| {
+            transaction.open_table(JOURNAL)?;
+            transaction.open_table(FLOORS)?;
+            transaction.open_table(PARCELS)?;
+            transaction.open_table(super::rows::ROWS)?;
+            super::archive::create_tables(transaction)?;
+            let mut table = transaction.open_table(GENESIS)?;
+            Ok(table.entry(())?.or_insert(&*genesis.to_json())?.value().to_owned())
+        })?;
+        Genesis::from_json(&json)
     }
 
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {

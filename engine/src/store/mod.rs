@@ -7,7 +7,8 @@ mod archive;
 pub mod control_log;
 mod embedded;
 mod mongo;
-mod protocol;
+pub mod protocol;
+mod rows;
 mod worker;
 
 use bytes::Bytes;
@@ -19,7 +20,8 @@ pub use self::archive::{Archive, RowName};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
 pub use self::protocol::within;
-pub use self::worker::{Reply, Request, StoreLink, spawn, tokio_runtime};
+pub use self::rows::Rows;
+pub use self::worker::{RECLAIM_PAUSE, Reply, Request, StoreLink, or_exit, spawn, tokio_runtime};
 
 /// The version of the layout of the stores and the embedded logs.
 const LAYOUT_VERSION: u32 = 1;
@@ -116,18 +118,21 @@ pub enum StoreError {
 
 pub type StoreResult<T> = Result<T, StoreError>;
 
-/// Inserts and `raise_floor` are durable when they return. A deletion may be undone by a crash.
-pub trait Store {
-    async fn genesis(&self) -> StoreResult<Option<Genesis>>;
-
-    /// Returns the one that stands, which is an earlier one if there is any.
-    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis>;
-
+/// Numbered entries that can only be added to. An insert is durable when it returns.
+pub trait Journal {
     /// For each entry, whether its place was free. An entry is never replaced.
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>>;
 
     /// Up to `limit` entries from a sequence on, in order.
     async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>>;
+}
+
+/// Inserts and `raise_floor` are durable when they return. A deletion may be undone by a crash.
+pub trait Store: Journal {
+    async fn genesis(&self) -> StoreResult<Option<Genesis>>;
+
+    /// Returns the one that stands, which is an earlier one if there is any.
+    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis>;
 
     /// Deletes the entries below a sequence, except claims.
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()>;

@@ -6,16 +6,16 @@ use bytes::Bytes;
 use corelane_core::journal::ParcelId;
 use futures_util::TryStreamExt;
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, Document, doc};
+use mongodb::bson::{Binary, Bson, Document, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern};
 use mongodb::{Client, Collection, Database};
 use serde::{Deserialize, Serialize};
 
-use super::{Author, Entry, Genesis, Store, StoreError, StoreResult};
+use super::{Author, Entry, Genesis, Journal, Store, StoreError, StoreResult};
 use crate::config::MongoConfig;
 
-pub(super) const DUPLICATE_KEY: i32 = 11000;
+const DUPLICATE_KEY: i32 = 11000;
 const SEQUENCE_BITS: u32 = 48;
 
 pub struct MongoStore {
@@ -80,6 +80,35 @@ impl MongoStore {
             database,
         })
     }
+
+    /// The same database, with the ledger's journal in place of the messages'.
+    pub fn into_ledger(self) -> MongoStore {
+        MongoStore { journal: self.database.collection("ledger"), ..self }
+    }
+
+    /// Runs upserts whose filters pass over a document that is up to date. Such a one then collides.
+    pub(super) async fn upsert_if_older(
+        &self,
+        collection: &str,
+        updates: Vec<Document>,
+    ) -> StoreResult<()> {
+        // The driver's own bulk write needs MongoDB 8.
+        let command = doc! {
+            "update": collection,
+            "updates": updates,
+            "ordered": false,
+            "writeConcern": { "w": "majority", "j": true },
+        };
+        let reply = self.database.run_command(command).await?;
+        let errors = reply.get_array("writeErrors").into_iter().flatten();
+        let is_real = |error: &&Bson| {
+            error.as_document().and_then(|error| error.get_i32("code").ok()) != Some(DUPLICATE_KEY)
+        };
+        match errors.into_iter().find(is_real).or(reply.get("writeConcernError")) {
+            Some(error) => Err(StoreError::Unavailable(error.to_string())),
+            None => Ok(()),
+        }
+    }
 }
 
 impl From<Error> for StoreError {
@@ -124,19 +153,7 @@ pub(super) async fn insert_free<T: Serialize + Send + Sync>(
     Ok(were_free)
 }
 
-impl Store for MongoStore {
-    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
-        let document = self.genesis.find_one(doc! { "_id": 0 }).await?;
-        document.map(|document| Genesis::from_json(&document.json)).transpose()
-    }
-
-    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
-        let document = GenesisDocument { _id: 0, json: genesis.to_json() };
-        insert_free(&self.genesis, [document].into_iter()).await?;
-        let missing = || StoreError::Unavailable(format!("{} lost a write", self.database.name()));
-        self.genesis().await?.ok_or_else(missing)
-    }
-
+impl Journal for MongoStore {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         let documents = entries.iter().map(|entry| {
             let (is_claim, token) = entry.author.parts();
@@ -162,6 +179,20 @@ impl Store for MongoStore {
             bytes: document.bytes.bytes.into(),
         });
         Ok(entries.try_collect().await?)
+    }
+}
+
+impl Store for MongoStore {
+    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
+        let document = self.genesis.find_one(doc! { "_id": 0 }).await?;
+        document.map(|document| Genesis::from_json(&document.json)).transpose()
+    }
+
+    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
+        let document = GenesisDocument { _id: 0, json: genesis.to_json() };
+        insert_free(&self.genesis, [document].into_iter()).await?;
+        let missing = || StoreError::Unavailable(format!("{} lost a write", self.database.name()));
+        self.genesis().await?.ok_or_else(missing)
     }
 
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {

@@ -5,13 +5,14 @@
 //! that same place, collides, and so learns that it is deposed.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
 use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::state::State;
 
-use super::{Author, Entry, Store, StoreError, StoreResult};
+use super::{Author, Entry, Journal, Store, StoreError, StoreResult};
 
 const ENTRIES_PER_READ: usize = 128;
 /// A connection that has silently died would otherwise hold a call for ever.
@@ -49,7 +50,12 @@ pub async fn claim(
     loop {
         let floor = persist(async || store.floor(partition).await).await?;
         let mut state = empty_state();
-        let sequence = read_and_claim(store, partition, floor, &mut state).await?;
+        let replay = async |entries: &[Entry]| {
+            entries
+                .iter()
+                .try_for_each(|entry| state.replay(&entry.bytes).map_err(unreadable(entry)))
+        };
+        let sequence = read_and_claim(store, partition, floor, replay).await?;
         let floor_now = persist(async || store.floor(partition).await).await?;
         match sequence {
             // Below the floor, the place was free only because compaction had emptied it.
@@ -65,25 +71,21 @@ pub async fn claim(
 }
 
 /// Returns the claim's sequence, or nothing if entries are missing.
-async fn read_and_claim(
-    store: &impl Store,
+pub async fn read_and_claim(
+    store: &impl Journal,
     partition: u32,
     floor: u64,
-    state: &mut State,
+    mut replay: impl AsyncFnMut(&[Entry]) -> StoreResult<()>,
 ) -> StoreResult<Option<u64>> {
     let (mut sequence, author) = (floor, Author::Claimant(rand::random()));
     loop {
         let entries =
             persist(async || store.entries(partition, sequence, ENTRIES_PER_READ).await).await?;
-        for entry in &entries {
-            if entry.sequence != sequence {
-                return Ok(None);
-            }
-            let unreadable =
-                |error| broken(partition, &format!("journal entry {sequence}: {error}"));
-            state.replay(&entry.bytes).map_err(unreadable)?;
-            sequence += 1;
+        if !(sequence..).zip(&entries).all(|(place, entry)| entry.sequence == place) {
+            return Ok(None);
         }
+        replay(&entries).await?;
+        sequence += entries.len() as u64;
         if sequence == floor && floor > 0 {
             return Ok(None);
         }
@@ -136,7 +138,7 @@ pub async fn commit(store: &impl Store, commits: &[Commit]) -> StoreResult<Vec<b
 }
 
 /// For each entry, whether it now stands in its place.
-async fn insert(store: &impl Store, entries: &[Entry]) -> StoreResult<Vec<bool>> {
+pub async fn insert(store: &impl Journal, entries: &[Entry]) -> StoreResult<Vec<bool>> {
     let mut stands = persist(async || store.insert_entries(entries).await).await?;
     for (entry, stands) in entries.iter().zip(&mut stands).filter(|(_, stands)| !**stands) {
         // The place may be taken by an earlier try whose answer was lost.
@@ -164,6 +166,10 @@ pub async fn clean_up(store: &impl Store, commits: &[Commit]) -> StoreResult<()>
         }
     }
     Ok(())
+}
+
+pub fn unreadable<E: Display>(entry: &Entry) -> impl Fn(E) -> StoreError {
+    |error| broken(entry.partition, &format!("journal entry {}: {error}", entry.sequence))
 }
 
 pub fn broken(partition: u32, problem: &str) -> StoreError {

@@ -20,7 +20,7 @@ use crate::fatal;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 
 /// Keeps two nodes that both think they own a partition from trading it at full speed.
-const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
+pub const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
 /// Each holds a stretch of its journal in memory.
 const CONCURRENT_RECOVERIES: usize = 4;
 /// No send waits for what follows a commit, so that is gathered into fewer, larger writes.
@@ -208,6 +208,6 @@ impl<S: Store + Archive + 'static> Worker<S> {
     }
 }
 
-async fn or_exit(job: impl Future<Output = StoreResult<()>>) {
+pub async fn or_exit(job: impl Future<Output = StoreResult<()>>) {
     job.await.unwrap_or_else(|error| fatal::exit(error));
 }

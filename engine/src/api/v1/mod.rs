@@ -1,9 +1,14 @@
 //! The handlers of `/v1`, each with the types that describe it.
 
+pub mod accounts;
+pub mod claims;
+pub mod envelopes;
 pub mod messages;
+mod money;
 pub mod overview;
 pub mod recalls;
 pub mod receipts;
+pub mod reconciliation;
 mod schemas;
 pub mod stats;
 pub mod tenants;

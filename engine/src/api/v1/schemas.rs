@@ -1,6 +1,7 @@
 //! Describes what the core reads and writes by hand. Tests hold the two together.
 #![expect(dead_code, reason = "only their schemas are used")]
 
+use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
@@ -63,4 +64,28 @@ pub struct Accepted {
     accepted: usize,
     /// One for each message, in order.
     ids: Vec<String>,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+pub enum Split {
+    Lucky,
+    Equal,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum GrabResult {
+    Granted,
+    Busy,
+    SoldOut,
+    Expired,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum OpenResult {
+    Opened { amount: u64 },
+    SoldOut,
+    Expired,
 }

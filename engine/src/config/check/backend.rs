@@ -77,3 +77,10 @@ pub(super) fn redis(redis: Redis) -> Result<RedisConfig, Fault> {
     }
     Ok(RedisConfig { url: redis.url.0, key_prefix })
 }
+
+pub(super) fn advertise(address: String) -> Result<String, Fault> {
+    match address.parse::<http::uri::Authority>() {
+        Ok(parsed) if parsed.port().is_some() && !address.contains('@') => Ok(address),
+        _ => Err(Fault::new(&["advertise"], "must be a host and a port, such as 10.0.0.5:8088")),
+    }
+}

@@ -4,6 +4,7 @@ mod backend;
 mod caps;
 mod channels;
 mod content;
+mod envelopes;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
@@ -54,10 +55,13 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
         filter: content::filter(std::mem::take(&mut file.content))?.into(),
         trace_retention_ms: retention.as_millis() as i64,
     };
+    let envelopes = envelopes::all(std::mem::take(&mut file.envelopes), &policy)?;
+    let advertise = file.advertise.take().map(backend::advertise).transpose()?;
     let redis = file.redis.take().map(backend::redis).transpose()?;
     let backend = backend::backend(file)?;
     let redis = redis.filter(|_| matches!(backend, Backend::Cluster { .. }));
-    Ok(Config { listen, shards, policy: Arc::new(policy), channels, keys, backend, redis })
+    let policy = Arc::new(policy);
+    Ok(Config { listen, advertise, shards, policy, channels, keys, backend, redis, envelopes })
 }
 
 fn within<T: PartialOrd + Debug>(

@@ -9,7 +9,7 @@ use mongodb::{Collection, IndexModel};
 use serde::{Deserialize, Serialize};
 
 use super::{Addition, Archive, Block};
-use crate::store::mongo::{DUPLICATE_KEY, binary, insert_free};
+use crate::store::mongo::{binary, insert_free};
 use crate::store::{MongoStore, StoreError, StoreResult};
 
 const FUNNEL: &str = "funnel";
@@ -34,7 +34,6 @@ fn update_for(Addition { key, generation, counts }: &Addition) -> Document {
     let more: Document =
         stages.map(|(name, count)| (name.to_owned(), (count as i64).into())).collect();
     let generation = *generation as i64;
-    // A row that is up to date does not match, and the upsert then collides with it.
     doc! {
         "q": { "_id": key, "generation": { "$lt": generation } },
         "u": { "$inc": more, "$min": { "first_ms": counts.first_ms }, "$set": { "generation": generation } },
@@ -100,23 +99,7 @@ impl Archive for MongoStore {
 
     async fn add_counts(&self, additions: &[Addition]) -> StoreResult<()> {
         for some in additions.chunks(UPDATES_PER_COMMAND) {
-            // The driver's own bulk write needs MongoDB 8.
-            let command = doc! {
-                "update": FUNNEL,
-                "updates": Vec::from_iter(some.iter().map(update_for)),
-                "ordered": false,
-                "writeConcern": { "w": "majority", "j": true },
-            };
-            let reply = self.database.run_command(command).await?;
-            let errors = reply.get_array("writeErrors").into_iter().flatten();
-            let is_real = |error: &&mongodb::bson::Bson| {
-                error.as_document().and_then(|error| error.get_i32("code").ok())
-                    != Some(DUPLICATE_KEY)
-            };
-            if let Some(error) = errors.into_iter().find(is_real).or(reply.get("writeConcernError"))
-            {
-                return Err(StoreError::Unavailable(error.to_string()));
-            }
+            self.upsert_if_older(FUNNEL, some.iter().map(update_for).collect()).await?;
         }
         Ok(())
     }

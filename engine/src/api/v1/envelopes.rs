@@ -1,0 +1,242 @@
+//! `/v1/envelopes`: sending one, and reading it.
+
+use std::time::Duration;
+
+use corelane_core::message::FieldError;
+use corelane_ledger::envelope::{Cover, Ending, Members, Share, Terms};
+use corelane_ledger::limits::{CLAIMS_PER_READ, ENVELOPE_BYTES, MEMBERS};
+use corelane_ledger::request::{Contents, Operation, Reply, Request};
+use corelane_ledger::{Key, Split};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::money::{Amount, ask, duration, envelope_in_path, failure, tenant_of};
+use super::schemas;
+use crate::api::call::{Call, Name, Time, reply};
+use crate::api::problem::Problem;
+use crate::api::{Response, respond};
+use crate::config::EnvelopeConfig;
+use crate::runtime;
+
+/// Members that are hashed between two chances for the shard's other work.
+const MEMBERS_PER_STEP: usize = 1024;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewEnvelope {
+    /// Remembered for good, for this tenant and sender.
+    id: Name,
+    sender: Name,
+    /// Of all shares together.
+    amount: Amount,
+    shares: u64,
+    #[schema(value_type = Option<schemas::Split>)]
+    split: Option<Split>,
+    /// A duration, such as `90s`.
+    expires_in: Option<String>,
+    /// Only these may claim a share.
+    members: Option<Vec<Name>>,
+    /// For admins.
+    tenant: Option<Name>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sent {
+    envelope: String,
+    expires_at: Time,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Span {
+    /// Claims to leave out at the start.
+    offset: Option<u32>,
+    /// All by default.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Envelope {
+    sender: String,
+    amount: u64,
+    shares: u32,
+    #[schema(value_type = schemas::Split)]
+    split: Split,
+    /// `open`, `sold_out` or `expired`.
+    state: &'static str,
+    sent_at: Time,
+    expires_at: Time,
+    /// The money that is still in it.
+    remaining: u64,
+    refunded: u64,
+    /// The user with the largest share, once it is sold out. Of equals, the earliest.
+    luckiest: Option<String>,
+    /// How many claims it has, listed or not.
+    claimed: u32,
+    claims: Vec<Claim>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Claim {
+    user: String,
+    amount: u64,
+    at: Time,
+}
+
+impl NewEnvelope {
+    async fn terms(&self, limits: &EnvelopeConfig) -> Result<Terms, Problem> {
+        let (Amount(amount), &EnvelopeConfig { max_amount, max_shares, max_expiry, .. }) =
+            (self.amount, limits);
+        if amount > max_amount {
+            return Err(Problem::invalid("amount", format!("may be at most {max_amount}")));
+        }
+        if !(1..=max_shares.into()).contains(&self.shares) {
+            return Err(Problem::invalid("shares", format!("must be between 1 and {max_shares}")));
+        }
+        if self.shares > amount {
+            return Err(Problem::invalid(
+                "shares",
+                "is more than `amount`, and each needs at least one unit",
+            ));
+        }
+        let lifetime = self.expires_in.as_deref().map(|text| duration("expires_in", text));
+        let lifetime = lifetime.transpose()?.unwrap_or(limits.default_expiry);
+        if !(Duration::from_millis(1)..=max_expiry).contains(&lifetime) {
+            let longest = humantime::format_duration(max_expiry);
+            return Err(Problem::invalid(
+                "expires_in",
+                format!("must be between 1ms and {longest}"),
+            ));
+        }
+        let members = match &self.members {
+            Some(names) => members(names).await?,
+            None => Members::default(),
+        };
+        let (shares, split) = (self.shares as u32, self.split.unwrap_or_default());
+        Ok(Terms { shares, split, lifetime_ms: lifetime.as_millis() as i64, members })
+    }
+}
+
+async fn members(names: &[Name]) -> Result<Members, Problem> {
+    if !(1..=MEMBERS).contains(&names.len()) {
+        let error = FieldError::new("members", format!("must have 1 to {MEMBERS} users"));
+        return Err(FieldError { too_large: !names.is_empty(), ..error }.into());
+    }
+    let mut keys = Vec::with_capacity(names.len());
+    for some in names.chunks(MEMBERS_PER_STEP) {
+        keys.extend(some.iter().map(|name| Key::of_member(&name.0)));
+        if some.len() == MEMBERS_PER_STEP {
+            runtime::next_round().await;
+        }
+    }
+    Ok(Members::only(keys))
+}
+
+/// Send an envelope. Needs the `envelopes` right
+#[utoipa::path(
+    post,
+    path = "/v1/envelopes",
+    operation_id = "send_envelope",
+    request_body = NewEnvelope,
+    responses((status = 201, description = "The sender has paid. A repeat gets the same reply", body = Sent)),
+)]
+pub async fn send(mut call: Call<'_>) -> Result<Response, Problem> {
+    let new: NewEnvelope = call.json_within(ENVELOPE_BYTES).await?;
+    let terms = new.terms(&call.api.config.envelopes).await?;
+    drop(new.members);
+    let tenant = tenant_of(&call, new.tenant)?;
+    let operation = Operation { tenant, user: new.sender.0, id: new.id.0, amount: new.amount.0 };
+    match ask(call.api, Request::Send { operation, terms }).await? {
+        Reply::Sent { envelope, expires_ms } => reply(
+            StatusCode::CREATED,
+            &Sent { envelope: envelope.to_string(), expires_at: Time(expires_ms) },
+        ),
+        other => Err(failure(other)),
+    }
+}
+
+/// An envelope and its claims. Needs the `envelopes` right
+#[utoipa::path(
+    get,
+    path = "/v1/envelopes/{envelope}",
+    operation_id = "read_envelope",
+    params(("envelope" = String, Path), Span),
+    responses((status = 200, description = "The claims are in order", body = Envelope)),
+)]
+pub async fn read(call: Call<'_>, envelope: &str) -> Result<Response, Problem> {
+    let (api, envelope, Span { offset, limit }) =
+        (call.api, envelope_in_path(call.api, envelope)?, call.query()?);
+    let read = async |offset: usize, end: usize| {
+        let (tenant, limit) =
+            (call.caller.tenant().map(Into::into), (end - offset).min(CLAIMS_PER_READ));
+        match ask(api, Request::Read { envelope, tenant, offset, limit }).await? {
+            Reply::Read(contents) => Ok(*contents),
+            other => Err(failure(other)),
+        }
+    };
+    let mut offset = offset.unwrap_or(0) as usize;
+    let end = offset + limit.unwrap_or(u32::MAX) as usize;
+    let mut first = read(offset, end).await?;
+    let (mut claims, end) = (std::mem::take(&mut first.claims), end.min(first.claimed as usize));
+
+    // Claims are only ever added, so those read later still agree with the first reply. They are
+    // written as they come, since 100,000 at once would stall the shard.
+    let unwritable = |error: serde_json::Error| {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    };
+    let (mut json, mut charges) =
+        (serde_json::to_vec(&Envelope::from(first)).map_err(unwritable)?, Vec::new());
+    json.truncate(json.len() - b"]}".len());
+    while !claims.is_empty() {
+        let before = json.len();
+        offset += claims.len();
+        for Share { user, amount, at_ms } in claims {
+            json.extend((json.last() != Some(&b'[')).then_some(b','));
+            serde_json::to_writer(&mut json, &Claim { user, amount, at: Time(at_ms) })
+                .map_err(unwritable)?;
+        }
+        if offset >= end {
+            break;
+        }
+        let too_many = |_| {
+            Problem::try_again(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many claims are being read at once; ask for some with `offset` and `limit`",
+            )
+        };
+        charges.push(api.budgets.for_claims(json.len() - before).map_err(too_many)?);
+        claims = read(offset, end).await?.claims;
+    }
+    json.extend(b"]}\n");
+    Ok(respond(StatusCode::OK, "application/json", json))
+}
+
+impl From<Contents> for Envelope {
+    fn from(Contents { cover, ending, claimed, unclaimed, luckiest, .. }: Contents) -> Envelope {
+        let (expires_at, Cover { sender, amount, sent_ms, terms, .. }) =
+            (Time(cover.expires_ms()), cover);
+        let (state, remaining, refunded) = match ending {
+            None => ("open", unclaimed, 0),
+            Some(Ending::SoldOut) => ("sold_out", 0, 0),
+            Some(Ending::Expired) => ("expired", 0, unclaimed),
+        };
+        let (shares, split, sent_at, claims) =
+            (terms.shares, terms.split, Time(sent_ms), Vec::new());
+        Envelope {
+            sender,
+            amount,
+            shares,
+            split,
+            state,
+            sent_at,
+            expires_at,
+            remaining,
+            refunded,
+            luckiest,
+            claimed,
+            claims,
+        }
+    }
+}

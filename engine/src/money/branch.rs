@@ -1,0 +1,278 @@
+//! A shard's part in money: it drives the [`Teller`] of the shard's partitions.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use corelane_core::Now;
+use corelane_core::dispatch::Claim;
+use corelane_ledger::book::Book;
+use corelane_ledger::limits::Bounds;
+use corelane_ledger::request::{News, Reply};
+use corelane_ledger::teller::{Rules, Teller};
+use futures_channel::oneshot;
+use slab::Slab;
+
+use super::grabs::Grabs;
+use super::peers::Errand;
+use super::vault::{Done, Job, VaultLink};
+use super::{Ask, Bank, Links, notices};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::node::Status;
+use crate::ring::{Doorbell, Receiver, Sender};
+use crate::runtime;
+use crate::shard::Writers;
+
+/// The weight of requests taken from each shard in a turn, and of the credits sent.
+const WEIGHT_PER_TURN: usize = 128;
+/// Each reply wakes a task that writes to a socket, and messages wait behind those.
+const REPLIES_PER_TURN: usize = 32;
+const CENSUS_INTERVAL_US: u64 = 50_000;
+/// A node that is often restarted still gets to reconcile.
+const FIRST_RECONCILIATION: Duration = Duration::from_secs(60);
+
+/// What tasks have finished since the last turn: one for each partition's credits, and the notices.
+enum Finished {
+    Credits { to: u32, have_arrived: bool },
+    Notices { are_durable: bool, unfit: u64 },
+}
+
+pub struct Branch {
+    teller: Teller,
+    bank: Rc<Bank>,
+    config: Arc<Config>,
+    writers: Rc<Writers>,
+    vault: VaultLink,
+    asks: Vec<Receiver<Box<Ask>>>,
+    askers: Slab<oneshot::Sender<Reply>>,
+    news: Vec<Sender<Box<News>>>,
+    finished: Rc<RefCell<Vec<Finished>>>,
+    bell: Doorbell,
+    /// For each partition, whether this shard should serve it.
+    is_assigned: Vec<bool>,
+    next_census_us: u64,
+}
+
+impl Branch {
+    pub fn new(
+        links: Links,
+        config: Arc<Config>,
+        status: Arc<Status>,
+        shard: usize,
+        writers: Rc<Writers>,
+        bell: Doorbell,
+        clock: Clock,
+    ) -> Branch {
+        let Links { asks, news, vault, auditor, courier } = links;
+        let (partitions, notices) =
+            (config.policy.partitions, config.envelopes.notices.each_ref().map(Option::is_some));
+        let rules = Rules { partitions, shards: config.shards, notices };
+        let (tellers, auditor, grabs) =
+            (asks.to.into(), auditor.into(), Grabs::new(news.from, clock));
+        let bank = Rc::new(Bank { status, shard, partitions, tellers, auditor, courier, grabs });
+        runtime::spawn(reconcile_on_schedule(bank.clone(), config.envelopes.reconcile_every));
+        Branch {
+            teller: Teller::new(rules, Bounds::default(), rand::random(), clock.now()),
+            bank,
+            config,
+            writers,
+            vault,
+            asks: asks.from,
+            askers: Slab::new(),
+            news: news.to,
+            finished: Rc::default(),
+            bell,
+            is_assigned: vec![false; partitions as usize],
+            next_census_us: 0,
+        }
+    }
+
+    pub fn bank(&self) -> Rc<Bank> {
+        self.bank.clone()
+    }
+
+    pub fn acquire(&mut self, partition: u32) {
+        self.is_assigned[partition as usize] = true;
+        self.vault.jobs.send(Job::Claim { partition, was_fenced: false });
+    }
+
+    /// It [`holds`](Branch::holds) the book until what it has posted is committed.
+    pub fn release(&mut self, partition: u32) {
+        self.is_assigned[partition as usize] = false;
+        self.bank.status.books.set(partition, None);
+        self.teller.release(partition);
+    }
+
+    pub fn abandon(&mut self, partition: u32) {
+        self.release(partition);
+        self.teller.abandon(partition);
+    }
+
+    pub fn holds(&self, partition: u32) -> bool {
+        self.teller.claim_on(partition).is_some()
+    }
+
+    pub fn next_deadline_us(&self) -> Option<u64> {
+        self.teller.next_deadline_us()
+    }
+
+    /// Returns whether work was left for the next turn.
+    pub fn turn(&mut self, now: Now) -> bool {
+        self.take_results(now);
+        for asks in &mut self.asks {
+            let mut weight = 0;
+            while weight < WEIGHT_PER_TURN
+                && let Ok(ask) = asks.pop()
+            {
+                weight += ask.request.weight();
+                self.teller.handle_request(self.askers.insert(ask.reply), ask.request, now);
+            }
+        }
+        self.teller.handle_timeout(now);
+        let jobs = [
+            self.teller.poll_commits().map(Job::Commit),
+            self.teller.poll_lookups().map(Job::LookUp),
+            self.teller.poll_rows().map(Job::Save),
+        ];
+        jobs.into_iter().flatten().for_each(|job| self.vault.jobs.send(job));
+        self.spread_news();
+        let replies = std::iter::from_fn(|| self.teller.poll_reply()).take(REPLIES_PER_TURN);
+        let sent = replies.map(|(asker, reply)| self.askers.remove(asker).send(reply)).count();
+        self.start_credits(now);
+        self.start_notices(now);
+        self.take_census(now);
+        sent == REPLIES_PER_TURN || self.asks.iter().any(|asks| !asks.is_empty())
+    }
+
+    fn take_results(&mut self, now: Now) {
+        while let Ok(done) = self.vault.done.pop() {
+            match done {
+                Done::Claimed(claim, book) => self.serve(claim, *book, now),
+                Done::Committed(claims) => {
+                    let fenced = claims.iter().filter(|&&(claim, has_held)| {
+                        !has_held && self.teller.claim_on(claim.partition) == Some(claim)
+                    });
+                    let fenced = Vec::from_iter(fenced.map(|(claim, _)| claim.partition));
+                    self.teller.handle_committed(&claims);
+                    fenced.into_iter().for_each(|partition| self.reclaim(partition));
+                }
+                Done::Found(found) => self.teller.handle_found(found, now),
+                Done::Saved => self.teller.handle_saved(),
+            }
+        }
+        for finished in self.finished.take() {
+            match finished {
+                Finished::Credits { to, have_arrived } => {
+                    self.teller.handle_credited(to, have_arrived, now)
+                }
+                Finished::Notices { are_durable, unfit } => {
+                    self.teller.totals.dropped_notices += unfit;
+                    self.teller.handle_noticed(are_durable, now);
+                }
+            }
+        }
+    }
+
+    fn serve(&mut self, claim: Claim, book: Book, now: Now) {
+        // A partition that left and came back during a recovery has two claims under way.
+        let is_latest =
+            self.teller.claim_on(claim.partition).is_none_or(|it| it.sequence < claim.sequence);
+        if self.is_assigned[claim.partition as usize] && is_latest {
+            self.teller.adopt(claim, book, now);
+            self.bank.status.books.set(claim.partition, Some(self.bank.shard));
+            self.vault.jobs.send(Job::Advertise(claim));
+        }
+    }
+
+    fn reclaim(&mut self, partition: u32) {
+        if self.is_assigned[partition as usize] {
+            tracing::warn!(partition, "another node has claimed a book of ours; claiming it again");
+            self.bank.status.metrics[self.bank.shard].fenced.add(1);
+            self.bank.status.books.set(partition, None);
+            self.vault.jobs.send(Job::Claim { partition, was_fenced: true });
+        }
+    }
+
+    /// A core that misses the news learns it when its allowance lapses.
+    fn spread_news(&mut self) {
+        while let Some(news) = self.teller.poll_news() {
+            let sends = self.news.iter_mut().map(|shard| shard.try_send(news.clone().into()));
+            let mut dropped = sends.filter(Result::is_err).count();
+            if let Some(courier) = self.bank.courier.as_ref().filter(|_| news.is_for_other_nodes) {
+                dropped += usize::from(!courier.try_send(Errand::Announce(news.into())));
+            }
+            self.bank.metrics().dropped_news.add(dropped as u64);
+        }
+        self.bank.grabs.take_news();
+    }
+
+    fn start_credits(&mut self, now: Now) {
+        let mut weight = 0;
+        while weight < WEIGHT_PER_TURN
+            && let Some(request) = self.teller.poll_credits(now)
+        {
+            weight += request.weight();
+            let (bank, to) = (self.bank(), request.partition(self.bank.partitions));
+            self.start(async move {
+                Finished::Credits {
+                    to,
+                    have_arrived: matches!(bank.ask(request).await, Reply::Credited(_)),
+                }
+            });
+        }
+    }
+
+    fn start_notices(&mut self, now: Now) {
+        let Some(batch) = self.teller.poll_notices(now) else { return };
+        let (config, writers) = (self.config.clone(), self.writers.clone());
+        self.start(async move {
+            let written = notices::write(batch, &config, &writers).await;
+            let written = written
+                .inspect_err(|error| tracing::warn!("cannot write notices: {error}; trying again"));
+            Finished::Notices { are_durable: written.is_ok(), unfit: written.unwrap_or(0) }
+        });
+    }
+
+    fn start(&self, task: impl Future<Output = Finished> + 'static) {
+        let (finished, bell) = (self.finished.clone(), self.bell.clone());
+        runtime::spawn(async move {
+            let result = task.await;
+            finished.borrow_mut().push(result);
+            bell.ring();
+        });
+    }
+
+    fn take_census(&mut self, now: Now) {
+        let (metrics, totals) = (self.bank.metrics(), self.teller.totals);
+        metrics.postings.set(totals.postings);
+        metrics.commits.set(totals.commits);
+        metrics.lookups.set(totals.lookups);
+        metrics.dropped_notices.set(totals.dropped_notices);
+        if now.steady_us >= self.next_census_us {
+            self.next_census_us = now.steady_us + CENSUS_INTERVAL_US;
+            let (census, (counters, counter_bytes)) =
+                (self.teller.census(), self.bank.grabs.size());
+            metrics.accounts.set(census.accounts as u64);
+            metrics.open_envelopes.set(census.open_envelopes as u64);
+            metrics.pending_credits.set(census.credits as u64);
+            metrics.counters.set(counters as u64);
+            metrics.counter_bytes.set(counter_bytes as u64);
+        }
+    }
+}
+
+/// Of all the cluster's shards, the one that serves the first partition does it.
+async fn reconcile_on_schedule(bank: Rc<Bank>, interval: Duration) {
+    runtime::sleep(interval.min(FIRST_RECONCILIATION)).await;
+    loop {
+        let is_ours = bank.status.books.shard_of(0) == Some(bank.shard);
+        let outcome = if is_ours { Some(bank.reconcile(None, None).await) } else { None };
+        if let Some(Err(error)) = &outcome {
+            tracing::warn!("cannot reconcile the books: {error}");
+        }
+        let is_done = matches!(outcome, Some(Ok(_)));
+        runtime::sleep(if is_done { interval } else { interval.min(FIRST_RECONCILIATION) }).await;
+    }
+}
