@@ -25,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// For a book that nobody serves. It ends early enough for a last try to be answered.
 const OWNER_PATIENCE: Duration = Duration::from_secs(8);
 const OWNER_PAUSE: Duration = Duration::from_millis(50);
+const STOPPING: &str = "the node is stopping";
 
 pub struct Bank {
     pub(super) status: Arc<Status>,
@@ -32,7 +33,8 @@ pub struct Bank {
     pub(super) partitions: u32,
     /// To each shard.
     pub(super) tellers: RefCell<Vec<Sender<Box<Ask>>>>,
-    pub(super) auditor: RefCell<AuditorLink>,
+    /// Absent once the shard has stopped.
+    pub(super) auditor: RefCell<Option<AuditorLink>>,
     pub(super) courier: Option<Courier>,
     pub(super) grabs: Grabs,
 }
@@ -112,9 +114,9 @@ impl Bank {
 
     async fn ask_auditor<T>(&self, job: impl FnOnce(Answer<T>) -> Job) -> Result<T, String> {
         let (answer, answered) = oneshot::channel();
-        let sent = self.auditor.borrow_mut().try_send(job(answer).into());
+        let sent = self.auditor.borrow_mut().as_mut().ok_or(STOPPING)?.try_send(job(answer).into());
         sent.map_err(|_| "too many statements are being read")?;
-        runtime::remote(answered).await.map_err(|_| "the node is stopping")?
+        runtime::remote(answered).await.map_err(|_| STOPPING)?
     }
 }
 

@@ -70,7 +70,7 @@ impl Branch {
             (config.policy.partitions, config.envelopes.notices.each_ref().map(Option::is_some));
         let rules = Rules { partitions, shards: config.shards, notices };
         let (tellers, auditor, grabs) =
-            (asks.to.into(), auditor.into(), Grabs::new(news.from, clock));
+            (asks.to.into(), Some(auditor).into(), Grabs::new(news.from, clock));
         let bank = Rc::new(Bank { status, shard, partitions, tellers, auditor, courier, grabs });
         runtime::spawn(reconcile_on_schedule(bank.clone(), config.envelopes.reconcile_every));
         Branch {
@@ -260,6 +260,13 @@ impl Branch {
             metrics.counters.set(counters as u64);
             metrics.counter_bytes.set(counter_bytes as u64);
         }
+    }
+}
+
+/// Tasks that never end keep the bank, and the auditor has to end for the store to close.
+impl Drop for Branch {
+    fn drop(&mut self) {
+        self.bank.auditor.take();
     }
 }
 
