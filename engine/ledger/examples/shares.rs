@@ -38,7 +38,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .build_cartesian_2d(1..SHARES, 0.0..1200.0)?;
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
+            .max_light_lines(1)
             .label_style(("sans-serif", 15))
             .y_label_formatter(&|units| format!("{units:.0}"))
             .x_desc("position in the order of opening")
