@@ -83,7 +83,7 @@ impl Meter {
         self.latencies.entry(route).or_default().record(micros(latency));
     }
 
-    /// The next step begins at once. One without requests is left out.
+    /// The next step begins at once. One with a single request has no rate, and is left out.
     pub fn end_step(&mut self, name: StepName) -> Result<()> {
         let (began, cpu_before) = (self.began, std::mem::take(&mut self.cpu_at_start));
         self.begin_step()?;
@@ -101,7 +101,7 @@ impl Meter {
             Cost { cpu_us_per_request, cores: ratio(used, seconds) }
         });
         let processes = self.processes.iter().map(|&(name, _)| name).zip(costs).collect();
-        if requests > 0 {
+        if requests > 1 {
             let routes = latencies.into_iter().map(figures).collect();
             self.steps.insert(name, Step { seconds, routes, processes });
         }

@@ -1,5 +1,6 @@
 //! `corelane bench`, with the real targets. No test here depends on a threshold on time.
 
+mod envelopes;
 mod gate;
 mod holding;
 mod own_stack;
