@@ -1,7 +1,7 @@
 // Callers choose the names of users, messages and campaigns.
 
 import assert from "node:assert/strict";
-import { withDashboard } from "./support/dashboard.js";
+import { showEnvelope, withDashboard } from "./support/dashboard.js";
 import { eventually, expectText } from "./support/eventually.js";
 
 const NAMES = [
@@ -59,6 +59,24 @@ export default {
         const { funnels } = await engine.call("GET", "/v1/stats");
         assert.equal(funnels.filter((funnel) => funnel.recalled_at).length, NAMES.length + 1);
       });
+    },
+  ),
+
+  awkward_claimers_and_the_largest_amount_stay_text_and_fit_a_phone: withDashboard(
+    { view: "#envelopes", viewport: { width: 360, height: 740 } },
+    async ({ page, engine }) => {
+      const [first, sender] = [NAMES[0], NAMES.at(-1)];
+      const shares = NAMES.length;
+      const amount = Number.MAX_SAFE_INTEGER - (Number.MAX_SAFE_INTEGER % shares);
+      const envelope = await engine.sendEnvelope({ sender, amount, shares, split: "equal" });
+      await engine.open(envelope, ...NAMES);
+      await showEnvelope(page, envelope);
+      await expectText(page.locator(".claims .name"), NAMES);
+      await expectText(page.locator(".envelope .name"), [sender, first]);
+      await expectText(page.locator("[data-figure=amount]"), "9,007,199,254,740,990");
+      await page.getByRole("button", { name: "Check the books" }).click();
+      await page.getByText("The books balance").waitFor();
+      await assertPlainAndFitting(page);
     },
   ),
 };

@@ -9,6 +9,7 @@ import { PATIENCE_MS } from "./eventually.js";
 const FAILED_REQUEST = /^Failed to load resource: /;
 export const NO_KEY = /status of 401/;
 export const FORBIDDEN = /status of 403/;
+export const NOT_FOUND = /status of 404/;
 export const NODE_DOWN = /net::ERR_(CONNECTION_|EMPTY_RESPONSE|SOCKET_)|status of 503/;
 
 async function recordOffences(page, origin, expectedFailures) {
@@ -35,6 +36,11 @@ async function recordOffences(page, origin, expectedFailures) {
 
 export async function enterKey(page, key) {
   await page.getByLabel("API key").fill(key);
+  await page.keyboard.press("Enter");
+}
+
+export async function showEnvelope(page, envelope) {
+  await page.getByRole("textbox", { name: "Envelope" }).fill(envelope);
   await page.keyboard.press("Enter");
 }
 

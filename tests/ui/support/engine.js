@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -80,6 +81,24 @@ export async function startEngine(t, config = "") {
     },
 
     send: (...messages) => engine.call("POST", "/v1/messages", messages),
+
+    /** First gives the sender the money. Returns the envelope. */
+    async sendEnvelope(terms) {
+      const { sender, amount, tenant } = terms;
+      const id = randomUUID();
+      const deposits = `/v1/accounts/${encodeURIComponent(sender)}/deposits`;
+      await engine.call("POST", deposits, { id, amount, tenant });
+      return (await engine.call("POST", "/v1/envelopes", { id, ...terms })).envelope;
+    },
+
+    /** The users open it in this order. Returns their shares. */
+    async open(envelope, ...users) {
+      const shares = [];
+      for (const user of users) {
+        shares.push((await engine.call("POST", `/v1/envelopes/${envelope}/open`, { user })).amount);
+      }
+      return shares;
+    },
 
     expectDeliveries: (count) => eventually(() => assert.equal(webhook.received.length, count)),
   };
