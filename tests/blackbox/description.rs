@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Deployment, TENANTS, list, message, parse_time, text};
+use crate::support::{Deployment, TENANTS, list, message, parse_time, terms, text};
 
-const OPERATIONS: [&str; 18] = [
+const OPERATIONS: [&str; 27] = [
     "POST /v1/messages",
     "GET /v1/users/{user}/messages",
     "GET /v1/users/{user}",
@@ -19,6 +19,15 @@ const OPERATIONS: [&str; 18] = [
     "GET /v1/tenants",
     "GET /v1/tenants/{tenant}/limits",
     "PUT /v1/tenants/{tenant}/limits",
+    "POST /v1/accounts/{user}/deposits",
+    "POST /v1/accounts/{user}/withdrawals",
+    "GET /v1/accounts/{user}",
+    "GET /v1/accounts/{user}/statement",
+    "POST /v1/envelopes",
+    "GET /v1/envelopes/{envelope}",
+    "POST /v1/envelopes/{envelope}/grab",
+    "POST /v1/envelopes/{envelope}/open",
+    "GET /v1/reconciliation",
     "GET /v1/overview",
     "GET /healthz",
     "GET /readyz",
@@ -45,13 +54,12 @@ fn openapi_needs_no_key_and_names_every_route_and_only_real_ones() {
     assert!(text(&document["openapi"]).starts_with("3."));
     assert_references_resolve(&document, &document);
 
+    let envelope = node.fund_and_send(terms("u", "gift", 1, 1));
     let mut described = BTreeSet::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for method in ["GET", "PUT", "POST", "DELETE"] {
             let real_path = path.replace("{user}", "u").replace("{tenant}", "shop");
-            if real_path.contains('{') {
-                continue;
-            }
+            let real_path = real_path.replace("{envelope}", &envelope.name);
             let status = node.as_admin(method, &real_path).send().status;
             let is_described = item.get(method.to_lowercase()).is_some();
             assert_eq!(![404, 405].contains(&status), is_described, "{method} {path}: {status}");

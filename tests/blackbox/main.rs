@@ -19,6 +19,7 @@ mod kafka_records;
 mod kafka_topics;
 mod lanes;
 mod local_time;
+mod money;
 mod pauses;
 mod rates;
 mod recalls;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{
     A_USER_OF_EACH_PARTITION, Deployment, Link, Node, PARTITIONS, Proxy, Sink, TENANTS, With,
-    await_switches, message, one_each, wait_for, wait_until,
+    await_switches, message, one_each, wait_for,
 };
 
 const RATE: usize = 200;
@@ -54,14 +54,6 @@ fn shards_share_the_rate_and_critical_is_not_counted() {
     node.await_ended("critical", "delivered", 300);
 }
 
-fn start_two(deployment: &Deployment) -> [Node; 2] {
-    let nodes = [deployment.start(), deployment.start()];
-    wait_until("the nodes to share the partitions", || {
-        nodes.iter().all(|node| node.metrics().count("partitions") == PARTITIONS / 2)
-    });
-    nodes
-}
-
 /// One test, since a second node takes seconds to join.
 #[test]
 #[ignore = "needs the local stack: use tests/run"]
@@ -70,7 +62,7 @@ fn two_nodes_share_the_rate_with_or_without_redis_and_obey_each_others_switches(
     let deployment = throttled(Deployment::clustered(), &sink);
     let redis = Proxy::start(deployment.cluster().redis_address(), Link::Down);
     let deployment = deployment.with(&format!("redis.url = 'redis://{}'", redis.address));
-    let [first, second] = &start_two(&deployment);
+    let [first, second] = &deployment.start_two();
     let fallbacks = || [first, second].map(|node| node.metrics().count("lease_fallbacks_total"));
 
     assert_rate_holds(first, &sink, "down at the start", || ());

@@ -27,3 +27,30 @@ fn check_refuses_a_missing_file() {
     let mut check = corelane(&["check", "--config", "missing.toml"]);
     Process::run(&mut check).assert_failure(2, &["missing.toml"]);
 }
+
+#[test]
+fn check_passes_the_settings_of_envelopes_and_names_each_that_is_wrong() {
+    let good = "[envelopes]\nmax_shares = 1000000\nreconcile_every = '1s'\nnotices.opened = {}";
+    check(good).assert_success();
+    let faults = [
+        ("max_amount", "0"),
+        ("max_amount", "9007199254740992"),
+        ("max_shares", "0"),
+        ("max_shares", "1000001"),
+        ("default_expiry", "'0s'"),
+        ("default_expiry", "'3h'\nmax_expiry = '2h'"),
+        ("max_expiry", "'never'"),
+        ("reconcile_every", "'999ms'"),
+        ("notices.opened.lane", "'fast'"),
+        ("notices.sold_out.channel", "'missing'"),
+        ("notices.refunded.template", "'missing'"),
+        ("notices.grabbed", "{}"),
+        ("most_shares", "5"),
+    ];
+    for (key, value) in faults {
+        let last_part = key.rsplit('.').next().unwrap();
+        check(&format!("[envelopes]\n{key} = {value}")).assert_failure(2, &["line 2", last_part]);
+    }
+    check("[tenants.shop]\nrights = ['money']").assert_failure(2, &["line 2", "funds"]);
+    check("advertise = 'no-port'").assert_failure(2, &["line 1", "advertise"]);
+}

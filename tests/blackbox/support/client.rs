@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::PATIENCE;
 
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Call {
     address: SocketAddr,
@@ -61,11 +62,20 @@ impl Call {
         self.header("transfer-encoding", "chunked")
     }
 
+    #[track_caller]
     pub fn send(self) -> Response {
+        match self.try_send() {
+            Ok(response) => response,
+            Err(failure) => panic!("no reply to {}: {failure}", self.request_line),
+        }
+    }
+
+    /// For a node that may be gone.
+    pub fn try_send(&self) -> Result<Response, String> {
         let headers: String =
             self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let request = format!("{}\r\n{headers}\r\n{}", self.request_line, self.body);
-        let mut stream = TcpStream::connect(self.address).unwrap();
+        let mut stream = TcpStream::connect(self.address).map_err(|error| error.to_string())?;
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         // A node that refuses a body may close before all of it is written, and has still replied.
@@ -73,10 +83,10 @@ impl Call {
         let mut reply = String::new();
         let read = stream.read_to_string(&mut reply);
         let Some((head, body)) = reply.split_once("\r\n\r\n") else {
-            panic!("no reply to {}: wrote {written:?}, read {read:?}", self.request_line)
+            return Err(format!("wrote {written:?}, read {read:?}"));
         };
         let status = head.split(' ').nth(1).unwrap().parse().unwrap();
-        Response { status, head: head.into(), body: body.into() }
+        Ok(Response { status, head: head.into(), body: body.into() })
     }
 }
 
@@ -92,6 +102,11 @@ impl Response {
         assert_eq!(self.status, status, "{:.200}", self.body);
         assert_eq!(self.header("content-type"), Some("application/json"));
         serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// Whether the API says to repeat the request.
+    pub fn is_transient(&self) -> bool {
+        [429, 503, 504].contains(&self.status)
     }
 
     /// Returns the ids that the reply gives.
@@ -113,5 +128,10 @@ impl Response {
         assert_eq!(problem["status"], status);
         assert!(problem["detail"].is_string(), "{problem}");
         problem
+    }
+
+    #[track_caller]
+    pub fn assert_blames(&self, status: u16, field: &str) {
+        assert_eq!(self.assert_problem(status)["field"], field, "{:.200}", self.body);
     }
 }

@@ -1,10 +1,12 @@
 //! Topics, a database and Redis keys on the local stack, under a name that nothing else uses.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 use std::time::SystemTime;
 
+use mongodb::Collection;
 use mongodb::bson::{Document, doc};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -50,6 +52,22 @@ impl Cluster {
 
     pub fn redis_address(&self) -> SocketAddr {
         self.redis_url.trim_start_matches("redis://").parse().unwrap()
+    }
+
+    /// To this cluster's nodes, it is as if Redis had been flushed. Returns how many keys went.
+    pub fn delete_redis_keys(&self) -> usize {
+        let script = "local keys = redis.call('KEYS', ARGV[1]) \
+            for _, key in ipairs(keys) do redis.call('DEL', key) end return #keys";
+        let mut redis = TcpStream::connect(self.redis_address()).unwrap();
+        redis.set_read_timeout(Some(PATIENCE)).unwrap();
+        write!(redis, "EVAL \"{script}\" 0 {}*\r\n", self.name).unwrap();
+        let reply = BufReader::new(redis).lines().next().unwrap().unwrap();
+        reply.strip_prefix(':').unwrap_or_else(|| panic!("Redis said {reply}")).parse().unwrap()
+    }
+
+    pub fn mongodb_address(&self) -> SocketAddr {
+        let address = self.mongodb_uri.trim_start_matches("mongodb://").split('/').next();
+        address.unwrap().parse().unwrap()
     }
 
     pub fn topic(&self, suffix: &str) -> String {
@@ -124,11 +142,8 @@ impl Cluster {
 
     /// From outside the store, a compaction leaves no sign.
     pub fn compacted_partitions(&self) -> u64 {
-        let count = runtime().block_on(async {
-            let floors = self.database().await?.collection::<Document>("floors");
-            floors.count_documents(doc! { "floor": { "$gt": 0 } }).await
-        });
-        count.unwrap()
+        let raised = doc! { "floor": { "$gt": 0 } };
+        self.in_collection("floors", async |floors| floors.count_documents(raised).await)
     }
 
     /// The size of the documents, in any collection, that hold these words.
@@ -154,10 +169,16 @@ impl Cluster {
             let json: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
             Document::try_from(json).unwrap()
         });
-        let inserted = runtime().block_on(async {
-            self.database().await?.collection::<Document>(collection).insert_many(documents).await
-        });
-        inserted.unwrap();
+        self.in_collection(collection, async |collection| collection.insert_many(documents).await);
+    }
+
+    /// Runs a query of the test's own.
+    pub fn in_collection<T>(
+        &self,
+        name: &str,
+        query: impl AsyncFnOnce(Collection<Document>) -> mongodb::error::Result<T>,
+    ) -> T {
+        runtime().block_on(async { query(self.database().await?.collection(name)).await }).unwrap()
     }
 
     async fn database(&self) -> mongodb::error::Result<mongodb::Database> {

@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use super::{Cluster, Ended, Node, Process, Sink, corelane};
+use super::{Cluster, Ended, Node, Process, Sink, corelane, wait_until};
 
 pub const PARTITIONS: usize = 4;
 
@@ -82,6 +82,15 @@ impl Deployment {
 
     pub fn start(&self) -> Node {
         Node::start(&mut self.serve(&[]))
+    }
+
+    /// Returns once each serves half of the partitions.
+    pub fn start_two(&self) -> [Node; 2] {
+        let nodes = [self.start(), self.start()];
+        wait_until("the nodes to share the partitions", || {
+            nodes.iter().all(|node| node.metrics().count("partitions") == PARTITIONS / 2)
+        });
+        nodes
     }
 
     #[track_caller]

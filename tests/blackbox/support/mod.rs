@@ -7,11 +7,13 @@ mod deployment;
 mod funnel;
 mod metrics;
 mod moment;
+mod money;
 mod node;
 mod process;
 mod proxy;
 mod sink;
 mod tenants;
+mod threads;
 mod tls;
 mod trace;
 mod traffic;
@@ -26,17 +28,19 @@ pub use self::client::{Call, percent_encoded};
 pub use self::cluster::Cluster;
 pub use self::deployment::{Deployment, PARTITIONS};
 pub use self::moment::{Moment, parse_time, rfc3339};
+pub use self::money::{Envelope, terms};
 pub use self::node::Node;
 pub use self::process::{Ended, Process, corelane};
 pub use self::proxy::{Link, Proxy};
 pub use self::sink::{Reply, Request, Sink};
-pub use self::tenants::{ADMIN_KEY, TENANTS};
+pub use self::tenants::{ADMIN_KEY, MONEY_RIGHTS, TENANTS};
+pub use self::threads::{in_parallel, repeat_during};
 pub use self::tls::Identity;
 pub use self::traffic::{CAP, CAP_CONFIG, Traffic};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// In the order of the partitions.
 pub const A_USER_OF_EACH_PARTITION: [&str; PARTITIONS] =
     ["probe-1", "probe-4", "probe-0", "probe-6"];
@@ -98,6 +102,19 @@ pub fn list(value: &Value) -> &[Value] {
 #[track_caller]
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is not a whole number"))
+}
+
+/// Compares only the fields that are expected.
+#[track_caller]
+pub fn assert_fields(object: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(object.get(name), Some(value), "{name} in {:.1000}", object.to_string());
+    }
 }
 
 #[track_caller]

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::metrics::Metrics;
-use super::{ADMIN_KEY, Call, Process, wait_for, wait_until};
+use super::{ADMIN_KEY, Call, Process, wait_for, wait_until, watch};
 
 const MESSAGES_PER_REQUEST: usize = 2000;
 
@@ -64,6 +64,12 @@ impl Node {
         let response = self.as_admin("GET", "/metrics").send();
         assert_eq!(response.status, 200, "{}", response.body);
         Metrics(response.body)
+    }
+
+    #[track_caller]
+    pub fn await_metric(&self, series: &str, value: usize) {
+        let goal = format!("{series} to be {value}");
+        watch(&goal, || self.metrics().count(series), |&seen| seen == value);
     }
 
     /// Waits until so many of the lane's messages have ended this way, and fails if more have.

@@ -6,3 +6,8 @@ pub const TENANTS: &str = "
     tenants.shop = { keys = ['shop-key'] }
     tenants.ads = { keys = ['ads-key'] }
 ";
+/// To lay over [`TENANTS`].
+pub const MONEY_RIGHTS: &str = "
+    tenants.shop.rights = ['send', 'funds', 'envelopes']
+    tenants.ads.rights = ['send', 'funds', 'envelopes']
+";

@@ -6,7 +6,9 @@ mod version_2;
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Deployment, Process};
+use serde_json::json;
+
+use crate::support::{Deployment, Node, Process, assert_fields, terms};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const CONFIG: &str = "partitions = 2\ndedup.window = '366d'";
@@ -33,4 +35,12 @@ fn restore(deployment: &Deployment, version: &str) {
         let records = fs::read_to_string(file).unwrap();
         cluster.produce(lane, &["-p", partition], &Vec::from_iter(records.split_terminator('\n')));
     }
+}
+
+/// Money crosses from one partition to the other. A second call only repeats the first.
+fn assert_money_works(node: &Node) {
+    let envelope = node.fund_and_send(terms("ann", "gift", 100, 2));
+    node.await_balance("cat", node.claim(&envelope, "cat"));
+    let rest = &node.details(&envelope)["remaining"];
+    assert_fields(&node.settled_books(""), json!({ "deposits": 100, "envelopes": rest }));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CONFIG, restore};
+use super::{CONFIG, assert_money_works, restore};
 use crate::support::{
     Deployment, Node, Reply, Sink, TENANTS, With, list, message, on_both_stacks, text,
 };
@@ -65,4 +65,5 @@ fn data_of_version_1_opens_whole(deployment: Deployment) {
     let stats = node.stats("");
     assert!(list(&stats["funnels"]).iter().all(|row| row["pending"] == 0), "{stats}");
     assert_eq!(sink.ids().len(), lines.len() * (WAITING_EACH + 1) + 2 + 6, "all that arrived");
+    assert_money_works(&node);
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{CONFIG, restore};
+use super::{CONFIG, assert_money_works, restore};
 use crate::support::{Deployment, Node, Sink, TENANTS, With, message, on_both_stacks, text};
 
-on_both_stacks!(data_of_version_2_opens_whole);
+on_both_stacks!(data_of_version_2_opens_whole_and_gains_a_ledger);
 
 const RULES: &str = "
     trace.retention = '366d'
@@ -41,7 +41,7 @@ fn assert_rules_still_apply(node: &Node) {
     node.await_funnel("?campaign=withdrawn", json!({ "recalled": 2 }));
 }
 
-fn data_of_version_2_opens_whole(deployment: Deployment) {
+fn data_of_version_2_opens_whole_and_gains_a_ledger(deployment: Deployment) {
     let sink = Sink::start();
     let deployment = deployment.sending_to(&sink).with(TENANTS).with(CONFIG).with(RULES);
     restore(&deployment, "version-2");
@@ -49,6 +49,7 @@ fn data_of_version_2_opens_whole(deployment: Deployment) {
     assert_history_is_there(&node);
     let retry = &sink.arrivals(|sent| sent["user"] == "gus")[0].message;
     assert_eq!([&retry["title"], &retry["delivery_id"]], ["Once more", GUS_DELIVERY_ID]);
+    assert_money_works(&node);
     assert_eq!(sink.ids(), ["retry", "retry"], "`ads` is paused");
 
     assert_eq!(node.set_limits("ads", json!({ "paused": false }))["rate"], 5000);
@@ -64,6 +65,13 @@ fn data_of_version_2_opens_whole(deployment: Deployment) {
     let node = deployment.start();
     assert_history_is_there(&node);
     assert_rules_still_apply(&node);
+    assert_eq!(node.statement("cat", 10).len(), 1);
+    assert_money_works(&node);
     assert_eq!(sink.ids().len(), 2 + 2 * WAITING_EACH + 4, "all that arrived");
     node.stop();
+
+    if deployment.cluster.is_none() {
+        std::fs::remove_file(deployment.folder().join("corelane-data/ledger.redb")).unwrap();
+        deployment.fail_to_start(&[]).assert_failure(1, &["ledger.redb", "is missing"]);
+    }
 }
