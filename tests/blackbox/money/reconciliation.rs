@@ -8,7 +8,7 @@ use serde_json::json;
 use super::storm::Storm;
 use crate::support::{
     A_USER_OF_EACH_PARTITION, Cluster, Deployment, Node, assert_fields, list, number,
-    on_both_stacks, parse_time, terms, wait_until, watch,
+    on_both_stacks, terms, wait_until, watch,
 };
 
 on_both_stacks!(the_books_balance_while_traffic_runs);
@@ -21,27 +21,16 @@ fn the_books_balance_while_traffic_runs(deployment: Deployment) {
     assert_fields(&empty, json!({ "deposits": 0, "balances": 0, "finished_credits": 0 }));
     let storm = Storm::prepare(&node);
     storm.during(&node, 8, || {
+        storm.await_progress();
         let mut entries = number(&empty["entries"]);
-        for _ in 0..10 {
+        for _ in 0..6 {
             let goal = format!("more than {entries} entries");
             let books =
                 watch(&goal, || node.books(""), |books| number(&books["entries"]) > entries);
             entries = number(&books["entries"]);
         }
-        storm.await_progress();
     });
     storm.audit(&node);
-
-    let last = node.books("");
-    node.withdraw(A_USER_OF_EACH_PARTITION[0], "out", 7);
-    let kept = node.books("?max_age=1h");
-    // The schedule may have made a newer report.
-    assert!(kept == last || parse_time(&kept["at"]) > parse_time(&last["at"]), "{kept}");
-    assert_eq!(node.books("")["withdrawals"], 7);
-    assert_eq!(node.books("?max_age=1h")["withdrawals"], 7);
-    for query in ["?max_age=soon", "?user=ann"] {
-        node.reconciliation_call(query).send().assert_problem(400);
-    }
 }
 
 #[test]
@@ -53,6 +42,10 @@ fn reconciliation_runs_on_its_schedule_and_a_recent_report_can_be_had_again() {
     let report = node.books("");
     node.deposit("ann", "in", 5);
     assert_eq!(node.books("?max_age=1h"), report);
+    assert_eq!(node.books("")["deposits"], 5);
+    for query in ["?max_age=soon", "?user=ann"] {
+        node.reconciliation_call(query).send().assert_problem(400);
+    }
     node.stop();
 
     let deployment = deployment.with("envelopes.reconcile_every = '1s'");

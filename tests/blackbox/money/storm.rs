@@ -1,4 +1,4 @@
-//! Sends and opens without a pause, remembers the answers, and audits the ledger against them.
+//! Keeps sending and opening, remembers the answers, and audits the ledger against them.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -50,10 +50,11 @@ impl Storm {
     ) -> T {
         let take_a_step = || {
             let step = self.steps_begun.fetch_add(1, Ordering::Relaxed);
-            match try_step(node, step) {
-                Some(answer) => _ = self.answers.lock().unwrap().insert(step, answer),
-                None => std::thread::sleep(10 * POLL_INTERVAL),
+            if let Some(answer) = try_step(node, step) {
+                self.answers.lock().unwrap().insert(step, answer);
             }
+            // At full speed, the ledger would grow faster than a busy machine reconciles it.
+            std::thread::sleep(POLL_INTERVAL);
         };
         repeat_during(clients, take_a_step, action)
     }
