@@ -91,7 +91,7 @@ impl Book {
                     envelope.add_claim(Share { user, amount, at_ms })?;
                     self.envelope_bytes += envelope.bytes() - before;
                 }
-                envelope.changed_in = Some(sequence);
+                self.grown_bytes += envelope.note_change(sequence, self.base.from);
                 let (Cover { id, tenant, terms, .. }, user) = (&envelope.cover, user.to_owned());
                 let (to, is_last) =
                     (partition_of(&user, self.partitions), index + 1 == terms.shares);
@@ -136,7 +136,8 @@ impl Book {
             }
             Cause::Refund { envelope: id } => {
                 let envelope = self.envelopes.get_mut(&id.key).ok_or(FormatError::Inconsistent)?;
-                (envelope.is_refunded, envelope.changed_in) = (true, Some(sequence));
+                envelope.is_refunded = true;
+                self.grown_bytes += envelope.note_change(sequence, self.base.from);
                 self.change_page(id.key).expiries.remove(&id.key);
                 self.stale_rows.insert(RowId::Envelope(id.key, 0));
             }

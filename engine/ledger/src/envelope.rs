@@ -20,7 +20,17 @@ pub struct Terms {
     pub shares: u32,
     pub split: Split,
     pub lifetime_ms: i64,
+    pub has_default_lifetime: bool,
     pub members: Members,
+}
+
+impl Terms {
+    /// The default may have changed between two tries.
+    pub(crate) fn repeats(&self, first: &Terms) -> bool {
+        let are_default = self.has_default_lifetime && first.has_default_lifetime;
+        (self.shares, self.split, &self.members) == (first.shares, first.split, &first.members)
+            && (are_default || self.lifetime_ms == first.lifetime_ms)
+    }
 }
 
 /// Who may claim: those of a sorted list, or anyone.
@@ -88,7 +98,8 @@ pub struct Envelope {
     pub(crate) is_refunded: bool,
     /// The entry that changed it last, unless that was before it was read from its rows.
     pub(crate) changed_in: Option<u64>,
-    pub(crate) is_in_use: bool,
+    /// When a request last had it, on the steady clock.
+    pub(crate) used_us: u64,
     /// When the round of allowances ends, and how many permits it has left.
     pub(crate) round: Option<(u64, u32)>,
     /// Whether other nodes have had an allowance.
@@ -107,7 +118,7 @@ impl Envelope {
             luckiest: 0,
             is_refunded: false,
             changed_in: None,
-            is_in_use: true,
+            used_us: 0,
             round: None,
             is_pooled: false,
         }
@@ -171,6 +182,13 @@ impl Envelope {
         Ok(())
     }
 
+    /// A change keeps a saved envelope in memory until the next checkpoint. Returns how much
+    /// sooner that should come for it, in bytes of the book.
+    pub(crate) fn note_change(&mut self, sequence: u64, checkpoint: u64) -> usize {
+        let was_saved = self.changed_in.replace(sequence).is_none_or(|last| last < checkpoint);
+        if was_saved { self.bytes() / 16 } else { 0 }
+    }
+
     pub(crate) fn allowance(&self, permits: u32) -> Allowance {
         let (tenant, members) = (self.cover.tenant.clone(), self.cover.terms.members.clone());
         let (expires_ms, ending) = (self.cover.expires_ms(), self.ending());
@@ -189,6 +207,14 @@ impl Envelope {
         match row {
             0 => format::encode::<FirstRow<_>>(&(&self.cover, self.is_refunded, claims)),
             _ => format::encode(&claims),
+        }
+    }
+
+    /// How many claims a row has, and whether it tells of a refund.
+    pub(crate) fn glance_at_row(number: u32, row: &[u8]) -> Result<(usize, bool), FormatError> {
+        match number {
+            0 => format::decode::<FirstRow<Cover>>(row).map(|row| (row.2.len(), row.1)),
+            _ => format::decode::<Vec<Share<&str>>>(row).map(|claims| (claims.len(), false)),
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Bounds {
     /// A book grows by at least so much between two checkpoints.
     pub checkpoint_bytes: usize,
     pub checkpoint_step_bytes: usize,
-    /// A shard's envelopes in memory. Those that changed since the last checkpoint may exceed it.
+    /// A shard's envelopes in memory. Those in use or unsaved may exceed it.
     pub cache_bytes: usize,
 }
 

@@ -22,6 +22,8 @@ pub enum Request {
     Send {
         operation: Operation,
         terms: Terms,
+        /// False past a limit of the config, which may have been lowered since a first try.
+        may_be_new: bool,
     },
     Open {
         envelope: EnvelopeId,

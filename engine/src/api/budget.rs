@@ -68,7 +68,7 @@ impl Budgets {
     }
 
     pub fn is_writing(&self) -> bool {
-        self.writes.iter().any(|(_, used)| used.get() > 0)
+        self.money.get() > 0 || self.writes.iter().any(|(_, used)| used.get() > 0)
     }
 }
 

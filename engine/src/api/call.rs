@@ -40,15 +40,18 @@ impl Call<'_> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let malformed = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
         // Serde would also fill a struct from an array.
-        let fault = match serde_json::from_slice(body) {
-            Ok(value) if body.trim_ascii_start().starts_with(b"{") => return Ok(value),
-            result => result.err().map(|error| error.to_string()).unwrap_or_default(),
-        };
-        // The slow way names the field. It sees every fault but a field that is given twice.
-        let object: serde_json::Map<_, _> = serde_json::from_slice(body)
-            .map_err(|error| malformed(format!("the body is not a JSON object: {error}")))?;
-        let named = serde_path_to_error::deserialize::<_, T>(serde_json::Value::Object(object));
-        Err(named.map_or_else(refusal, |_| malformed(fault)))
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return Err(malformed("the body is not a JSON object".into()));
+        }
+        serde_json::from_slice(body).map_err(|error| {
+            // Keeping track of the field would slow down every request that has no fault.
+            match serde_path_to_error::deserialize::<_, T>(
+                &mut serde_json::Deserializer::from_slice(body),
+            ) {
+                Err(named) if error.is_data() => refusal(named),
+                _ => malformed(format!("the body is not a JSON object: {error}")),
+            }
+        })
     }
 
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
@@ -59,9 +62,14 @@ impl Call<'_> {
 }
 
 fn refusal<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Problem {
-    match error.path().iter().next() {
-        Some(_) => Problem::invalid(&error.path().to_string(), error.inner().to_string()),
-        None => Problem::new(StatusCode::BAD_REQUEST, error.inner().to_string()),
+    let text = error.inner().to_string();
+    let problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem);
+    let named = |start| problem.strip_prefix(start).and_then(|name: &str| name.strip_suffix('`'));
+    match (error.path().iter().next(), named("missing field `"), named("duplicate field `")) {
+        (Some(_), ..) => Problem::invalid(&error.path().to_string(), problem),
+        (_, Some(field), _) => Problem::invalid(field, "is required"),
+        (.., Some(field)) => Problem::invalid(field, "is given twice"),
+        _ => Problem::new(StatusCode::BAD_REQUEST, problem),
     }
 }
 

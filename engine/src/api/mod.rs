@@ -61,7 +61,7 @@ impl Api {
         Api { config, status, shard, writers, owners, desk, bank, budgets: Budgets::default() }
     }
 
-    /// Whether some request has been written to a log and still awaits its reply.
+    /// Whether some request has been written to a log or a book, and still awaits its reply.
     pub fn is_writing(&self) -> bool {
         self.budgets.is_writing()
     }

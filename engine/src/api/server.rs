@@ -17,6 +17,8 @@ use crate::runtime::{self, Listener, Spawner, Stream};
 
 /// For one shard. Further clients wait in the kernel's backlog.
 const CONNECTIONS: usize = 4096;
+/// All that another node forwards shares one connection, and each open waits for a commit.
+const STREAMS: u32 = 1024;
 const HEAD_BYTES: usize = 64 * 1024;
 /// A connection that starts no request for this long is closed. Longer than the 60 s of common
 /// load balancers, so that they close first and never race with us.
@@ -57,6 +59,7 @@ async fn converse(api: Rc<impl Handler>, stream: Stream, _open: Rc<()>) {
     let mut builder = auto::Builder::new(Spawner);
     // A client that has sent its request and shut its side still wants the reply.
     builder.http1().max_buf_size(HEAD_BYTES).half_close(true);
+    builder.http2().max_concurrent_streams(STREAMS);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     // Every request ends within the timeout by its own limits, so none is cut short.
     while runtime::timeout(IDLE_TIMEOUT, connection.as_mut()).await.is_none() && has_spoken.take() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use corelane_core::identity::partition_of;
 use corelane_ledger::audit::{Audit, Cut, Examiner, Report};
 use corelane_ledger::rows::{PAGES, RowId};
 use corelane_ledger::statement::Statement;
@@ -15,14 +16,15 @@ use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local, yield_now};
 
 use super::RING_CAPACITY;
+use super::recovery::read_rows;
 use crate::clock;
 use crate::node::Status;
 use crate::ring::{Sender, funnel};
-use crate::store::protocol::{broken, unreadable};
+use crate::store::protocol::{broken, persist, unreadable};
 use crate::store::{Entry, Journal, Rows, StoreResult, within};
 
 const CONCURRENT_STATEMENTS: usize = 32;
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const STATEMENT_PATIENCE: Duration = Duration::from_secs(10);
 const ENTRIES_PER_READ: usize = 128;
 const PAGES_PER_READ: usize = 16;
 /// It shares its cores with the shards, and must not hold them up.
@@ -57,7 +59,7 @@ pub fn spawn<S: Journal + Rows + Send + 'static>(
                     Job::Reconcile(since_ms, answer) => auditor.enlist(since_ms, answer),
                     Job::Statement(statement, answer) => {
                         spawn_local(async move {
-                            let filled = within(CALL_TIMEOUT, auditor.fill(statement)).await;
+                            let filled = within(STATEMENT_PATIENCE, auditor.fill(statement)).await;
                             _ = (answer.send(filled.map_err(|error| error.to_string())), turn);
                         });
                     }
@@ -86,7 +88,7 @@ struct Runs {
 
 impl<S: Journal + Rows + 'static> Auditor<S> {
     async fn fill(&self, mut statement: Statement) -> StoreResult<Statement> {
-        let partition = corelane_core::identity::partition_of(&statement.user, self.partitions);
+        let partition = partition_of(&statement.user, self.partitions);
         while let Some(sequence) = statement.wanted() {
             match self.entries(partition, sequence, 1).await?.first() {
                 Some(entry) if entry.sequence == sequence => {
@@ -163,7 +165,7 @@ impl<S: Journal + Rows + 'static> Auditor<S> {
     async fn cut(&self) -> StoreResult<Cut> {
         let mut cut = Cut::default();
         for partition in 0..self.partitions {
-            cut.push(within(CALL_TIMEOUT, self.store.row(RowId::Base.key(partition))).await?);
+            cut.push(read_rows(&self.store, &[(partition, RowId::Base)]).await?.pop().flatten());
         }
         for partition in 0..self.partitions {
             while self.extend(&mut cut, partition, |_| true).await? == ENTRIES_PER_READ {}
@@ -207,10 +209,14 @@ impl<S: Journal + Rows + 'static> Auditor<S> {
                 examiner.skip_to(u64::MAX);
             }
             entries.iter().for_each(|entry| examiner.add_entry(entry.sequence, &entry.bytes));
+            let wanted =
+                Vec::from_iter(examiner.wanted_rows().into_iter().map(|id| (partition, id)));
+            let rows = read_rows(&self.store, &wanted).await?;
+            wanted.into_iter().zip(rows).for_each(|((_, id), row)| examiner.add_row(id, row));
         }
         for pages in Vec::from_iter(0..PAGES).chunks(PAGES_PER_READ) {
-            let keys = Vec::from_iter(pages.iter().map(|&page| RowId::Page(page).key(partition)));
-            let rows = within(CALL_TIMEOUT, self.store.rows(&keys)).await?;
+            let wanted = Vec::from_iter(pages.iter().map(|&page| (partition, RowId::Page(page))));
+            let rows = read_rows(&self.store, &wanted).await?;
             pages.iter().zip(rows).for_each(|(&page, row)| examiner.add_page(page, row));
         }
         examiner.finish();
@@ -220,6 +226,6 @@ impl<S: Journal + Rows + 'static> Auditor<S> {
     async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>> {
         // The embedded store never waits, and a reconciliation must not hold up statements or a stop.
         yield_now().await;
-        within(CALL_TIMEOUT, self.store.entries(partition, from, limit)).await
+        persist(async || self.store.entries(partition, from, limit).await).await
     }
 }

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelane_core::Now;
-use corelane_core::dispatch::Claim;
-use corelane_ledger::book::Book;
 use corelane_ledger::limits::Bounds;
 use corelane_ledger::request::{News, Reply};
 use corelane_ledger::teller::{Rules, Teller};
@@ -16,6 +14,7 @@ use slab::Slab;
 
 use super::grabs::Grabs;
 use super::peers::Errand;
+use super::tenure::Tenure;
 use super::vault::{Done, Job, VaultLink};
 use super::{Ask, Bank, Links, notices};
 use crate::clock::Clock;
@@ -40,18 +39,17 @@ enum Finished {
 }
 
 pub struct Branch {
-    teller: Teller,
-    bank: Rc<Bank>,
+    pub(super) teller: Teller,
+    pub(super) bank: Rc<Bank>,
+    pub(super) tenure: Tenure,
+    pub(super) vault: VaultLink,
     config: Arc<Config>,
     writers: Rc<Writers>,
-    vault: VaultLink,
     asks: Vec<Receiver<Box<Ask>>>,
     askers: Slab<oneshot::Sender<Reply>>,
     news: Vec<Sender<Box<News>>>,
     finished: Rc<RefCell<Vec<Finished>>>,
     bell: Doorbell,
-    /// For each partition, whether this shard should serve it.
-    is_assigned: Vec<bool>,
     next_census_us: u64,
 }
 
@@ -84,34 +82,13 @@ impl Branch {
             news: news.to,
             finished: Rc::default(),
             bell,
-            is_assigned: vec![false; partitions as usize],
+            tenure: Tenure::new(partitions),
             next_census_us: 0,
         }
     }
 
     pub fn bank(&self) -> Rc<Bank> {
         self.bank.clone()
-    }
-
-    pub fn acquire(&mut self, partition: u32) {
-        self.is_assigned[partition as usize] = true;
-        self.vault.jobs.send(Job::Claim { partition, was_fenced: false });
-    }
-
-    /// It [`holds`](Branch::holds) the book until what it has posted is committed.
-    pub fn release(&mut self, partition: u32) {
-        self.is_assigned[partition as usize] = false;
-        self.bank.status.books.set(partition, None);
-        self.teller.release(partition);
-    }
-
-    pub fn abandon(&mut self, partition: u32) {
-        self.release(partition);
-        self.teller.abandon(partition);
-    }
-
-    pub fn holds(&self, partition: u32) -> bool {
-        self.teller.claim_on(partition).is_some()
     }
 
     pub fn next_deadline_us(&self) -> Option<u64> {
@@ -121,15 +98,7 @@ impl Branch {
     /// Returns whether work was left for the next turn.
     pub fn turn(&mut self, now: Now) -> bool {
         self.take_results(now);
-        for asks in &mut self.asks {
-            let mut weight = 0;
-            while weight < WEIGHT_PER_TURN
-                && let Ok(ask) = asks.pop()
-            {
-                weight += ask.request.weight();
-                self.teller.handle_request(self.askers.insert(ask.reply), ask.request, now);
-            }
-        }
+        let has_more_asks = self.keep_lease(now) && self.take_asks(WEIGHT_PER_TURN, now);
         self.teller.handle_timeout(now);
         let jobs = [
             self.teller.poll_commits().map(Job::Commit),
@@ -138,12 +107,39 @@ impl Branch {
         ];
         jobs.into_iter().flatten().for_each(|job| self.vault.jobs.send(job));
         self.spread_news();
-        let replies = std::iter::from_fn(|| self.teller.poll_reply()).take(REPLIES_PER_TURN);
-        let sent = replies.map(|(asker, reply)| self.askers.remove(asker).send(reply)).count();
+        let sent = self.send_replies(REPLIES_PER_TURN);
         self.start_credits(now);
         self.start_notices(now);
         self.take_census(now);
-        sent == REPLIES_PER_TURN || self.asks.iter().any(|asks| !asks.is_empty())
+        sent == REPLIES_PER_TURN || has_more_asks
+    }
+
+    /// For a shard that has let go of all its books.
+    pub fn answer_the_rest(&mut self, now: Now) {
+        self.take_asks(usize::MAX, now);
+        self.send_replies(usize::MAX);
+    }
+
+    /// Returns whether any were left.
+    fn take_asks(&mut self, most_weight: usize, now: Now) -> bool {
+        for asks in &mut self.asks {
+            let mut weight = 0;
+            while weight < most_weight
+                && let Ok(ask) = asks.pop()
+            {
+                weight += ask.request.weight();
+                // One whose caller has given up must not take effect long afterwards.
+                if !ask.reply.is_canceled() {
+                    self.teller.handle_request(self.askers.insert(ask.reply), ask.request, now);
+                }
+            }
+        }
+        self.asks.iter().any(|asks| !asks.is_empty())
+    }
+
+    fn send_replies(&mut self, most: usize) -> usize {
+        let replies = std::iter::from_fn(|| self.teller.poll_reply()).take(most);
+        replies.map(|(asker, reply)| self.askers.remove(asker).send(reply)).count()
     }
 
     fn take_results(&mut self, now: Now) {
@@ -151,13 +147,10 @@ impl Branch {
             match done {
                 Done::Claimed(claim, book) => self.serve(claim, *book, now),
                 Done::Committed(claims) => {
-                    let fenced = claims.iter().filter(|&&(claim, has_held)| {
-                        !has_held && self.teller.claim_on(claim.partition) == Some(claim)
-                    });
-                    let fenced = Vec::from_iter(fenced.map(|(claim, _)| claim.partition));
+                    self.drop_fenced(&claims);
                     self.teller.handle_committed(&claims);
-                    fenced.into_iter().for_each(|partition| self.reclaim(partition));
                 }
+                Done::Confirmed(claims) => self.renew_lease(&claims),
                 Done::Found(found) => self.teller.handle_found(found, now),
                 Done::Saved => self.teller.handle_saved(),
             }
@@ -172,26 +165,6 @@ impl Branch {
                     self.teller.handle_noticed(are_durable, now);
                 }
             }
-        }
-    }
-
-    fn serve(&mut self, claim: Claim, book: Book, now: Now) {
-        // A partition that left and came back during a recovery has two claims under way.
-        let is_latest =
-            self.teller.claim_on(claim.partition).is_none_or(|it| it.sequence < claim.sequence);
-        if self.is_assigned[claim.partition as usize] && is_latest {
-            self.teller.adopt(claim, book, now);
-            self.bank.status.books.set(claim.partition, Some(self.bank.shard));
-            self.vault.jobs.send(Job::Advertise(claim));
-        }
-    }
-
-    fn reclaim(&mut self, partition: u32) {
-        if self.is_assigned[partition as usize] {
-            tracing::warn!(partition, "another node has claimed a book of ours; claiming it again");
-            self.bank.status.metrics[self.bank.shard].fenced.add(1);
-            self.bank.status.books.set(partition, None);
-            self.vault.jobs.send(Job::Claim { partition, was_fenced: true });
         }
     }
 
@@ -216,10 +189,11 @@ impl Branch {
             weight += request.weight();
             let (bank, to) = (self.bank(), request.partition(self.bank.partitions));
             self.start(async move {
-                Finished::Credits {
-                    to,
-                    have_arrived: matches!(bank.ask(request).await, Reply::Credited(_)),
+                let reply = bank.ask(request).await;
+                if reply == Reply::NotOwner && !bank.status.is_stopping() {
+                    tracing::warn!(partition = to, "credits wait, since no node serves their book");
                 }
+                Finished::Credits { to, have_arrived: matches!(reply, Reply::Credited(_)) }
             });
         }
     }

@@ -15,6 +15,7 @@ mod notices;
 pub mod peers;
 mod recovery;
 mod seats;
+mod tenure;
 mod vault;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use self::bank::Bank;
 pub use self::branch::Branch;
 pub use self::notices::check_notice;
 use self::peers::Courier;
+pub use self::recovery::pair;
 pub use self::seats::Seats;
 use self::vault::VaultLink;
 use crate::config::RedisConfig;
@@ -73,7 +75,7 @@ pub fn spawn<S: Journal + Rows + Send + 'static>(
         let store = runtime.block_on(connect()).context("cannot use the ledger's store")?;
         anyhow::Ok((runtime, store))
     };
-    let advertised = cluster.as_ref().map(|cluster| cluster.advertised.clone());
+    let advertised = cluster.as_ref().map(|cluster| cluster.advertised.clone()).unwrap_or_default();
     let (vaults, vault) = vault::spawn(open()?, partitions, advertised, bells)?;
     let (auditors, auditor) = auditor::spawn(open()?, partitions, status.clone(), bells.len())?;
     let couriers = cluster.map(|it| peers::spawn(open()?, it.redis, partitions, bells.len()));

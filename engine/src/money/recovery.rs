@@ -11,9 +11,32 @@ use corelane_ledger::rows::{self, Base, PAGES, RowId};
 use corelane_ledger::teller::Found;
 
 use crate::store::protocol::{broken, persist, read_and_claim, unreadable};
-use crate::store::{Entry, Journal, Rows, StoreError, StoreResult};
+use crate::store::{Author, Entry, Journal, Rows, StoreError, StoreResult};
 
 const ROWS_PER_READ: usize = 1024;
+/// Past the most partitions that a config can have, and the control log's.
+const MARK_PARTITION: u32 = 4097;
+
+/// Marks both stores as having a ledger, and refuses a ledger that lacks the other's mark. An empty
+/// one in the place of a lost one would balance too, with everyone's money gone.
+pub async fn pair(state: &impl Journal, ledger: &impl Journal, name: &str) -> anyhow::Result<()> {
+    if state.entries(MARK_PARTITION, 0, 1).await?.is_empty() {
+        let mark = [Entry {
+            partition: MARK_PARTITION,
+            sequence: 0,
+            author: Author::Owner(0),
+            bytes: Bytes::new(),
+        }];
+        ledger.insert_entries(&mark).await?;
+        state.insert_entries(&mark).await?;
+    }
+    let is_marked = !ledger.entries(MARK_PARTITION, 0, 1).await?.is_empty();
+    anyhow::ensure!(
+        is_marked,
+        "{name} is missing, or has lost its contents; restore it from a backup"
+    );
+    Ok(())
+}
 
 /// Recovers a partition's book, and makes the caller its owner.
 pub async fn claim(
@@ -21,11 +44,13 @@ pub async fn claim(
     partition: u32,
     partitions: u32,
 ) -> StoreResult<(Claim, Book)> {
-    let base = read(store, &[(partition, RowId::Base)]).await?.pop().flatten();
+    let base = read_rows(store, &[(partition, RowId::Base)]).await?.pop().flatten();
     let base: Base = rows::read(base).map_err(damaged(partition))?.unwrap_or_default();
     let pages = Vec::from_iter((0..PAGES).map(|page| (partition, RowId::Page(page))));
-    let pages =
-        read(store, &pages).await?.into_iter().map(|row| Ok(rows::read(row)?.unwrap_or_default()));
+    let pages = read_rows(store, &pages)
+        .await?
+        .into_iter()
+        .map(|row| Ok(rows::read(row)?.unwrap_or_default()));
     let (from, pages) = (base.from, pages.collect::<Result<_, _>>().map_err(damaged(partition))?);
     let mut book = Book::new(partitions, base, pages);
 
@@ -59,7 +84,7 @@ pub async fn claim(
 
 pub async fn look_up(store: &impl Rows, wanted: &[(u32, RowId)]) -> StoreResult<Vec<Found>> {
     let mut found = Vec::new();
-    for (&(partition, id), row) in wanted.iter().zip(read(store, wanted).await?) {
+    for (&(partition, id), row) in wanted.iter().zip(read_rows(store, wanted).await?) {
         found.push(match (id, row) {
             (RowId::Envelope(..), Some(row)) => {
                 Found::Envelope(envelope(store, partition, &row).await?)
@@ -79,7 +104,7 @@ async fn envelope(
 ) -> StoreResult<Box<Envelope>> {
     let mut envelope = Envelope::from_first_row(first_row).map_err(damaged(partition))?;
     let others = Vec::from_iter(envelope.next_rows().map(|row| (partition, row)));
-    for row in read(store, &others).await?.into_iter().map_while(|row| row) {
+    for row in read_rows(store, &others).await?.into_iter().map_while(|row| row) {
         if !envelope.add_row(&row).map_err(damaged(partition))? {
             break;
         }
@@ -87,7 +112,10 @@ async fn envelope(
     Ok(envelope.into())
 }
 
-async fn read(store: &impl Rows, wanted: &[(u32, RowId)]) -> StoreResult<Vec<Option<Bytes>>> {
+pub async fn read_rows(
+    store: &impl Rows,
+    wanted: &[(u32, RowId)],
+) -> StoreResult<Vec<Option<Bytes>>> {
     let mut rows = Vec::new();
     for some in wanted.chunks(ROWS_PER_READ) {
         let keys = Vec::from_iter(some.iter().map(|&(partition, row)| row.key(partition)));

@@ -24,8 +24,8 @@ pub enum Job {
         partition: u32,
         was_fenced: bool,
     },
-    /// Tells other nodes that this one serves the book.
-    Advertise(Claim),
+    /// Tells other nodes that this one serves the books, unless a later claim has.
+    Confirm(Vec<Claim>),
     Commit(Vec<Commit>),
     LookUp(Vec<Lookup>),
     Save(Vec<Row>),
@@ -35,6 +35,7 @@ pub enum Done {
     Claimed(Claim, Box<Book>),
     /// Each with whether it still held.
     Committed(Vec<(Claim, bool)>),
+    Confirmed(Vec<(Claim, bool)>),
     Found(Vec<(Lookup, Found)>),
     Saved,
 }
@@ -47,11 +48,11 @@ pub struct VaultLink {
 pub fn spawn<S: Journal + Rows + Send + 'static>(
     (runtime, store): (Runtime, S),
     partitions: u32,
-    advertised: Option<String>,
+    advertised: String,
     shard_bells: &[Doorbell],
 ) -> std::io::Result<(Vec<VaultLink>, JoinHandle<()>)> {
     // Room for each partition to come twice, and for one job of each other kind.
-    let capacity = 4 * partitions as usize + 3;
+    let capacity = 4 * partitions as usize + 4;
     let (senders, inbox) = funnel(shard_bells.len(), capacity);
     let (mut links, mut outboxes) = (Vec::new(), Vec::new());
     for (jobs, bell) in senders.into_iter().zip(shard_bells) {
@@ -70,7 +71,7 @@ pub fn spawn<S: Journal + Rows + Send + 'static>(
 struct Vault<S> {
     store: S,
     partitions: u32,
-    advertised: Option<String>,
+    advertised: String,
     outboxes: Vec<RefCell<Sender<Done>>>,
     recoveries: Semaphore,
 }
@@ -124,22 +125,22 @@ impl<S: Journal + Rows + 'static> Vault<S> {
                     recovery::claim(&self.store, partition, self.partitions).await?;
                 Done::Claimed(claim, book.into())
             }
-            Job::Advertise(claim) => {
-                let Some(address) = &self.advertised else { return Ok(()) };
-                return self.save(&[peers::owner_row(claim, address)]).await;
+            Job::Confirm(claims) => {
+                let confirm = async || peers::confirm(&self.store, &claims, &self.advertised).await;
+                let held = persist(confirm).await?;
+                Done::Confirmed(claims.into_iter().zip(held).collect())
             }
             Job::LookUp(lookups) => {
                 let wanted = Vec::from_iter(lookups.iter().map(|it| (it.claim.partition, it.row)));
                 let found = recovery::look_up(&self.store, &wanted).await?;
                 Done::Found(lookups.into_iter().zip(found).collect())
             }
-            Job::Save(rows) => self.save(&rows).await.map(|()| Done::Saved)?,
+            Job::Save(rows) => {
+                persist(async || self.store.put_rows(&rows).await).await?;
+                Done::Saved
+            }
         };
         self.outboxes[shard].borrow_mut().send(done);
         Ok(())
-    }
-
-    async fn save(&self, rows: &[Row]) -> StoreResult<()> {
-        persist(async || self.store.put_rows(rows).await).await
     }
 }

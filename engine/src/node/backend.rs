@@ -8,7 +8,6 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow, bail};
 use corelane_core::{Lane, PerLane};
-use corelane_ledger::rows::Row;
 use itertools::izip;
 use rustix::fs::Mode;
 
@@ -18,7 +17,7 @@ use crate::desk::{self, DeskLink};
 use crate::log::{LaneLog, embedded, kafka};
 use crate::money::{self, peers};
 use crate::ring::Doorbell;
-use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Rows, Store, StoreLink};
+use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Store, StoreLink};
 
 type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
 
@@ -90,7 +89,7 @@ fn open_embedded(
     }
     let fresh = || Genesis::new("", vec![PerLane::default(); partitions as usize]);
     let genesis = runtime.block_on(store.insert_genesis(&stored.unwrap_or_else(fresh)))?;
-    let ledger = runtime.block_on(open_ledger(data_dir, &store, &genesis))?;
+    let ledger = runtime.block_on(open_ledger(&data_dir.join("ledger.redb"), &store, &genesis))?;
     let connect = async || Ok(ledger.clone());
     let (money, money_threads) = money::spawn(connect, None, partitions, status, bells)?;
     threads.extend(money_threads);
@@ -104,22 +103,14 @@ fn open_embedded(
 
 /// The ledger has a file of its own, so that its syncs and those of messages never queue together.
 async fn open_ledger(
-    data_dir: &Path,
+    path: &Path,
     state: &EmbeddedStore,
     genesis: &Genesis,
 ) -> anyhow::Result<EmbeddedStore> {
-    let (path, key) = (data_dir.join("ledger.redb"), b"has a ledger".to_vec());
-    let has_ledger = state.row(key.clone()).await?.is_some();
-    // An empty one in its place would balance too, with everyone's money gone.
-    if has_ledger && !path.metadata().is_ok_and(|file| file.len() > 0) {
-        bail!("{} is missing", path.display());
-    }
-    let ledger = EmbeddedStore::open(&path)?;
+    let ledger = EmbeddedStore::open(path)?;
     ledger.insert_genesis(genesis).await?.check(genesis.partitions, "")?;
-    if !has_ledger {
-        File::open(data_dir)?.sync_all()?;
-        state.put_rows(&[Row { key, version: 0, bytes: Default::default() }]).await?;
-    }
+    File::open(path.with_file_name("."))?.sync_all()?;
+    money::pair(state, &ledger, &path.display().to_string()).await?;
     Ok(ledger)
 }
 
@@ -146,6 +137,8 @@ fn open_cluster(
     };
     genesis.check(partitions, &log.topic_prefix)?;
 
+    runtime.block_on(money::pair(&store, &store.ledger(), "the collection `ledger`"))?;
+
     let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
     kafka::spawn_monitor(log.clone(), &status.board)?;
     // A client's connections belong to the runtime that made it, so the desk has its own.
@@ -155,8 +148,8 @@ fn open_cluster(
     let (desks, _) = desk::spawn(desk_runtime, desk_store, policy.clone(), true, bells)?;
     let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
     let advertised =
-        config.advertise.clone().map_or_else(|| peers::own_address(address, &log.brokers), Ok)?;
-    let connect = async || MongoStore::connect(mongodb).await.map(MongoStore::into_ledger);
+        config.advertise.clone().unwrap_or_else(|| peers::own_address(address, &log.brokers));
+    let connect = async || MongoStore::connect(mongodb).await.map(|store| store.ledger());
     let cluster = money::Cluster { advertised, redis: config.redis.clone() };
     let (money, _) = money::spawn(connect, Some(cluster), partitions, status, bells)?;
     Ok(Opened { links: by_shard(links, desks, logs), money, threads: vec![thread] })

@@ -219,6 +219,7 @@ impl Shard {
         loop {
             let has_more = self.turn().await;
             if self.is_stopped {
+                self.branch.answer_the_rest(self.clock.now());
                 return finish_requests(&api).await;
             }
             let deadlines = [self.dispatcher.next_deadline_us(), self.branch.next_deadline_us()];

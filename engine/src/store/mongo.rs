@@ -18,6 +18,7 @@ use crate::config::MongoConfig;
 const DUPLICATE_KEY: i32 = 11000;
 const SEQUENCE_BITS: u32 = 48;
 
+#[derive(Clone)]
 pub struct MongoStore {
     pub(super) database: Database,
     journal: Collection<EntryDocument>,
@@ -82,8 +83,8 @@ impl MongoStore {
     }
 
     /// The same database, with the ledger's journal in place of the messages'.
-    pub fn into_ledger(self) -> MongoStore {
-        MongoStore { journal: self.database.collection("ledger"), ..self }
+    pub fn ledger(&self) -> MongoStore {
+        MongoStore { journal: self.database.collection("ledger"), ..self.clone() }
     }
 
     /// Runs upserts whose filters pass over a document that is up to date. Such a one then collides.
@@ -92,6 +93,14 @@ impl MongoStore {
         collection: &str,
         updates: Vec<Document>,
     ) -> StoreResult<()> {
+        // So does the later of two first writes, which may be the newer. Now it finds the other's.
+        let collided = self.upsert(collection, &updates).await?;
+        let again = Vec::from_iter(collided.into_iter().filter_map(|at| updates.get(at).cloned()));
+        if again.is_empty() { Ok(()) } else { self.upsert(collection, &again).await.map(drop) }
+    }
+
+    /// Returns the positions of those that collided.
+    async fn upsert(&self, collection: &str, updates: &[Document]) -> StoreResult<Vec<usize>> {
         // The driver's own bulk write needs MongoDB 8.
         let command = doc! {
             "update": collection,
@@ -101,13 +110,13 @@ impl MongoStore {
         };
         let reply = self.database.run_command(command).await?;
         let errors = reply.get_array("writeErrors").into_iter().flatten();
-        let is_real = |error: &&Bson| {
-            error.as_document().and_then(|error| error.get_i32("code").ok()) != Some(DUPLICATE_KEY)
+        let collision = |error: &Bson| {
+            let collision =
+                error.as_document().filter(|it| it.get_i32("code") == Ok(DUPLICATE_KEY));
+            let index = collision.and_then(|it| it.get_i32("index").ok());
+            index.map(|at| at as usize).ok_or_else(|| StoreError::Unavailable(error.to_string()))
         };
-        match errors.into_iter().find(is_real).or(reply.get("writeConcernError")) {
-            Some(error) => Err(StoreError::Unavailable(error.to_string())),
-            None => Ok(()),
-        }
+        errors.chain(reply.get("writeConcernError")).map(collision).collect()
     }
 }
 

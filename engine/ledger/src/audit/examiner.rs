@@ -1,4 +1,4 @@
-//! Checks one book: each posting against those before it, and the pages against them all.
+//! Checks one book: each posting against those before it, and the rows against them all.
 //!
 //! It does its own sums, and shares none with the [`Book`](crate::book::Book) that it judges.
 
@@ -6,9 +6,10 @@ use bytes::Bytes;
 use corelane_core::identity::partition_of;
 use hashbrown::HashMap;
 
+use super::saved::{Expectation, Expectations};
 use super::{Audit, Discrepancy, STUCK_AFTER_MS, STUCK_CREDITS};
 use crate::posting::{Cause, Credit, Direction, Movement, Record};
-use crate::rows::{self, PAGES, Page};
+use crate::rows::{self, Account, PAGES, Page, Receipt, RowId};
 use crate::{EnvelopeId, Key, format};
 
 struct Holder {
@@ -27,7 +28,8 @@ struct Unsettled {
     shares: u32,
 }
 
-/// Takes the book's entries up to the cut's end, then each of its pages, then `finish`.
+/// Takes the book's entries up to the cut's end, and between them the rows that it wants. Then it
+/// takes each page, and `finish`.
 pub struct Examiner<'a> {
     audit: &'a mut Audit,
     partition: u32,
@@ -35,12 +37,20 @@ pub struct Examiner<'a> {
     sequence: u64,
     accounts: Vec<HashMap<Key, Holder>>,
     envelopes: HashMap<Key, Unsettled>,
+    expectations: Expectations,
 }
 
 impl<'a> Examiner<'a> {
     pub fn new(audit: &'a mut Audit, partition: u32) -> Examiner<'a> {
         let accounts = (0..PAGES).map(|_| HashMap::new()).collect();
-        Examiner { audit, partition, sequence: 0, accounts, envelopes: HashMap::new() }
+        Examiner {
+            audit,
+            partition,
+            sequence: 0,
+            accounts,
+            envelopes: HashMap::new(),
+            expectations: Expectations::default(),
+        }
     }
 
     /// The entries that are still to come.
@@ -89,15 +99,43 @@ impl<'a> Examiner<'a> {
         self.sequence += 1;
     }
 
+    pub fn wanted_rows(&self) -> Vec<RowId> {
+        self.expectations.0.keys().copied().collect()
+    }
+
+    pub fn add_row(&mut self, id: RowId, row: Option<Bytes>) {
+        self.expectations.check(id, row).into_iter().for_each(|it| self.audit.report.add(it));
+    }
+
+    /// Notes what a posting must have left in a row, if it is older than the checkpoint.
+    fn expect(
+        &mut self,
+        row: RowId,
+        account: (&str, &str),
+        envelope: Option<EnvelopeId>,
+        note: impl FnOnce(&mut Expectation),
+    ) {
+        if self.sequence < self.audit.cut.0[self.partition as usize].saved_below {
+            let blame = self.here(Some(account), envelope);
+            let expectation = self.expectations.0.entry(row).or_default();
+            expectation.blame = blame;
+            note(expectation);
+        }
+    }
+
+    fn here(&self, account: Option<(&str, &str)>, envelope: Option<EnvelopeId>) -> Discrepancy {
+        let (tenant, user) = account.map(|(tenant, user)| (tenant.into(), user.into())).unzip();
+        let (partition, entry) = (self.partition, Some(self.sequence));
+        Discrepancy { partition, entry, tenant, user, envelope, problem: String::new() }
+    }
+
     fn fault(
         &mut self,
         account: Option<(&str, &str)>,
         envelope: Option<EnvelopeId>,
         problem: String,
     ) {
-        let (tenant, user) = account.map(|(tenant, user)| (tenant.into(), user.into())).unzip();
-        let (partition, entry) = (self.partition, Some(self.sequence));
-        self.audit.report.add(Discrepancy { partition, entry, tenant, user, envelope, problem });
+        self.audit.report.add(Discrepancy { problem, ..self.here(account, envelope) });
     }
 
     fn check_movement(&mut self, movement: Movement) {
@@ -120,11 +158,17 @@ impl<'a> Examiner<'a> {
         let totals = self.audit.report.totals(tenant);
         totals.postings += 1;
         match cause {
-            Cause::Transfer { direction: Direction::Deposit, .. } => {
-                totals.deposits += u128::from(amount)
+            Cause::Transfer { direction, id } => {
+                let is_deposit = direction == Direction::Deposit;
+                let total = if is_deposit { &mut totals.deposits } else { &mut totals.withdrawals };
+                *total += u128::from(amount);
+                let receipt =
+                    Receipt { amount, after: Account { balance, changed_in: self.sequence } };
+                let row = RowId::Receipt(direction.key(tenant, user, id));
+                self.expect(row, (tenant, user), None, |it| _ = it.receipt.get_or_insert(receipt));
             }
-            Cause::Transfer { .. } => totals.withdrawals += u128::from(amount),
             Cause::Send { envelope: id, terms, .. } => {
+                self.expect(RowId::Envelope(id.key, 0), (tenant, user), Some(id), |_| {});
                 let (tenant, shares) = (tenant.into(), terms.shares);
                 let sent =
                     Unsettled { id, tenant, sender: key, remaining: amount, claimed: 0, shares };
@@ -143,6 +187,9 @@ impl<'a> Examiner<'a> {
                 );
             }
             Cause::Refund { envelope: id } => {
+                self.expect(RowId::Envelope(id.key, 0), (tenant, user), Some(id), |it| {
+                    it.is_refunded = true
+                });
                 let open = self.envelopes.remove(&id.key).filter(|open| open.sender == key);
                 let held = open.map_or(0, |open| open.remaining);
                 if held != amount {
@@ -188,6 +235,9 @@ impl<'a> Examiner<'a> {
                 format!("claim {index} took {amount}, and {held} was left"),
             );
         }
+        self.expect(RowId::of_claim(key, index), (&tenant, user), Some(id), |it| {
+            it.add_claim(index)
+        });
         self.audit.report.totals(&tenant).postings += 1;
         Some((id, tenant))
     }

@@ -6,6 +6,7 @@
 
 mod cut;
 mod examiner;
+mod saved;
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;

@@ -19,7 +19,9 @@ use crate::rows::{Receipt, RowId};
 
 const LOOKUPS_PER_READ: usize = 128;
 /// Envelopes that one turn considers letting go.
-const TRIM_BUDGET: usize = 64;
+const TRIM_BUDGET: usize = 32;
+/// One that was used within this time goes only from a cache of twice its size.
+const IN_USE_US: u64 = 2_000_000;
 
 /// A request and its asker, or else the envelope's expiry.
 pub(super) type Waiter = Option<(usize, Request)>;
@@ -128,16 +130,17 @@ impl Teller {
         }
     }
 
-    pub(super) fn trim_cache(&mut self) {
+    pub(super) fn trim_cache(&mut self, now: Now) {
         for _ in 0..TRIM_BUDGET.min(self.cache.order.len()) {
             if self.cache.bytes <= self.bounds.cache_bytes {
                 return;
             }
             let Some((number, key)) = self.cache.order.pop_front() else { return };
             let till = &mut self.tills[number];
-            let Some(envelope) = till.book.envelopes.get_mut(&key) else { continue };
+            let Some(envelope) = till.book.envelopes.get(&key) else { continue };
             let is_unsaved = envelope.changed_in.is_some_and(|changed| changed >= till.saved_below);
-            if std::mem::take(&mut envelope.is_in_use) || is_unsaved {
+            let is_in_use = now.steady_us < envelope.used_us + IN_USE_US;
+            if is_unsaved || is_in_use && self.cache.bytes <= 2 * self.bounds.cache_bytes {
                 self.cache.order.push_back((number, key));
             } else {
                 self.cache.bytes -= envelope.bytes();

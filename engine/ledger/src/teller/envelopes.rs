@@ -27,10 +27,14 @@ impl Teller {
         number: u32,
         operation: &Operation,
         terms: &Terms,
+        may_be_new: bool,
         now: Now,
     ) -> Answer {
         let (Operation { tenant, user, id, amount }, key) = (operation, operation.envelope_key());
         if !self.tills[number].book.envelopes.contains_key(&key) {
+            if !may_be_new {
+                return (Reply::Refused(Refusal::NoSuchEnvelope), None);
+            }
             let envelope = EnvelopeId { partition: number, key, secret: self.rng.random() };
             let cause = Cause::Send { id, envelope, terms: Cow::Borrowed(terms) };
             if self.move_money(number, (tenant, user), *amount, cause, now).is_none() {
@@ -40,7 +44,7 @@ impl Teller {
             self.arm_new(number, key, now);
         }
         let Envelope { cover, changed_in, .. } = &*self.tills[number].book.envelopes[&key];
-        let reply = match cover.amount == *amount && cover.terms == *terms {
+        let reply = match cover.amount == *amount && terms.repeats(&cover.terms) {
             true => Reply::Sent { envelope: cover.id, expires_ms: cover.expires_ms() },
             false => Reply::Refused(Refusal::IdIsTaken),
         };
@@ -62,7 +66,7 @@ impl Teller {
         let Some(envelope) = found.filter(|envelope| is_known(&envelope.cover)) else {
             return (Reply::Refused(Refusal::NoSuchEnvelope), None);
         };
-        envelope.is_in_use = true;
+        envelope.used_us = now.steady_us;
         self.refund_if_due(id, now);
         let reply = act(self);
         let is_advice = matches!(&reply, Reply::Allowance(allowance) if allowance.ending.is_none());

@@ -185,7 +185,9 @@ impl Teller {
             }
             Request::Balance { tenant, user } => self.balance(number, &tenant, &user),
             Request::Credit { credits, .. } => self.receive(number, &credits, now),
-            Request::Send { operation, terms } => self.send(number, &operation, &terms, now),
+            Request::Send { operation, terms, may_be_new } => {
+                self.send(number, &operation, &terms, may_be_new, now)
+            }
             Request::Open { envelope, tenant, user } => {
                 self.with_envelope(envelope, tenant, now, |this| this.open(envelope, &user, now))
             }
@@ -206,7 +208,7 @@ impl Teller {
 
     pub fn handle_timeout(&mut self, now: Now) {
         self.turn_wheel(now);
-        self.trim_cache();
+        self.trim_cache(now);
     }
 
     /// When the next turn is needed, on the steady clock. It may be in the past.

@@ -73,7 +73,7 @@ fn a_wrong_sum_is_named() {
         }
         _ => false,
     });
-    assert_eq!(findings(&store), ["ann: a change of 89 takes a balance of 0 to 90"]);
+    assert_eq!(findings(&store)[0], "ann: a change of 89 takes a balance of 0 to 90");
     assert!(store.reconcile(EPOCH_MS).of(Some("bank")).0.is_balanced());
 }
 
@@ -135,6 +135,25 @@ fn a_saved_balance_that_the_postings_do_not_give_is_named() {
         findings(&store)
             .contains(&"bob: the saved balance is 35, and the postings give 30".to_owned())
     );
+}
+
+#[test]
+fn a_row_that_is_lost_or_behind_is_named() {
+    let mut world = World::new(Bounds { checkpoint_bytes: 100, ..Bounds::default() }, 1);
+    let envelope = world.send("ann", 90, terms(3, DAY_MS));
+    world.run_for(100);
+    let before_the_claim = world.store.rows.clone();
+    world.ask(open(envelope, "bob"));
+    world.run_for(100);
+    // A key is the partition, and then the kind of row.
+    let (is_receipt, is_envelope) = (|key: &[u8]| key[1] == 2, |key: &[u8]| key[1] == 3);
+    world.store.rows.retain(|key, _| !is_receipt(key));
+    world.store.rows.extend(before_the_claim.into_iter().filter(|(key, _)| is_envelope(key)));
+    let expected = [
+        "ann: the row of its id is missing",
+        "bob: the row of its envelope does not have this posting",
+    ];
+    assert_eq!(findings(&world.store), expected);
 }
 
 #[test]

@@ -121,6 +121,7 @@ fn an_id_is_remembered_after_it_has_left_memory() {
     let send = |amount, shares| Request::Send {
         operation: operation("ann", "first", amount),
         terms: terms(shares, DAY_MS),
+        may_be_new: true,
     };
     let sent = world.ask(send(30, 2));
     (0..100).for_each(|id| _ = world.ask(deposit("ann", &id.to_string(), 1)));
@@ -135,6 +136,36 @@ fn an_id_is_remembered_after_it_has_left_memory() {
         assert_eq!(world.ask(other), Reply::Refused(Refusal::IdIsTaken));
     }
     assert_eq!(world.balance("ann"), 170);
+}
+
+#[test]
+fn a_repeat_outlasts_a_change_of_the_limits_and_of_the_default_expiry() {
+    let mut world = World::new(Bounds::default(), 11);
+    world.ask(deposit("ann", "1", 100));
+    let mut send = |id, lifetime_ms, has_default_lifetime, may_be_new| {
+        let terms = Terms { has_default_lifetime, ..terms(2, lifetime_ms) };
+        world.ask(Request::Send { operation: operation("ann", id, 10), terms, may_be_new })
+    };
+    let sent = send("1", DAY_MS, true, true);
+    assert_eq!(
+        [send("1", 5000, true, false), send("1", DAY_MS, false, true)],
+        [sent.clone(), sent]
+    );
+    assert_eq!(send("1", 5000, false, true), Reply::Refused(Refusal::IdIsTaken));
+    assert_eq!(send("2", DAY_MS, true, false), Reply::Refused(Refusal::NoSuchEnvelope));
+}
+
+#[test]
+fn a_wave_of_expiries_does_not_keep_its_envelopes_in_memory() {
+    let mut world = World::new(Bounds { cache_bytes: 1 << 20, ..Bounds::default() }, 12);
+    let members =
+        Members::only((0..10_000).map(|user| Key::of_member(&user.to_string())).collect());
+    (0..200).for_each(|_| {
+        _ = world.send("ann", 10, Terms { members: members.clone(), ..terms(2, 60_000) })
+    });
+    world.run_for(100_000);
+    let census = world.teller.census();
+    assert!(census.open_envelopes == 0 && census.cached_envelopes < 60, "{census:?}");
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn random_request(world: &mut World, envelopes: &[EnvelopeId], number: usize) ->
         kind if kind < 5 || envelopes.is_empty() => {
             let mut terms = terms(rng.random_range(1..8), rng.random_range(1..1500));
             terms.split = if kind == 3 { Split::Equal } else { Split::Lucky };
-            Request::Send { operation, terms }
+            Request::Send { operation, terms, may_be_new: true }
         }
         _ => open(
             envelopes[envelopes.len() - 1 - rng.random_range(0..envelopes.len().min(6))],
@@ -97,7 +97,7 @@ fn check(seed: u64) -> usize {
                 let sign = if *direction == Direction::Deposit { 1 } else { -1 };
                 add(&operation.user, sign * i128::from(operation.amount));
             }
-            (Request::Send { operation, terms }, &Reply::Sent { envelope, .. }) => {
+            (Request::Send { operation, terms, .. }, &Reply::Sent { envelope, .. }) => {
                 let contents = world.read(envelope);
                 let users =
                     HashSet::<_>::from_iter(contents.claims.iter().map(|claim| &claim.user));

@@ -106,6 +106,10 @@ impl Store {
                 let mut examiner = Examiner::new(&mut audit, partition);
                 self.book(partition, 0).for_each(|(at, entry)| examiner.add_entry(at, entry));
                 examiner.skip_to(u64::MAX);
+                examiner
+                    .wanted_rows()
+                    .into_iter()
+                    .for_each(|id| examiner.add_row(id, self.row(partition, id)));
                 (0..PAGES).for_each(|page| {
                     examiner.add_page(page, self.row(partition, RowId::Page(page)))
                 });

@@ -41,7 +41,13 @@ pub fn deposit(user: &str, id: &str, amount: u64) -> Request {
 }
 
 pub fn terms(shares: u32, lifetime_ms: i64) -> Terms {
-    Terms { shares, split: Split::Lucky, lifetime_ms, members: Members::default() }
+    Terms {
+        shares,
+        split: Split::Lucky,
+        lifetime_ms,
+        has_default_lifetime: false,
+        members: Members::default(),
+    }
 }
 
 pub fn open(envelope: EnvelopeId, user: &str) -> Request {
@@ -165,7 +171,11 @@ impl World {
     pub fn send(&mut self, sender: &str, amount: u64, terms: Terms) -> EnvelopeId {
         let id = self.next_asker.to_string();
         self.ask(deposit(sender, &id, amount));
-        match self.ask(Request::Send { operation: operation(sender, &id, amount), terms }) {
+        match self.ask(Request::Send {
+            operation: operation(sender, &id, amount),
+            terms,
+            may_be_new: true,
+        }) {
             Reply::Sent { envelope, .. } => envelope,
             other => panic!("{other:?}"),
         }

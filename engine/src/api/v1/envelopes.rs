@@ -1,14 +1,13 @@
 //! `/v1/envelopes`: sending one, and reading it.
 
-use std::time::Duration;
-
 use corelane_core::message::FieldError;
 use corelane_ledger::envelope::{Cover, Ending, Members, Share, Terms};
 use corelane_ledger::limits::{CLAIMS_PER_READ, ENVELOPE_BYTES, MEMBERS};
 use corelane_ledger::request::{Contents, Operation, Reply, Request};
 use corelane_ledger::{Key, Split};
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::money::{Amount, ask, duration, envelope_in_path, failure, tenant_of};
@@ -36,6 +35,7 @@ struct NewEnvelope {
     /// A duration, such as `90s`.
     expires_in: Option<String>,
     /// Only these may claim a share.
+    #[serde(default, deserialize_with = "some_names")]
     members: Option<Vec<Name>>,
     /// For admins.
     tenant: Option<Name>,
@@ -86,37 +86,52 @@ struct Claim {
 }
 
 impl NewEnvelope {
-    async fn terms(&self, limits: &EnvelopeConfig) -> Result<Terms, Problem> {
-        let (Amount(amount), &EnvelopeConfig { max_amount, max_shares, max_expiry, .. }) =
-            (self.amount, limits);
-        if amount > max_amount {
-            return Err(Problem::invalid("amount", format!("may be at most {max_amount}")));
-        }
-        if !(1..=max_shares.into()).contains(&self.shares) {
-            return Err(Problem::invalid("shares", format!("must be between 1 and {max_shares}")));
-        }
-        if self.shares > amount {
+    async fn terms(&self, config: &EnvelopeConfig) -> Result<Terms, Problem> {
+        let Some(shares) = u32::try_from(self.shares).ok().filter(|&shares| shares > 0) else {
+            return Err(too_many_shares(config));
+        };
+        if self.shares > self.amount.0 {
             return Err(Problem::invalid(
                 "shares",
                 "is more than `amount`, and each needs at least one unit",
             ));
         }
-        let lifetime = self.expires_in.as_deref().map(|text| duration("expires_in", text));
-        let lifetime = lifetime.transpose()?.unwrap_or(limits.default_expiry);
-        if !(Duration::from_millis(1)..=max_expiry).contains(&lifetime) {
-            let longest = humantime::format_duration(max_expiry);
-            return Err(Problem::invalid(
-                "expires_in",
-                format!("must be between 1ms and {longest}"),
-            ));
-        }
+        let lifetime =
+            self.expires_in.as_deref().map(|text| duration("expires_in", text)).transpose()?;
+        let lifetime_ms =
+            lifetime.unwrap_or(config.default_expiry).as_millis().try_into().unwrap_or(i64::MAX);
         let members = match &self.members {
             Some(names) => members(names).await?,
             None => Members::default(),
         };
-        let (shares, split) = (self.shares as u32, self.split.unwrap_or_default());
-        Ok(Terms { shares, split, lifetime_ms: lifetime.as_millis() as i64, members })
+        let (split, has_default_lifetime) = (self.split.unwrap_or_default(), lifetime.is_none());
+        Ok(Terms { shares, split, lifetime_ms, has_default_lifetime, members })
     }
+}
+
+fn too_many_shares(config: &EnvelopeConfig) -> Problem {
+    Problem::invalid("shares", format!("must be between 1 and {}", config.max_shares))
+}
+
+fn check_limits(amount: u64, terms: &Terms, config: &EnvelopeConfig) -> Result<(), Problem> {
+    if amount > config.max_amount {
+        return Err(Problem::invalid("amount", format!("may be at most {}", config.max_amount)));
+    }
+    if terms.shares > config.max_shares {
+        return Err(too_many_shares(config));
+    }
+    if !(1..=config.max_expiry.as_millis() as i64).contains(&terms.lifetime_ms) {
+        let longest = humantime::format_duration(config.max_expiry);
+        return Err(Problem::invalid("expires_in", format!("must be between 1ms and {longest}")));
+    }
+    Ok(())
+}
+
+/// Keeps one name more than the limit, so that a list far past it costs little to refuse.
+fn some_names<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<Name>>, D::Error> {
+    let Some(list) = Option::<Vec<&RawValue>>::deserialize(field)? else { return Ok(None) };
+    let names = list.iter().take(MEMBERS + 1).map(|name| serde_json::from_str(name.get()));
+    names.collect::<Result<_, _>>().map(Some).map_err(serde::de::Error::custom)
 }
 
 async fn members(names: &[Name]) -> Result<Members, Problem> {
@@ -148,12 +163,13 @@ pub async fn send(mut call: Call<'_>) -> Result<Response, Problem> {
     drop(new.members);
     let tenant = tenant_of(&call, new.tenant)?;
     let operation = Operation { tenant, user: new.sender.0, id: new.id.0, amount: new.amount.0 };
-    match ask(call.api, Request::Send { operation, terms }).await? {
+    let allowed = check_limits(operation.amount, &terms, &call.api.config.envelopes);
+    match ask(call.api, Request::Send { operation, terms, may_be_new: allowed.is_ok() }).await? {
         Reply::Sent { envelope, expires_ms } => reply(
             StatusCode::CREATED,
             &Sent { envelope: envelope.to_string(), expires_at: Time(expires_ms) },
         ),
-        other => Err(failure(other)),
+        other => allowed.and_then(|()| Err(failure(other))),
     }
 }
 

@@ -3,21 +3,19 @@
 //! An owner writes its address to the store, beside the book. Nodes speak HTTP/2 to each other's
 //! API port, and know each other by a secret that the store holds too, so they need no setting up.
 
+mod directory;
 mod pool;
 mod seal;
 
 use std::cell::RefCell;
-use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
-use corelane_core::dispatch::Claim;
 use corelane_ledger::limits::ENVELOPE_BYTES;
 use corelane_ledger::request::{News, Reply, Request};
-use corelane_ledger::rows::Row;
 use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::client::legacy::Client;
@@ -28,6 +26,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
+pub use self::directory::{confirm, own_address};
 use self::pool::Pool;
 pub use self::seal::{SIGNATURE, Seal};
 use super::{Ask, RING_CAPACITY};
@@ -58,37 +57,6 @@ impl Courier {
     pub fn try_send(&self, errand: Errand) -> bool {
         self.errands.borrow_mut().try_send(errand).is_ok()
     }
-}
-
-/// No key of a book's rows has a letter in second place.
-fn owner_key(partition: u32) -> Vec<u8> {
-    format!("owner {partition}").into()
-}
-
-pub(super) fn owner_row(claim: Claim, address: &str) -> Row {
-    Row {
-        key: owner_key(claim.partition),
-        version: claim.sequence,
-        bytes: address.to_owned().into(),
-    }
-}
-
-/// For a node that listens on all its addresses, the one by which it reaches Kafka.
-pub fn own_address(mut listen: SocketAddr, brokers: &str) -> anyhow::Result<String> {
-    if listen.ip().is_unspecified() {
-        let brokers =
-            brokers.split(',').map(|broker| broker.rsplit('/').next().unwrap_or(broker).trim());
-        let mut brokers = brokers.filter_map(|broker| broker.to_socket_addrs().ok()).flatten();
-        // Connecting a UDP socket sends nothing, and picks the route.
-        let own = brokers.find_map(|broker| {
-            let socket = UdpSocket::bind((listen.ip(), 0)).ok()?;
-            socket.connect(broker).and_then(|()| socket.local_addr()).ok()
-        });
-        listen.set_ip(
-            own.context("cannot tell this node's address; set `advertise`")?.ip().to_canonical(),
-        );
-    }
-    Ok(listen.to_string())
 }
 
 /// The thread ends with the shards, and has nothing to finish.
@@ -191,8 +159,8 @@ impl<S: Rows> Peers<S> {
     async fn address_of(&self, partition: u32) -> Option<Rc<str>> {
         let mut owner = self.owners[partition as usize].lock().await;
         if owner.address.is_none() && owner.read_at.is_none_or(|at| at.elapsed() >= REREAD_PAUSE) {
-            let row = within(CONNECT_TIMEOUT, self.store.row(owner_key(partition))).await;
-            owner.address = row.ok().flatten().map(|row| String::from_utf8_lossy(&row).into());
+            let read = within(CONNECT_TIMEOUT, directory::address_of(&self.store, partition)).await;
+            owner.address = read.ok().flatten().map(Rc::from);
             owner.read_at = Some(Instant::now());
         }
         owner.address.clone()

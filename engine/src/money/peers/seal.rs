@@ -1,7 +1,7 @@
 //! How nodes know each other: an HMAC under a secret that only those who can read the store have.
 //!
 //! The secret itself never travels, so a stranger who takes over a node's address learns nothing
-//! with which to move money. A repeat of a request does no harm, as all are idempotent.
+//! with which to move money. A request that is played again moves none twice.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::{self, HMAC_SHA256};

@@ -1,0 +1,53 @@
+//! Checks that the rows hold what was posted before the last checkpoint. An owner would not see a
+//! receipt or a claim that they lack, and would pay it again.
+
+use bytes::Bytes;
+use hashbrown::HashMap;
+
+use super::Discrepancy;
+use crate::envelope::{CLAIMS_PER_ROW, Envelope};
+use crate::format::{self, FormatError};
+use crate::rows::{Receipt, RowId};
+
+/// The least that a row must hold. An envelope's may be newer than the checkpoint.
+#[derive(Default)]
+pub(super) struct Expectation {
+    pub receipt: Option<Receipt>,
+    claims: usize,
+    pub is_refunded: bool,
+    /// Names the last posting that it rests on.
+    pub blame: Discrepancy,
+}
+
+#[derive(Default)]
+pub(super) struct Expectations(pub HashMap<RowId, Expectation>);
+
+impl Expectation {
+    pub fn add_claim(&mut self, index: u32) {
+        self.claims = index as usize % CLAIMS_PER_ROW + 1;
+    }
+
+    fn is_met_by(&self, id: RowId, row: &[u8]) -> Result<bool, FormatError> {
+        Ok(match id {
+            RowId::Envelope(_, number) => {
+                let (claims, is_refunded) = Envelope::glance_at_row(number, row)?;
+                claims >= self.claims && is_refunded >= self.is_refunded
+            }
+            _ => Some(format::decode(row)?) == self.receipt,
+        })
+    }
+}
+
+impl Expectations {
+    pub fn check(&mut self, id: RowId, row: Option<Bytes>) -> Option<Discrepancy> {
+        let expectation = self.0.remove(&id)?;
+        let fault = match row.map(|row| expectation.is_met_by(id, &row)) {
+            Some(Ok(true)) => return None,
+            Some(Ok(false)) => "does not have this posting".into(),
+            Some(Err(error)) => format!("cannot be read: {error}"),
+            None => "is missing".into(),
+        };
+        let what = if expectation.receipt.is_some() { "id" } else { "envelope" };
+        Some(Discrepancy { problem: format!("the row of its {what} {fault}"), ..expectation.blame })
+    }
+}

@@ -1,0 +1,81 @@
+//! Where each book's owner can be reached: a row that holds its claim and its address.
+
+use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+
+use corelane_core::dispatch::Claim;
+use corelane_ledger::rows::Row;
+
+use crate::store::{Rows, StoreResult};
+
+const KAFKA_PORT: u16 = 9092;
+
+/// No key of a book's rows has a letter in second place.
+fn key(partition: u32) -> Vec<u8> {
+    format!("owner {partition}").into()
+}
+
+pub(super) async fn address_of(store: &impl Rows, partition: u32) -> StoreResult<Option<String>> {
+    let row = store.row(key(partition)).await?.unwrap_or_default();
+    Ok(String::from_utf8_lossy(&row).split_once(' ').map(|(_, address)| address.to_owned()))
+}
+
+/// Enters the claims, and says for each whether it is the latest.
+pub async fn confirm(store: &impl Rows, claims: &[Claim], address: &str) -> StoreResult<Vec<bool>> {
+    let own = Vec::from_iter(claims.iter().map(|&Claim { partition, sequence }| Row {
+        key: key(partition),
+        version: sequence,
+        bytes: format!("{sequence} {address}").into(),
+    }));
+    let keys = Vec::from_iter(own.iter().map(|row| row.key.clone()));
+    let compare = async || {
+        let stored = store.rows(&keys).await?.into_iter().zip(&own);
+        Ok(Vec::from_iter(stored.map(|(stored, own)| stored.as_ref() == Some(&own.bytes))))
+    };
+    let are_own: Vec<bool> = compare().await?;
+    let others = Vec::from_iter(own.iter().zip(&are_own).filter(|it| !it.1).map(|it| it.0.clone()));
+    if others.is_empty() {
+        return Ok(are_own);
+    }
+    store.put_rows(&others).await?;
+    compare().await
+}
+
+/// For a node that listens on all its addresses, the one by which it reaches Kafka.
+pub fn own_address(mut listen: SocketAddr, brokers: &str) -> String {
+    if !listen.ip().is_unspecified() {
+        return listen.to_string();
+    }
+    let brokers = brokers.split(',').filter_map(|broker| {
+        let broker = broker.rsplit('/').next()?.trim();
+        broker.to_socket_addrs().or_else(|_| (broker, KAFKA_PORT).to_socket_addrs()).ok()
+    });
+    // Connecting a UDP socket sends nothing, and picks the route.
+    let routes = brokers.flatten().filter_map(|broker| {
+        let socket = UdpSocket::bind((listen.ip(), 0)).ok()?;
+        socket
+            .connect(broker)
+            .and_then(|()| socket.local_addr())
+            .ok()
+            .map(|own| own.ip().to_canonical())
+    });
+    listen.set_ip(routes.min_by_key(|ip| ip.is_loopback()).unwrap_or(listen.ip()));
+    if listen.ip().is_loopback() || listen.ip().is_unspecified() {
+        tracing::warn!(
+            "only nodes on this machine can reach this one at {listen}; for others, set `advertise`"
+        );
+    }
+    listen.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brokers_are_read_as_librdkafka_reads_them() {
+        for brokers in ["127.0.0.1", "127.0.0.1:19092", "[::1]:1, SSL://127.0.0.1:9093"] {
+            assert_eq!(own_address(([0, 0, 0, 0], 8088).into(), brokers), "127.0.0.1:8088");
+        }
+        assert_eq!(own_address(([127, 0, 0, 7], 80).into(), "127.0.0.1"), "127.0.0.7:80");
+    }
+}
