@@ -11,6 +11,7 @@ mod problem;
 mod routes;
 mod server;
 mod service;
+mod turnstile;
 mod v1;
 
 use std::cell::RefCell;

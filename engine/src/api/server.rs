@@ -13,6 +13,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 
 use super::Response;
+use super::turnstile::{Gated, Ticket, Turnstile};
 use crate::runtime::{self, Listener, Spawner, Stream};
 
 /// For one shard. Further clients wait in the kernel's backlog.
@@ -33,12 +34,15 @@ pub fn serve(api: Rc<impl Handler>, listener: Listener) {
     runtime::spawn(async move {
         // Each connection holds a clone.
         let open = Rc::new(());
+        let turnstile = Rc::new(Turnstile::default());
         loop {
             while Rc::strong_count(&open) > CONNECTIONS {
                 runtime::sleep(ACCEPT_PAUSE).await;
             }
             match listener.accept().await {
-                Ok(stream) => runtime::spawn(converse(api.clone(), stream, open.clone())),
+                Ok(stream) => {
+                    runtime::spawn(converse(api.clone(), stream, turnstile.clone(), open.clone()))
+                }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     runtime::sleep(ACCEPT_PAUSE).await;
@@ -49,9 +53,12 @@ pub fn serve(api: Rc<impl Handler>, listener: Listener) {
     });
 }
 
-async fn converse(api: Rc<impl Handler>, stream: Stream, _open: Rc<()>) {
+async fn converse(api: Rc<impl Handler>, stream: Stream, turnstile: Rc<Turnstile>, _open: Rc<()>) {
+    let ticket = Rc::new(Ticket::default());
+    let stream = Gated { stream, turnstile, ticket: ticket.clone() };
     let has_spoken = Cell::new(false);
-    let service = service_fn(|request| {
+    let service = service_fn(|request: Request<Incoming>| {
+        ticket.is_in_crowd.set(request.uri().path() != "/v1/messages");
         has_spoken.set(true);
         let api = api.clone();
         async move { Ok::<_, Infallible>(api.handle(request).await) }

@@ -19,6 +19,7 @@ use crate::scenario::{Figure, Metric};
 use crate::worker::Worker;
 
 pub const NAME: &str = "paced";
+const LOWEST_PRIORITY: i32 = 19;
 
 pub struct Paced {
     pub trial: Trial,
@@ -126,6 +127,9 @@ impl Plan {
         ready: oneshot::Sender<()>,
         is_released: oneshot::Receiver<()>,
     ) -> Result<Played> {
+        // It stands for clients on other machines, so on shared cores it must not hold up the
+        // engine, or the threads that time the pushes. `pace_kept` shows that its load still came.
+        rustix::process::nice(LOWEST_PRIORITY)?;
         let clock = script.clock;
         let player = Player::connect(script, &target).await?;
         player.fund_and_send().await?;
