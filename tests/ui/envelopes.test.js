@@ -81,6 +81,10 @@ export default {
       await engine.open(envelope, "newcomer");
       await expectText(page.locator(".claims [data-label=Claim]"), ["64", "65", "66"]);
 
+      await showEnvelope(page, await engine.sendEnvelope({ sender: "bob", amount: 1, shares: 1 }));
+      await page.getByText("Nobody has opened it yet").waitFor();
+      assert.equal(await page.getByLabel("From claim").inputValue(), "");
+
       const link = `${engine.origin}/ui#envelopes?envelope=${envelope}`;
       await page.goto(`${link}&from=1e30`);
       await page.getByText("The last claim is number 66.").waitFor();
@@ -99,7 +103,7 @@ export default {
       await showEnvelope(page, envelope);
       await expectText(state(page), "open");
       await engine.kill();
-      await page.getByText("What follows is out of date").waitFor();
+      await expectText(page.locator(".notice[data-tone=bad]"), /^What follows is out of date/);
       await engine.start();
       await engine.open(envelope, "bob");
       await expectText(claimers(page), "bob");

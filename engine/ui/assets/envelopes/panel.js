@@ -27,11 +27,11 @@ export function envelopePanel({ api, signal, isVisible, navigate }) {
   let offset = 0;
   let mayChange = false;
   const claimNumber = { type: "number", min: "1", max: String(MOST_SHARES), placeholder: "1" };
-  const fields = [
-    textField("envelope", "Envelope", { required: "", class: "envelope-name" }),
-    textField("from", "From claim", claimNumber),
-  ];
-  const search = searchForm(fields, "Show", ({ envelope = "", from }) =>
+  const nameField = textField("envelope", "Envelope", { required: "", class: "envelope-name" });
+  const fromField = textField("from", "From claim", claimNumber);
+  // A place among one envelope's claims means nothing in the next.
+  nameField.control.addEventListener("input", () => (fromField.control.value = ""));
+  const search = searchForm([nameField, fromField], "Show", ({ envelope = "", from }) =>
     navigate({ envelope: envelope.trim(), from }),
   );
   const summary = summaryCard();
