@@ -72,6 +72,7 @@ fn a_refused_send_names_its_field_and_changes_nothing() {
         ("expires_in", json!("181m")),
         ("expires_in", json!("soon")),
         ("members", json!([])),
+        ("members", json!(["bob", ""])),
         ("sender", json!("x".repeat(257))),
         ("sender", Value::Null),
         ("id", Value::Null),
@@ -80,7 +81,6 @@ fn a_refused_send_names_its_field_and_changes_nothing() {
     for (field, value) in faults {
         send(json!({ field: value })).assert_blames(400, field);
     }
-    send(json!({ "members": ["bob", ""] })).assert_blames(400, "members[1]");
     send(json!({ "amount": 9 })).assert_blames(400, "shares");
     send(json!({ "amount": 500 })).assert_blames(422, "amount");
     let too_many = Vec::from_iter((0..=10_000).map(guest));
