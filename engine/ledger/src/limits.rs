@@ -12,7 +12,7 @@ pub const ENVELOPE_BYTES: usize = MIB;
 /// In one reply of an owner.
 pub const CLAIMS_PER_READ: usize = 512;
 /// In one request to an owner.
-pub const CREDITS_PER_BATCH: usize = 256;
+pub const CREDITS_PER_BATCH: usize = 1024;
 /// An allowance is good for so long, and an owner hands out a new round of them so often.
 pub const ALLOWANCE_PERIOD_US: u64 = 250_000;
 /// One core's grab counters.

@@ -1,6 +1,6 @@
 //! A shard's way to any book: it finds the owner, asks, and asks again while the book moves.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -51,30 +51,27 @@ impl Bank {
 
     /// `Busy` and `NotOwner` mean that no try changed anything.
     pub async fn ask(&self, request: Request) -> Reply {
-        let (start, is_unknown) = (Instant::now(), Cell::new(false));
-        let asking = async {
-            loop {
-                match self.ask_once(request.clone(), true).await {
-                    Reply::Lost => is_unknown.set(true),
-                    Reply::Busy if is_unknown.get() => {}
-                    Reply::NotOwner => {}
-                    reply => return reply,
-                }
-                if start.elapsed() >= OWNER_PATIENCE || self.status.is_stopping() {
-                    return if is_unknown.get() { Reply::Lost } else { Reply::NotOwner };
-                }
-                runtime::sleep(OWNER_PAUSE).await;
+        let (start, mut is_unknown) = (Instant::now(), false);
+        loop {
+            match self.ask_once(request.clone(), true, start).await {
+                Reply::Lost => is_unknown = true,
+                Reply::Busy if is_unknown => {}
+                Reply::NotOwner => {}
+                reply => return reply,
             }
-        };
-        runtime::timeout(PATIENCE, asking).await.unwrap_or(Reply::Lost)
+            if start.elapsed() >= OWNER_PATIENCE || self.status.is_stopping() {
+                return if is_unknown { Reply::Lost } else { Reply::NotOwner };
+            }
+            runtime::sleep(OWNER_PAUSE).await;
+        }
     }
 
     /// For another node, which does the trying again.
     pub async fn ask_here(&self, request: Request) -> Reply {
-        runtime::timeout(PATIENCE, self.ask_once(request, false)).await.unwrap_or(Reply::Lost)
+        self.ask_once(request, false, Instant::now()).await
     }
 
-    async fn ask_once(&self, request: Request, may_forward: bool) -> Reply {
+    async fn ask_once(&self, request: Request, may_forward: bool, start: Instant) -> Reply {
         let seat = self.status.books.shard_of(request.partition(self.partitions));
         let (reply, replied) = oneshot::channel();
         let ask = Box::new(Ask { request, reply });
@@ -83,7 +80,11 @@ impl Bank {
             (None, Some(courier)) if may_forward => courier.try_send(Errand::Forward(ask)),
             (None, _) => return Reply::NotOwner,
         };
-        if is_sent { runtime::remote(replied).await.unwrap_or(Reply::Lost) } else { Reply::Busy }
+        if !is_sent {
+            return Reply::Busy;
+        }
+        let reply = runtime::remote_until(start + PATIENCE, replied).await;
+        reply.and_then(Result::ok).unwrap_or(Reply::Lost)
     }
 
     pub async fn fill(&self, statement: Statement) -> Result<Statement, String> {
@@ -101,9 +102,8 @@ impl Bank {
         let mut finished = 0;
         for (to, credits) in batches(&report.stuck, tenant) {
             // One partition that is away must not keep the others' credits waiting.
-            if let Some(Reply::Credited(fresh)) =
-                runtime::timeout(PATIENCE, self.ask_once(Request::Credit { to, credits }, true))
-                    .await
+            if let Reply::Credited(fresh) =
+                self.ask_once(Request::Credit { to, credits }, true, Instant::now()).await
             {
                 finished += fresh;
             }

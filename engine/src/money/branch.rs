@@ -101,7 +101,7 @@ impl Branch {
         let has_more_asks = self.keep_lease(now) && self.take_asks(WEIGHT_PER_TURN, now);
         self.teller.handle_timeout(now);
         let jobs = [
-            self.teller.poll_commits().map(Job::Commit),
+            self.teller.poll_commits(now).map(Job::Commit),
             self.teller.poll_lookups().map(Job::LookUp),
             self.teller.poll_rows().map(Job::Save),
         ];
@@ -148,7 +148,7 @@ impl Branch {
                 Done::Claimed(claim, book) => self.serve(claim, *book, now),
                 Done::Committed(claims) => {
                     self.drop_fenced(&claims);
-                    self.teller.handle_committed(&claims);
+                    self.teller.handle_committed(&claims, now);
                 }
                 Done::Confirmed(claims) => self.renew_lease(&claims),
                 Done::Found(found) => self.teller.handle_found(found, now),

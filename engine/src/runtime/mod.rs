@@ -27,10 +27,12 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub use self::net::{Listener, Stream, connect};
 pub use self::probe::probe;
-pub use self::relay::remote;
+pub use self::relay::{remote, remote_until};
 
 /// Bounds the stall described above, for the rare events that glommio makes by itself.
 const HEARTBEAT: Duration = Duration::from_millis(100);
+/// How late [`remote_until`] may give up.
+const BEATS_PER_WAKE: usize = 5;
 
 /// The CPUs that this process may run on.
 pub fn allowed_cpus() -> io::Result<Vec<usize>> {
@@ -53,8 +55,11 @@ pub fn spawn_pinned<F: Future<Output = ()>>(
         executor.run(async {
             relay::start()?;
             spawn(async {
-                loop {
+                for beat in (0..BEATS_PER_WAKE).cycle() {
                     sleep(HEARTBEAT).await;
+                    if beat == 0 {
+                        relay::wake_all();
+                    }
                 }
             });
             main().await;

@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Instant;
 
 use futures_lite::AsyncReadExt;
 use slab::Slab;
@@ -78,6 +79,21 @@ impl Drop for Registration {
     fn drop(&mut self) {
         _ = WAITERS.try_with(|waiters| waiters.borrow_mut().remove(self.0));
     }
+}
+
+/// Has every waiter look at the time.
+pub(super) fn wake_all() {
+    WAITERS.with_borrow(|waiters| waiters.iter().for_each(|(_, waker)| waker.wake_by_ref()));
+}
+
+/// Like [`remote`], but gives up soon after a deadline. That takes no timer of its own.
+pub async fn remote_until<F: Future>(deadline: Instant, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    remote(poll_fn(|context| match future.as_mut().poll(context) {
+        Poll::Pending if Instant::now() >= deadline => Poll::Ready(None),
+        poll => poll.map(Some),
+    }))
+    .await
 }
 
 /// Awaits, on a shard, something that another thread completes.

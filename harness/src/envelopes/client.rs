@@ -88,6 +88,11 @@ impl Client {
         self.each([path].into_iter(), get).await?.pop().context("nothing was asked")
     }
 
+    /// The connections take turns, a millisecond each.
+    pub fn line_at(&self, time: Duration) -> &Line {
+        &self.lines[time.as_millis() as usize % self.lines.len()]
+    }
+
     /// How many requests had to be repeated.
     pub fn repeats(&self) -> u64 {
         self.lines.iter().map(|line| line.repeats.get()).sum()

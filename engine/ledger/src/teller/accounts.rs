@@ -67,6 +67,7 @@ impl Teller {
     }
 
     pub(super) fn receive(&mut self, number: u32, credits: &[Credit], now: Now) -> Answer {
+        self.waves.linger(now);
         let mut fresh = 0;
         for &Credit { envelope, number: credit_number, ref tenant, ref user, amount } in credits {
             if !self.tills[number]

@@ -1,15 +1,49 @@
 //! Gathers postings into entries, and lets go of what waited for them.
 //!
 //! An entry is closed only when the store can take it, so the slower the store, the more opens
-//! share a commit.
+//! share a commit. A store spends far more on a commit than on a posting, so under load it also
+//! gets a rest between two.
 
 use bytes::Bytes;
+use corelane_core::Now;
 use corelane_core::dispatch::Claim;
 
 use super::Teller;
 use crate::book::ENTRY_OVERHEAD_BYTES;
 use crate::format;
 use crate::posting::Record;
+
+/// After a wave with so many replies, the next waits for as long as that one took, within a limit.
+const BUSY_REPLIES: usize = 16;
+const LONGEST_REST_US: u64 = 3000;
+/// What no caller waits for, such as a credit, waits this long for company.
+const LINGER_US: u64 = 10_000;
+
+/// A shard's partitions commit together, and one wave is in flight at a time.
+#[derive(Default)]
+pub(super) struct Waves {
+    /// Partitions with postings for the next.
+    pub dirty: Vec<u32>,
+    /// When the one in flight left.
+    left_us: Option<u64>,
+    rests_until_us: u64,
+    /// In the past once a caller waits for the next.
+    pub lingers_until_us: u64,
+}
+
+impl Waves {
+    pub fn deadline_us(&self) -> Option<u64> {
+        let is_due = self.left_us.is_none() && !self.dirty.is_empty();
+        is_due.then_some(self.rests_until_us.max(self.lingers_until_us))
+    }
+
+    /// To be called before postings that are in no hurry.
+    pub fn linger(&mut self, now: Now) {
+        if self.dirty.is_empty() {
+            self.lingers_until_us = now.steady_us + LINGER_US;
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -24,7 +58,7 @@ impl Teller {
         let till = &mut self.tills[number];
         let (entry_bytes, envelope_bytes) = (till.open.bytes.len(), till.book.envelope_bytes);
         if entry_bytes == 0 {
-            self.dirty.push(number);
+            self.waves.dirty.push(number);
         }
         format::append(&mut till.open.bytes, &record);
         till.book.grown_bytes += till.open.bytes.len() - entry_bytes;
@@ -34,12 +68,10 @@ impl Teller {
     }
 
     /// The runtime must keep trying each until it is durable or fenced, and then answer them all.
-    pub fn poll_commits(&mut self) -> Option<Vec<Commit>> {
-        if self.is_committing || self.dirty.is_empty() {
-            return None;
-        }
-        self.is_committing = true;
-        self.totals.commits += self.dirty.len() as u64;
+    pub fn poll_commits(&mut self, now: Now) -> Option<Vec<Commit>> {
+        self.waves.deadline_us().filter(|&due_us| due_us <= now.steady_us)?;
+        self.waves.left_us = Some(now.steady_us);
+        self.totals.commits += self.waves.dirty.len() as u64;
         let close = |number| {
             let till = &mut self.tills[number];
             let mut entry = std::mem::take(&mut till.open);
@@ -49,12 +81,13 @@ impl Teller {
             till.sequence += 1;
             Commit { claim: till.claim, sequence: till.sequence - 1, entry: bytes }
         };
-        Some(self.dirty.drain(..).map(close).collect())
+        Some(self.waves.dirty.drain(..).map(close).collect())
     }
 
     /// Takes the wave's claims, each with whether it still held. One that did not is abandoned.
-    pub fn handle_committed(&mut self, claims: &[(Claim, bool)]) {
-        self.is_committing = false;
+    pub fn handle_committed(&mut self, claims: &[(Claim, bool)], now: Now) {
+        let took_us = self.waves.left_us.take().map_or(0, |left_us| now.steady_us - left_us);
+        let replies_before = self.replies.len();
         for &(claim, has_held) in claims {
             let (number, Some(till)) = (claim.partition, self.tills.held_by(claim)) else {
                 continue;
@@ -75,6 +108,9 @@ impl Teller {
             } else {
                 self.consider_checkpoint(number);
             }
+        }
+        if self.replies.len() - replies_before >= BUSY_REPLIES {
+            self.waves.rests_until_us = now.steady_us + took_us.min(LONGEST_REST_US);
         }
     }
 }

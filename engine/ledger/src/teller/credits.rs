@@ -14,7 +14,7 @@ use crate::limits::CREDITS_PER_BATCH;
 use crate::request::Request;
 
 /// Credits gather for so long, so that few commits take many.
-const ROUND_US: u64 = 25_000;
+const ROUND_US: u64 = 40_000;
 const RETRY_US: u64 = 250_000;
 /// Under backlog, this part of each batch goes to those that have waited longest.
 const OLDEST_PER_BATCH: usize = CREDITS_PER_BATCH / 4;

@@ -29,6 +29,7 @@ use self::cache::Cache;
 pub use self::cache::{Found, Lookup};
 use self::checkpoint::Checkpoint;
 pub use self::commit::Commit;
+use self::commit::Waves;
 use self::credits::Lines;
 use self::expiry::Expiries;
 use self::notices::Crier;
@@ -59,9 +60,7 @@ pub struct Teller {
     rng: StdRng,
     tills: Tills,
     cache: Cache,
-    /// Partitions with postings for the next wave of commits. One wave is in flight at a time.
-    dirty: Vec<u32>,
-    is_committing: bool,
+    waves: Waves,
     /// One partition at a time takes a checkpoint, and the others queue.
     checkpoint: Option<Checkpoint>,
     checkpoints_due: VecDeque<u32>,
@@ -103,8 +102,7 @@ impl Teller {
             rng: StdRng::from_seed(seed),
             tills: Tills::new(rules.partitions),
             cache: Cache::default(),
-            dirty: Vec::new(),
-            is_committing: false,
+            waves: Waves::default(),
             checkpoint: None,
             checkpoints_due: VecDeque::new(),
             is_saving: false,
@@ -151,7 +149,7 @@ impl Teller {
         let unanswered = till.writing.iter().chain([&till.open]).flat_map(|entry| &entry.replies);
         self.replies.extend(unanswered.map(|&(asker, _)| (asker, Reply::Lost)));
         self.replies.extend(self.cache.forget(&mut till).map(|asker| (asker, Reply::NotOwner)));
-        self.dirty.retain(|&other| other != number);
+        self.waves.dirty.retain(|&other| other != number);
         self.checkpoints_due.retain(|&other| other != number);
         self.checkpoint.take_if(|checkpoint| checkpoint.partition == number);
         self.lines.forget(number);
@@ -178,6 +176,7 @@ impl Teller {
         stored: Option<Receipt>,
         now: Now,
     ) {
+        let is_for_caller = !matches!(request, Request::Credit { .. });
         let (reply, read_from) = match request {
             _ if self.tills[number].is_congested(&self.bounds) => (Reply::Busy, None),
             Request::Transfer { direction, operation } => {
@@ -201,7 +200,12 @@ impl Teller {
             }
         };
         match read_from.and_then(|sequence| self.tills[number].uncommitted(sequence)) {
-            Some(entry) => entry.replies.push((asker, reply)),
+            Some(entry) => {
+                entry.replies.push((asker, reply));
+                if is_for_caller {
+                    self.waves.lingers_until_us = 0;
+                }
+            }
             None => self.replies.push_back((asker, reply)),
         }
     }
@@ -214,7 +218,10 @@ impl Teller {
     /// When the next turn is needed, on the steady clock. It may be in the past.
     pub fn next_deadline_us(&self) -> Option<u64> {
         let expiry = self.expiries.deadline_us().filter(|_| self.has_room_for_expiries());
-        [expiry, self.lines.deadline_us(), self.crier.deadline_us()].into_iter().flatten().min()
+        [expiry, self.waves.deadline_us(), self.lines.deadline_us(), self.crier.deadline_us()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn poll_reply(&mut self) -> Option<(usize, Reply)> {

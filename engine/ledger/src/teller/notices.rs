@@ -71,6 +71,7 @@ impl Teller {
 
     pub fn handle_noticed(&mut self, are_durable: bool, now: Now) {
         self.crier.not_before_us = if are_durable { 0 } else { now.steady_us + RETRY_US };
+        self.waves.linger(now);
         for (claim, count) in std::mem::take(&mut self.crier.in_flight) {
             if let Some(till) = self.tills.held_by(claim).filter(|_| are_durable) {
                 till.due_notices -= count;

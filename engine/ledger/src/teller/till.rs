@@ -69,10 +69,10 @@ impl Till {
         self.page_bytes = 24 * (accounts + open_envelopes);
     }
 
-    /// A checkpoint is due once the book has grown by as much as the pages hold. Checkpoints then
-    /// at most double what is written, and a recovery reads about twice the pages.
+    /// A checkpoint is due once the book has grown by three times what the pages hold. They then
+    /// add a third to what is written, and a recovery reads four times the pages at most.
     pub fn checkpoint_bytes(&self, bounds: &Bounds) -> usize {
-        bounds.checkpoint_bytes.max(self.page_bytes)
+        bounds.checkpoint_bytes.max(3 * self.page_bytes)
     }
 
     pub fn is_congested(&self, bounds: &Bounds) -> bool {

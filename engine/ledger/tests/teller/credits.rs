@@ -15,11 +15,11 @@ fn users_of_one_partition() -> impl Iterator<Item = String> {
 fn under_backlog_large_amounts_go_first_and_the_oldest_with_them() {
     let mut world = World::new(Bounds::default(), 1);
     let (small, large) = (
-        world.send("ann", 300, terms(300, DAY_MS)),
-        world.send("ann", 1 << 30, terms(1000, DAY_MS)),
+        world.send("ann", 1200, terms(1200, DAY_MS)),
+        world.send("ann", 1 << 30, terms(4000, DAY_MS)),
     );
     let mut users = users_of_one_partition();
-    for (envelope, count) in [(small, 300), (large, 1000)] {
+    for (envelope, count) in [(small, 1200), (large, 4000)] {
         users.by_ref().take(count).for_each(|user| _ = world.submit(open(envelope, &user)));
     }
     world.run_for(1000);
@@ -28,9 +28,9 @@ fn under_backlog_large_amounts_go_first_and_the_oldest_with_them() {
     amounts.sort_unstable();
     let (oldest, largest): (Vec<_>, Vec<_>) =
         world.credits[0].iter().partition(|it| it.envelope == small);
-    assert_eq!((amounts.len(), oldest.len(), largest.len()), (1300, CREDITS_PER_BATCH / 4, 192));
-    assert!(oldest.iter().all(|credit| credit.number < 64));
-    assert!(largest.iter().all(|credit| credit.amount >= amounts[1300 - 192]));
+    assert_eq!((amounts.len(), oldest.len(), largest.len()), (5200, CREDITS_PER_BATCH / 4, 768));
+    assert!(oldest.iter().all(|credit| credit.number < 256));
+    assert!(largest.iter().all(|credit| credit.amount >= amounts[5200 - 768]));
 }
 
 #[test]

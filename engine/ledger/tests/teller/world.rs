@@ -233,7 +233,7 @@ impl World {
                 None => _ = self.replies.insert(asker, reply),
             }
         }
-        let mut work = Vec::from_iter(self.teller.poll_commits().map(Event::Commits));
+        let mut work = Vec::from_iter(self.teller.poll_commits(now).map(Event::Commits));
         work.extend(self.teller.poll_lookups().map(Event::Lookups));
         work.extend(self.teller.poll_rows().map(Event::Rows));
         work.extend(self.teller.poll_notices(now).map(Event::Notices));
@@ -249,7 +249,7 @@ impl World {
             Event::Commits(commits) => {
                 let claims =
                     Vec::from_iter(commits.iter().map(|it| (it.claim, self.store.commit(it))));
-                self.teller.handle_committed(&claims);
+                self.teller.handle_committed(&claims, now);
             }
             Event::Lookups(lookups) => {
                 let found = |it: Lookup| (it, self.store.look_up(it.claim.partition, it.row));

@@ -101,6 +101,8 @@ impl Player {
 
     pub async fn visit(&self, line: &Line, visit: &mut Visit) -> Result<()> {
         let clock = self.script.clock;
+        // Spread over all connections, half the rate would take more system calls than the top rate.
+        let line = visit.due.map_or(line, |due| self.client.line_at(due));
         // Whole milliseconds: a timer for each visit would cost more than the visit.
         if let Some(wait) = visit.due.map(|due| clock.until(due)).filter(|wait| !wait.is_zero()) {
             tokio::time::sleep(wait).await;
