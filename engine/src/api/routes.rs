@@ -26,15 +26,16 @@ pub(super) async fn route(
     if head.method == Method::POST && head.uri.path() == peers::PATH {
         return Box::pin(peer::answer(api, head, body)).await;
     }
+    let segments: SmallVec<[&str; 4]> = head.uri.path().split('/').skip(1).collect();
+    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
     let call = |rights: &[Right]| {
         let (caller, body) = (access::admit(&api.config.keys, head, rights)?, body);
+        refuse_stray_query(head, method, &segments)?;
         Ok::<_, Problem>(Call { api, caller, head, body })
     };
     let (send, admin) = (&[Right::Send], &[]);
     let (funds, lucky, money) =
         (&[Right::Funds], &[Right::Envelopes], &[Right::Funds, Right::Envelopes]);
-    let segments: SmallVec<[&str; 4]> = head.uri.path().split('/').skip(1).collect();
-    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
     // The rarer handlers are boxed, or every request would carry room for the largest of them.
     match (method, &segments[..]) {
         ("POST", ["v1", "messages"]) => messages::send(call(send)?).await,
@@ -117,6 +118,23 @@ pub(super) async fn route(
         ) => not_allowed(GET),
         (_, ["metrics" | "healthz" | "readyz" | "openapi.json" | "ui"]) => not_allowed(GET),
         _ => Err(not_found()),
+    }
+}
+
+/// Passed over, `?tenant=shop` on a deposit would put the money in another tenant's books.
+fn refuse_stray_query(head: &Parts, method: &str, segments: &[&str]) -> Result<(), Problem> {
+    let Some(query) = head.uri.query() else { return Ok(()) };
+    let reads_its_own = matches!(
+        segments,
+        ["v1", "stats" | "reconciliation" | "accounts" | "envelopes", ..]
+            | ["v1", "users", _, _]
+            | ["metrics"]
+    );
+    match form_urlencoded::parse(query.as_bytes()).next() {
+        Some((name, _)) if method != "GET" || !reads_its_own => {
+            Err(Problem::invalid(&name, "is in the query, and this route takes none"))
+        }
+        _ => Ok(()),
     }
 }
 

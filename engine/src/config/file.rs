@@ -238,7 +238,7 @@ pub(super) struct Notices {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, which may be empty")]
 pub struct NoticeConfig {
     pub lane: Option<Lane>,
     pub channel: Option<String>,

@@ -26,8 +26,8 @@ use crate::shard::Writers;
 
 /// The weight of requests taken from each shard in a turn, and of the credits sent.
 const WEIGHT_PER_TURN: usize = 128;
-/// Each reply wakes a task that writes to a socket, and messages wait behind those.
-const REPLIES_PER_TURN: usize = 32;
+/// Replies that leave together share their connections' writes, which cost more than they do.
+const REPLIES_PER_TURN: usize = 256;
 const CENSUS_INTERVAL_US: u64 = 50_000;
 /// A node that is often restarted still gets to reconcile.
 const FIRST_RECONCILIATION: Duration = Duration::from_secs(60);

@@ -81,7 +81,15 @@ pub(super) async fn write(
             let own = config.envelopes.notices[notice.event.index()].as_ref().unwrap_or(&plain);
             match record(notice, own, &config.policy).await {
                 Ok(record) => records[own.lane.unwrap_or(Lane::Normal)].push(record),
-                Err(_) => unfit += 1,
+                Err(_) => {
+                    let event = Event::NAMES[notice.event.index()];
+                    tracing::warn!(
+                        event,
+                        template = own.template,
+                        "a notice is dropped, as its template fails"
+                    );
+                    unfit += 1;
+                }
             }
         }
         runtime::next_round().await;

@@ -41,6 +41,24 @@ fn funds_and_envelopes_are_separate_rights_and_neither_is_a_default() {
     node.post(json!({ "user": "ann" })).key(player).send().assert_problem(403);
 }
 
+#[test]
+fn a_tenant_that_is_misspelt_or_named_in_the_wrong_place_is_refused() {
+    let deployment = Deployment::embedded().with(TENANTS);
+    let node = deployment.start();
+    let post =
+        |path: &str, body| node.as_admin("POST", &format!("/v1/{path}?tenant=shop")).json(body);
+    let mistakes = [
+        post("accounts/ann/deposits", json!({ "id": 1, "amount": 5 })),
+        post("envelopes", terms("ann", "gift", 5, 1)),
+        post("messages", json!({ "user": "ann" })),
+        node.account_call("ann", "?tenant=shpo"),
+        node.account_call("ann", "/statement?tenant=shpo"),
+        node.reconciliation_call("?tenant=shpo"),
+    ];
+    mistakes.into_iter().for_each(|call| call.send().assert_blames(400, "tenant"));
+    assert_fields(&node.books(""), json!({ "deposits": 0 }));
+}
+
 fn each_tenant_has_its_own_accounts_envelopes_and_books(deployment: Deployment) {
     let deployment = deployment.with(TENANTS).with(MONEY_RIGHTS);
     let node = deployment.start();

@@ -1,6 +1,5 @@
 //! `/v1/accounts/{user}`: deposits, withdrawals, the balance and the statement.
 
-use corelane_core::policy::DEFAULT_TENANT;
 use corelane_ledger::posting::Direction;
 use corelane_ledger::request::{Operation, Reply, Request};
 use corelane_ledger::rows::Account;
@@ -9,7 +8,7 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::money::{Amount, ask, failure, tenant_of};
+use super::money::{Amount, ask, check_tenant, failure, tenant_of};
 use crate::api::call::{Call, Name, Time, page_size, reply};
 use crate::api::problem::Problem;
 use crate::api::{Api, Response};
@@ -112,11 +111,8 @@ async fn transfer(
     let user = Name::in_path("user", user)?;
     let Transfer { id: Name(id), amount: Amount(amount), tenant } = call.json().await?;
     let tenant = tenant_of(&call, tenant)?;
-    // A tenant that has left the config can still be paid out.
-    let is_known =
-        tenant == DEFAULT_TENANT || call.api.config.policy.tenant_limiting(&tenant).is_some();
-    if direction == Direction::Deposit && !is_known {
-        return Err(Problem::invalid("tenant", format!("there is no tenant named {tenant:?}")));
+    if direction == Direction::Deposit {
+        check_tenant(call.api, &tenant)?;
     }
     let operation = Operation { tenant, user, id: id.clone(), amount };
     match ask(call.api, Request::Transfer { direction, operation }).await? {
@@ -129,6 +125,7 @@ async fn transfer(
 
 async fn account(api: &Api, tenant: &str, user: &str) -> Result<Option<Account>, Problem> {
     match ask(api, Request::Balance { tenant: tenant.into(), user: user.into() }).await? {
+        Reply::Balance(None) => check_tenant(api, tenant).map(|()| None),
         Reply::Balance(account) => Ok(account),
         other => Err(failure(other)),
     }

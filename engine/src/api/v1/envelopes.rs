@@ -121,7 +121,11 @@ fn check_limits(amount: u64, terms: &Terms, config: &EnvelopeConfig) -> Result<(
         return Err(too_many_shares(config));
     }
     if !(1..=config.max_expiry.as_millis() as i64).contains(&terms.lifetime_ms) {
-        let longest = humantime::format_duration(config.max_expiry);
+        let longest_s = config.max_expiry.as_secs();
+        let longest = match longest_s.is_multiple_of(86_400) {
+            true => format!("{}d", longest_s / 86_400),
+            false => format!("{longest_s}s"),
+        };
         return Err(Problem::invalid("expires_in", format!("must be between 1ms and {longest}")));
     }
     Ok(())
@@ -130,8 +134,11 @@ fn check_limits(amount: u64, terms: &Terms, config: &EnvelopeConfig) -> Result<(
 /// Keeps one name more than the limit, so that a list far past it costs little to refuse.
 fn some_names<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<Name>>, D::Error> {
     let Some(list) = Option::<Vec<&RawValue>>::deserialize(field)? else { return Ok(None) };
-    let names = list.iter().take(MEMBERS + 1).map(|name| serde_json::from_str(name.get()));
-    names.collect::<Result<_, _>>().map(Some).map_err(serde::de::Error::custom)
+    let name = |(index, json): (usize, &&RawValue)| {
+        serde_json::from_str(json.get())
+            .map_err(|error| serde::de::Error::custom(format!("member {index} {error}")))
+    };
+    list.iter().take(MEMBERS + 1).enumerate().map(name).collect::<Result<_, _>>().map(Some)
 }
 
 async fn members(names: &[Name]) -> Result<Members, Problem> {

@@ -43,6 +43,15 @@ pub fn tenant_of(call: &Call, named: Option<Name>) -> Result<String, Problem> {
     Ok(call.caller.scope(named.map(Into::into))?.unwrap_or_else(|| DEFAULT_TENANT.into()))
 }
 
+/// A misspelt tenant must not pass for one with no money. One that has left the config keeps its
+/// books, so this is only for where none were found, and for a deposit.
+pub fn check_tenant(api: &Api, tenant: &str) -> Result<(), Problem> {
+    match tenant == DEFAULT_TENANT || api.config.policy.tenant_limiting(tenant).is_some() {
+        true => Ok(()),
+        false => Err(Problem::invalid("tenant", format!("there is no tenant named {tenant:?}"))),
+    }
+}
+
 pub fn envelope_in_path(api: &Api, segment: &str) -> Result<EnvelopeId, Problem> {
     let id =
         segment.parse().ok().filter(|id: &EnvelopeId| id.partition < api.config.policy.partitions);

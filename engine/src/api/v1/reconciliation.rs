@@ -7,7 +7,7 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::money::duration;
+use super::money::{check_tenant, duration};
 use crate::api::Response;
 use crate::api::call::{Call, Time, reply};
 use crate::api::problem::Problem;
@@ -82,6 +82,7 @@ pub async fn reconcile(call: Call<'_>) -> Result<Response, Problem> {
         .map_err(|error| Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, error))?;
 
     let (totals, discrepancies) = report.of(tenant.as_deref());
+    tenant.iter().filter(|_| totals.postings == 0).try_for_each(|it| check_tenant(call.api, it))?;
     let Totals { deposits, withdrawals, balances, envelopes, credits, postings: entries, .. } =
         totals;
     let discrepancies = discrepancies.into_iter().cloned().map(|found| Discrepancy {
