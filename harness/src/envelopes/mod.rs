@@ -38,11 +38,12 @@ pub fn run(site: &Site, subject: &Subject, scenario: Scenario, out: &Path) -> Re
         })
     };
     let baselines = scenario.baselines.iter().map(baseline).collect::<Result<_>>()?;
+    let rounds = trial::rounds::play(&stage).context("a further round")?;
     let paced = scenario.pushes.map(|pushes| trial::paced::play(&stage, pushes, &top.course));
     let paced = paced.transpose().context("the paced trial")?;
     let crash = scenario.crash.map(|crash| trial::crash::play(&stage, crash));
     let crash = crash.transpose().context("the trial with a crash")?;
-    let trials = Trials { top, baselines, paced, crash };
+    let trials = Trials { top, baselines, rounds, paced, crash };
     Ok(Report::new(scenario, site.setting(subject, None, out)?, started_at, trials))
 }
 

@@ -3,4 +3,4 @@
 pub mod compare;
 pub mod gate;
 pub mod max_rate;
-mod statistics;
+pub mod statistics;

@@ -12,8 +12,10 @@ use super::player::GrabCosts;
 use super::scenario::{Metric, Reference, Scenario, Threshold};
 use super::trial::crash::{self, Crashed};
 use super::trial::paced::PushFigures;
+use super::trial::rounds::Round;
 use super::trial::{Trial, Trials, top};
 use crate::report::{Outcome, Setting, Verdict};
+use crate::study::statistics::median;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -29,6 +31,7 @@ pub struct Report {
     notes: Vec<String>,
     #[serde(serialize_with = "by_name")]
     trials: Vec<Trial>,
+    rounds: Vec<Round>,
     grab_cost: Option<GrabCosts>,
     pushes: Option<PushFigures>,
     crash: Option<Crashed>,
@@ -44,7 +47,7 @@ impl Report {
         played: Trials,
     ) -> Self {
         let notes = notes::all(&scenario, &setting, &played);
-        let Trials { top, baselines, paced, crash } = played;
+        let Trials { top, baselines, rounds, paced, crash } = played;
         let (paced, pushes) = paced.map(|paced| (paced.trial, paced.pushes)).unzip();
         let mut report = Self {
             scenario: scenario.name.clone(),
@@ -56,6 +59,7 @@ impl Report {
             thresholds: Vec::new(),
             notes,
             trials: [top.trial].into_iter().chain(baselines).chain(paced).collect(),
+            rounds,
             grab_cost: top.grab_cost,
             pushes,
             crash,
@@ -65,12 +69,27 @@ impl Report {
             report.audits().map(|(_, own)| own).fold(Findings::default(), Findings::merge);
         report.thresholds =
             report.definition.thresholds.iter().map(|rule| report.judge(rule)).collect();
+        if !report.rounds.is_empty() {
+            let [own, redis] =
+                [top::NAME, Reference::Redis.name()].map(|name| report.opens_per_second(name));
+            report.notes.push(format!("thresholds take the median of the rounds' opens a second: corelane {own:.0?}, redis {redis:.0?}"));
+        }
         report.verdict = Verdict::of(report.audit.passed(), &report.thresholds);
         report
     }
 
+    fn with_rounds(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().chain(self.rounds.iter().flat_map(|it| [&it.corelane, &it.redis]))
+    }
+
+    /// A target's durable opens a second, in each round.
+    fn opens_per_second(&self, name: &str) -> Vec<f64> {
+        let own = self.with_rounds().filter(|trial| trial.name == name);
+        own.filter_map(|trial| trial.opens_per_second).collect()
+    }
+
     fn audits(&self) -> impl Iterator<Item = (&str, &Findings)> {
-        let trials = self.trials.iter().map(|trial| (trial.name, &trial.audit));
+        let trials = self.with_rounds().map(|trial| (trial.name, &trial.audit));
         trials.chain(self.crash.iter().map(|crashed| (crash::NAME, &crashed.audit)))
     }
 
@@ -89,7 +108,7 @@ impl Report {
             (Metric::DepositsPerSecond, _) => trial?.deposits_per_second,
             (Metric::SendsPerSecond, _) => trial?.sends_per_second,
             (Metric::GrabsPerSecond, _) => trial?.grabs_per_second,
-            (Metric::OpensPerSecond, _) => trial?.opens_per_second,
+            (Metric::OpensPerSecond, _) => median(self.opens_per_second(name).into_iter()),
             (Metric::CreditsPerSecond, _) => trial?.credits_per_second,
             (Metric::OpenP99Us, _) => Some(trial?.opens()?.p99_us? as f64),
             (Metric::SoldOutGrabCpuUs, None) => self.grab_cost.as_ref()?.sold_out_grab.cpu_us,

@@ -39,6 +39,7 @@ pub fn scenario(scenario: &Scenario) -> Result<()> {
     for (design, time_limit) in scenario.baselines.iter() {
         lasts(&format!("baselines.{}.time_limit", design.name()), time_limit, TIME_LIMIT)?;
     }
+    within("baselines.rounds", scenario.baselines.rounds.unwrap_or(1), 1..=25)?;
     let cost = scenario.grab_cost.map(|cost| grab_cost(cost, scenario.envelopes));
     cost.transpose().context("[grab_cost]")?;
     scenario.pushes.map(pushes).transpose().context("[pushes]")?;

@@ -82,6 +82,8 @@ pub enum Split {
 pub struct Baselines {
     redis: Option<Baseline>,
     mongodb: Option<Baseline>,
+    /// How often Corelane and Redis each play the opening.
+    pub rounds: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

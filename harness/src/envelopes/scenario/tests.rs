@@ -45,7 +45,7 @@ fn a_mistake_is_named() {
         ("count = 1\namount", "count = 51\namount", "`count` times `crowd` is 51000000"),
         ("crowd = 1_000_000", "crowd = 10", "[grab_cost]: nothing sells out"),
         ("crowd = 120_000", "crowd = 0", "[crash]: a crowd"),
-        ("in_flight = 512", "in_flight = 1601", "`in_flight` must be from 16 to 1600"),
+        ("in_flight = 1600", "in_flight = 1601", "`in_flight` must be from 16 to 1600"),
         ("shards = 2", "shards = 5", "`engine.shards`"),
         ("speed = 0.5", "speed = nan", "[pushes]: `speed`"),
         (r#""20s""#, r#""0s""#, "`baselines.redis.time_limit`"),

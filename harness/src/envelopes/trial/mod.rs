@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod crash;
 pub mod paced;
+pub mod rounds;
 pub mod top;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +31,7 @@ pub struct Stage<'a> {
 pub struct Trials {
     pub top: top::Top,
     pub baselines: Vec<Trial>,
+    pub rounds: Vec<rounds::Round>,
     pub paced: Option<paced::Paced>,
     pub crash: Option<crash::Crashed>,
 }
