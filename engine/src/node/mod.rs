@@ -36,7 +36,10 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     // Each connection is a file, and the usual soft limit is 1,024. Where it stays, so be it.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let address = free_address(config.listen)?;
+    let probe = bind_alone(config.listen)?;
+    let address = probe.local_addr()?;
+    // A port that the kernel chose could go to another process while the store opens.
+    let reservation = (config.listen.port() == 0).then_some(probe);
 
     let config = Arc::new(config);
     let status = Arc::new(Status::new(&config, dropped_log_lines));
@@ -46,8 +49,8 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
         Coordinator::new(status.clone(), config.policy.partitions, &bells);
     watch_signals(status.clone(), coordinator.bell(), config.longest_timeout() + STOP_GRACE)?;
 
-    // Opening may have taken long enough for another process to take the port.
-    free_address(address)?;
+    drop(reservation);
+    bind_alone(address)?;
     let cpus = runtime::allowed_cpus()?;
     let mut threads = backend.threads;
     let quotas = quota::spawn(config.policy.clone(), config.redis.clone(), status.clone(), &bells)?;
@@ -92,7 +95,7 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
 
 /// Shards share their port by `SO_REUSEPORT`, which would let a second node share it too without a
 /// word. A plain bind fails if anyone has it, and turns port 0 into a number.
-fn free_address(address: SocketAddr) -> anyhow::Result<SocketAddr> {
+fn bind_alone(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let deadline = Instant::now() + PORT_PATIENCE;
     loop {
         match TcpListener::bind(address) {
@@ -100,7 +103,6 @@ fn free_address(address: SocketAddr) -> anyhow::Result<SocketAddr> {
                 std::thread::sleep(Duration::from_millis(10));
             }
             bound => {
-                let bound = bound.and_then(|listener| listener.local_addr());
                 return bound.with_context(|| format!("cannot listen on {address}"));
             }
         }

@@ -1,5 +1,6 @@
 //! The crowd: each user grabs, tries again while it is busy, and opens if granted.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -90,9 +91,15 @@ impl Player {
         self.meter.borrow_mut().begin_step()?;
         let began = clock.now();
         let visits = self.in_time(visits).inspect(|_| course.note(clock.now() - began));
-        self.client
-            .each(visits, async |line, mut visit| self.visit(line, &mut visit).await)
-            .await?;
+        let is_sold_out = Cell::new(false);
+        let visit = async |line: &Line, mut visit: Visit| {
+            self.visit(line, &mut visit).await?;
+            if self.shares_left() <= 0 && !is_sold_out.replace(true) {
+                self.meter.borrow_mut().end_step(StepName::Opening)?;
+            }
+            Ok(())
+        };
+        self.client.each(visits, visit).await?;
         course.length = clock.now() - began;
         let last = if self.shares_left() > 0 { StepName::Opening } else { StepName::SoldOut };
         self.meter.borrow_mut().end_step(last)?;
@@ -116,11 +123,7 @@ impl Player {
             }
         }
         visit.asked_us.get_or_insert(clock.now_us());
-        let answer = self.ask(line, Route::Open, visit).await?;
-        if matches!(answer, Answer::Opened(_)) && self.shares_left() == 0 {
-            self.meter.borrow_mut().end_step(StepName::Opening)?;
-        }
-        Ok(())
+        self.ask(line, Route::Open, visit).await.map(drop)
     }
 
     /// By the answers so far.
