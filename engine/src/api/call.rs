@@ -74,8 +74,7 @@ fn refusal<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Proble
 }
 
 pub fn reply(status: StatusCode, value: &impl Serialize) -> Result<Response, Problem> {
-    let mut json = serde_json::to_vec(value)
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let mut json = serde_json::to_vec(value).map_err(Problem::internal)?;
     json.push(b'\n');
     Ok(respond(status, "application/json", json))
 }

@@ -112,5 +112,5 @@ impl Api {
 }
 
 pub(super) fn unexpected() -> Problem {
-    Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the owner gave the wrong kind of reply")
+    Problem::internal("the owner gave the wrong kind of reply")
 }

@@ -42,6 +42,10 @@ impl Problem {
         Problem::new(status, detail).with_header(RETRY_AFTER, "1")
     }
 
+    pub fn internal(error: impl ToString) -> Problem {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+
     pub fn busy() -> Problem {
         let detail = "too many requests are in progress; nothing of this one was written";
         Problem::try_again(StatusCode::TOO_MANY_REQUESTS, detail)

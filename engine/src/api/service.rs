@@ -26,8 +26,7 @@ pub fn readiness(api: &Api) -> Response {
 /// The node's metrics. For admins
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text")))]
 pub fn metrics(call: Call) -> Result<Response, Problem> {
-    let text = metrics::render(&call.api.status)
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let text = metrics::render(&call.api.status).map_err(Problem::internal)?;
     Ok(respond(StatusCode::OK, metrics::CONTENT_TYPE, text))
 }
 

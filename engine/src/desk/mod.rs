@@ -22,7 +22,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
 pub use self::funnel::{FunnelPage, FunnelQuery};
-use crate::ring::{Doorbell, Receiver, Sender, ring};
+use crate::ring::{Doorbell, Inbox, Receiver, Sender, funnel, ring};
 use crate::store::{Archive, Store, StoreError, StoreResult, control_log, within};
 use crate::{clock, fatal};
 
@@ -90,14 +90,11 @@ pub fn spawn<S: Store + Archive + Send + 'static>(
 ) -> anyhow::Result<(Vec<DeskLink>, JoinHandle<()>)> {
     let mut controls = Controls::default();
     runtime.block_on(control_log::read(&store, 0))?.into_iter().for_each(|old| controls.apply(old));
-    let bells = [Doorbell::default(), Doorbell::default()];
-    let (mut links, mut lines, mut outboxes) = (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
-    for shard_bell in shard_bells {
-        let counter = Counter(std::array::from_fn(|line| {
-            let (sender, inbox) = ring(INQUIRIES, &bells[line]);
-            lines[line].push(inbox);
-            sender
-        }));
+    let [(readings, reading_line), (orders, order_line)] =
+        [(); 2].map(|()| funnel(shard_bells.len(), INQUIRIES));
+    let (mut links, mut outboxes) = (Vec::new(), Vec::new());
+    for (senders, shard_bell) in readings.into_iter().zip(orders).zip(shard_bells) {
+        let counter = Counter(senders.into());
         let (outbox, directives) = ring(INQUIRIES, shard_bell);
         links.push(DeskLink { counter, controls: controls.clone(), directives });
         outboxes.push(outbox);
@@ -106,9 +103,8 @@ pub fn spawn<S: Store + Archive + Send + 'static>(
         let (controls, outboxes) = (controls.into(), outboxes.into());
         let desk = Rc::new(Desk { store, policy, controls, outboxes });
         LocalSet::new().block_on(&runtime, async {
-            for (inboxes, bell) in lines.into_iter().zip(bells) {
-                spawn_local(desk.clone().serve(inboxes, bell));
-            }
+            spawn_local(desk.clone().serve(reading_line));
+            spawn_local(desk.clone().serve(order_line));
             spawn_local(desk.clone().purge());
             if has_other_writers {
                 spawn_local(desk.clone().follow());
@@ -129,19 +125,14 @@ struct Desk<S> {
 }
 
 impl<S: Store + Archive + 'static> Desk<S> {
-    async fn serve(self: Rc<Self>, mut inboxes: Vec<Receiver<Box<Inquiry>>>, bell: Doorbell) {
+    async fn serve(self: Rc<Self>, mut line: Inbox<Box<Inquiry>>) {
         let turns = Arc::new(Semaphore::new(CONCURRENT_INQUIRIES));
-        loop {
-            bell.wait().await;
-            while inboxes.iter().any(|inbox| !inbox.is_empty()) {
-                for inquiry in inboxes.iter_mut().filter_map(|inbox| inbox.pop().ok()) {
-                    let (desk, turn) = (self.clone(), turns.clone().acquire_owned().await);
-                    spawn_local(async move {
-                        desk.answer(*inquiry).await;
-                        drop(turn);
-                    });
-                }
-            }
+        while let Some((_, inquiry)) = line.next().await {
+            let (desk, turn) = (self.clone(), turns.clone().acquire_owned().await);
+            spawn_local(async move {
+                desk.answer(*inquiry).await;
+                drop(turn);
+            });
         }
     }
 

@@ -11,7 +11,7 @@ use corelane_core::message::FieldError;
 use futures_channel::oneshot;
 
 pub use self::board::Board;
-pub use self::steps::{RecordMaker, append_in_steps};
+pub use self::steps::{RecordMaker, append_in_steps, append_to_lanes};
 
 /// A shard's two ends of one lane's log.
 pub struct LaneLog {

@@ -7,8 +7,9 @@ use corelane_core::dispatch::Provenance;
 use corelane_core::identity::partition_of;
 use corelane_core::limits::EXPANDED_BYTES;
 use corelane_core::message::{FieldError, Message};
+use corelane_core::{Lane, PerLane};
 
-use super::{LogWriter, NewRecord, Receipt};
+use super::{LogError, LogWriter, NewRecord, Receipt};
 use crate::runtime;
 
 const STEP_BYTES: usize = 64 * 1024;
@@ -63,6 +64,21 @@ impl RecordMaker {
             payload,
         })
     }
+}
+
+/// Returns once all are durable. After an error, any of them may be.
+pub async fn append_to_lanes(
+    writers: &PerLane<RefCell<Box<dyn LogWriter>>>,
+    records: PerLane<Vec<NewRecord>>,
+) -> Result<(), LogError> {
+    let mut receipts = Vec::new();
+    for (lane, records) in Lane::ALL.into_iter().zip(records.0) {
+        append_in_steps(&writers[lane], records, &mut receipts).await;
+    }
+    for receipt in receipts {
+        runtime::remote(receipt.durable()).await?;
+    }
+    Ok(())
 }
 
 pub async fn append_in_steps(

@@ -10,7 +10,7 @@ use corelane_ledger::posting::{Event, Notice};
 use serde_json::{Value, json};
 
 use crate::config::{Config, NoticeConfig};
-use crate::log::{LogError, NewRecord, RecordMaker, append_in_steps};
+use crate::log::{LogError, NewRecord, RecordMaker, append_to_lanes};
 use crate::runtime;
 use crate::shard::Writers;
 
@@ -94,12 +94,6 @@ pub(super) async fn write(
         }
         runtime::next_round().await;
     }
-    let mut receipts = Vec::new();
-    for (lane, records) in Lane::ALL.into_iter().zip(records.0) {
-        append_in_steps(&writers[lane], records, &mut receipts).await;
-    }
-    for receipt in receipts {
-        runtime::remote(receipt.durable()).await?;
-    }
+    append_to_lanes(writers, records).await?;
     Ok(unfit)
 }

@@ -206,11 +206,8 @@ pub async fn read(call: Call<'_>, envelope: &str) -> Result<Response, Problem> {
 
     // Claims are only ever added, so those read later still agree with the first reply. They are
     // written as they come, since 100,000 at once would stall the shard.
-    let unwritable = |error: serde_json::Error| {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-    };
     let (mut json, mut charges) =
-        (serde_json::to_vec(&Envelope::from(first)).map_err(unwritable)?, Vec::new());
+        (serde_json::to_vec(&Envelope::from(first)).map_err(Problem::internal)?, Vec::new());
     json.truncate(json.len() - b"]}".len());
     while !claims.is_empty() {
         let before = json.len();
@@ -218,7 +215,7 @@ pub async fn read(call: Call<'_>, envelope: &str) -> Result<Response, Problem> {
         for Share { user, amount, at_ms } in claims {
             json.extend((json.last() != Some(&b'[')).then_some(b','));
             serde_json::to_writer(&mut json, &Claim { user, amount, at: Time(at_ms) })
-                .map_err(unwritable)?;
+                .map_err(Problem::internal)?;
         }
         if offset >= end {
             break;

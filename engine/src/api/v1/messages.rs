@@ -14,8 +14,8 @@ use crate::api::budget::Charge;
 use crate::api::call::Call;
 use crate::api::problem::Problem;
 use crate::api::{Api, Response, body, respond};
-use crate::log::{NewRecord, RecordMaker, append_in_steps};
-use crate::{clock, runtime};
+use crate::clock;
+use crate::log::{NewRecord, RecordMaker, append_to_lanes};
 
 /// Records are charged for in steps of this, once they outgrow the body that they came from.
 const CHARGE_BYTES: usize = 1 << 20;
@@ -163,16 +163,10 @@ async fn write(api: &Api, records: PerLane<Vec<NewRecord>>) -> Result<(), Proble
         (counts[lane] > 0).then(|| api.budgets.for_write(lane, bytes.sum())).transpose()
     })?;
 
-    let mut receipts = Vec::new();
-    for (lane, records) in Lane::ALL.into_iter().zip(records.0) {
-        append_in_steps(&api.writers[lane], records, &mut receipts).await;
-    }
-    for receipt in receipts {
-        runtime::remote(receipt.durable()).await.map_err(|error| {
-            let detail = format!("{error}; some of the messages may have been written");
-            Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
-        })?;
-    }
+    append_to_lanes(&api.writers, records).await.map_err(|error| {
+        let detail = format!("{error}; some of the messages may have been written");
+        Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
+    })?;
     counts.iter().for_each(|(lane, &count)| api.metrics().lanes[lane].accepted.add(count as u64));
     Ok(())
 }
