@@ -1,0 +1,166 @@
+//! A JSON tree that borrows from the request, and keeps every digit of a whole number.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+#[derive(Clone)]
+pub enum Json<'a> {
+    Null,
+    Flag(bool),
+    Number(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    List(Vec<Json<'a>>),
+    Object(Object<'a>),
+}
+
+/// Sorted by key, as Go writes a map.
+#[derive(Clone, Default)]
+pub struct Object<'a>(pub BTreeMap<Cow<'a, str>, Json<'a>>);
+
+impl<'a> Json<'a> {
+    pub const ONE: Self = Self::Number(Cow::Borrowed("1"));
+
+    pub fn number(number: impl Display) -> Self {
+        Self::Number(number.to_string().into())
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_number(&self) -> Option<f64> {
+        if let Self::Number(number) = self { number.parse().ok() } else { None }
+    }
+
+    pub fn as_list(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    pub fn into_text(self) -> Option<String> {
+        if let Self::Text(text) = self { Some(text.into_owned()) } else { None }
+    }
+
+    pub fn to_line(&self) -> String {
+        let mut line = String::with_capacity(256);
+        self.write(&mut line);
+        line
+    }
+
+    fn write(&self, line: &mut String) {
+        match self {
+            Self::Null => line.push_str("null"),
+            Self::Flag(flag) => line.push_str(if *flag { "true" } else { "false" }),
+            Self::Number(number) => line.push_str(number),
+            Self::Text(text) => write_text(text, line),
+            Self::List(items) => write_each(['[', ']'], items, line, Self::write),
+            Self::Object(object) => {
+                write_each(['{', '}'], &object.0, line, |(key, value), line| {
+                    write_text(key, line);
+                    line.push(':');
+                    value.write(line);
+                })
+            }
+        }
+    }
+}
+
+fn write_each<T>(
+    [open, close]: [char; 2],
+    items: impl IntoIterator<Item = T>,
+    line: &mut String,
+    write: impl Fn(T, &mut String),
+) {
+    line.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            line.push(',');
+        }
+        write(item, line);
+    }
+    line.push(close);
+}
+
+fn write_text(text: &str, line: &mut String) {
+    if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        line.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        line.extend(["\"", text, "\""]);
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn of(key: &'a str, value: impl Into<Json<'a>>) -> Self {
+        let mut object = Self::default();
+        object.set(key, value);
+        object
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Json<'a>> {
+        self.0.get(key)
+    }
+
+    /// Follows keys that are joined by dots.
+    pub fn at(&self, path: &str) -> Option<&Json<'a>> {
+        let Some((key, rest)) = path.split_once('.') else { return self.get(path) };
+        if let Json::Object(inner) = self.get(key)? { inner.at(rest) } else { None }
+    }
+
+    pub fn text_at(&self, path: &str) -> Option<&str> {
+        self.at(path)?.as_text()
+    }
+
+    pub fn set(&mut self, key: &'a str, value: impl Into<Json<'a>>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    pub fn set_some(&mut self, key: &'a str, value: Option<Json<'a>>) {
+        if let Some(value) = value {
+            self.set(key, value);
+        }
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Json<'a>> {
+        self.0.remove(key)
+    }
+
+    /// Empty if there is none.
+    pub fn take_object(&mut self, key: &str) -> Self {
+        if let Some(Json::Object(object)) = self.take(key) { object } else { Self::default() }
+    }
+
+    /// Changes the object at `path`, which is made if there is none.
+    pub fn edit<T>(&mut self, path: &[&'a str], change: impl FnOnce(&mut Self) -> T) -> T {
+        let [key, rest @ ..] = path else { return change(self) };
+        let mut inner = self.take_object(key);
+        let outcome = inner.edit(rest, change);
+        self.set(key, inner);
+        outcome
+    }
+}
+
+impl<'a> From<Object<'a>> for Json<'a> {
+    fn from(object: Object<'a>) -> Self {
+        Self::Object(object)
+    }
+}
+
+impl<'a> From<&'a str> for Json<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Json<'_> {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
