@@ -16,6 +16,7 @@ mod redis_link;
 mod ring;
 mod runtime;
 mod shard;
+mod source;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisResult, ToRedisArgs};
-use tokio_rustls::rustls::crypto::aws_lc_rs;
+use redis::{
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, ToRedisArgs,
+};
 
 use crate::config::RedisConfig;
 
@@ -13,6 +14,32 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const REPLY_TIMEOUT: Duration = Duration::from_millis(250);
 /// After a failure, callers do without for this long.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// For the check at the start, for which no caller waits.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Logs why Redis cannot be used, if it cannot. A link gives up so soon that, over a slow
+/// handshake, it would only ever see a timeout and not the refusal behind it.
+pub fn spawn_check(config: RedisConfig) -> std::io::Result<()> {
+    let check = move || {
+        let mut connection = config.client.get_connection_with_timeout(CHECK_TIMEOUT)?;
+        connection.set_read_timeout(Some(CHECK_TIMEOUT))?;
+        redis::cmd("EVAL").arg("return 1").arg(0).exec(&mut connection)
+    };
+    let thread = std::thread::Builder::new().name("redis-check".into());
+    let report = move || match check() {
+        Ok(()) => tracing::info!("Redis answers"),
+        Err(error) => tracing::error!("cannot use Redis: {}; going on without it", cause(&error)),
+    };
+    thread.spawn(report).map(drop)
+}
+
+fn cause(error: &RedisError) -> String {
+    if error.kind() == ErrorKind::AuthenticationFailed || error.code() == Some("NOAUTH") {
+        // A server that does not know AUTH would quote its arguments.
+        return "it refuses the user name or password".into();
+    }
+    error.to_string()
+}
 
 pub struct RedisLink {
     config: RedisConfig,
@@ -21,13 +48,14 @@ pub struct RedisLink {
     connection: RefCell<Option<MultiplexedConnection>>,
     /// When it may be tried again, if it has failed.
     retry_at: Cell<Option<Instant>>,
+    /// Why it last failed. A new cause is logged, so that a timeout hides no wrong password.
+    last_cause: Cell<Option<String>>,
 }
 
 impl RedisLink {
     pub fn new(config: RedisConfig, fallback: &'static str) -> RedisLink {
-        // The driver takes the process's default for `rediss://`.
-        _ = aws_lc_rs::default_provider().install_default();
-        RedisLink { config, fallback, connection: RefCell::new(None), retry_at: Cell::new(None) }
+        let (connection, retry_at, last_cause) = Default::default();
+        RedisLink { config, fallback, connection, retry_at, last_cause }
     }
 
     /// Runs a script on one key under the config's prefix, unless Redis cannot be had.
@@ -55,8 +83,10 @@ impl RedisLink {
             }
             Err(error) => {
                 self.connection.take();
-                if self.retry_at.replace(Some(Instant::now() + RETRY_PAUSE)).is_none() {
-                    tracing::warn!("cannot use Redis: {error}; {}", self.fallback);
+                let was_up = self.retry_at.replace(Some(Instant::now() + RETRY_PAUSE)).is_none();
+                let cause = cause(&error);
+                if self.last_cause.replace(Some(cause.clone())).as_ref() != Some(&cause) || was_up {
+                    tracing::warn!("cannot use Redis: {cause}; {}", self.fallback);
                 }
                 None
             }
@@ -76,7 +106,7 @@ impl RedisLink {
         let timeouts = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(REPLY_TIMEOUT));
-        let client = redis::Client::open(self.config.url.as_str())?;
+        let client = &self.config.client;
         let connection = client.get_multiplexed_async_connection_with_config(&timeouts).await?;
         self.connection.replace(Some(connection.clone()));
         Ok(connection)

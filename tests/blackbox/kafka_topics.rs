@@ -1,6 +1,9 @@
 //! What a starting node makes of the topics that it finds.
 
-use crate::support::{Deployment, PARTITIONS, Sink, message, wait_until};
+use mongodb::bson::doc;
+
+use crate::sources_faults::await_fault;
+use crate::support::{A_USER_OF_EACH_PARTITION, Deployment, PARTITIONS, Sink, message, wait_until};
 
 #[test]
 #[ignore = "needs the local stack: use tests/run"]
@@ -75,6 +78,7 @@ fn records_that_kafka_deleted_unread_are_reported_and_block_nothing() {
     let is_report =
         |line: &str| line.contains("ERROR unread records") && line.contains("normal [0]");
     wait_until("the loss to be logged", || node.process.stderr().lines().any(is_report));
+    await_fault(&node, "records_lost", &deployment.cluster().topic("normal"));
 }
 
 #[test]
@@ -86,4 +90,37 @@ fn a_lane_topic_that_has_gone_is_not_made_anew() {
     deployment
         .fail_to_start(&[])
         .assert_failure(1, &[&deployment.cluster().topic("bulk"), "is gone"]);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_lane_topic_that_was_made_anew_and_has_grown_as_long_stops_the_start() {
+    let deployment = Deployment::clustered();
+    let (cluster, node) = (deployment.cluster(), deployment.start());
+    let produce = |id| {
+        let record = message(A_USER_OF_EACH_PARTITION[0], "bulk", id);
+        cluster.produce("bulk", &["-p", "0"], &[record]);
+    };
+    produce("old");
+    wait_until("the node to have noted the topic", || {
+        cluster.in_collection("notes", async |notes| notes.count_documents(doc! {}).await) > 0
+    });
+    node.stop();
+    deployment.start().stop();
+
+    cluster.delete_topic("bulk");
+    cluster.create_topic("bulk", PARTITIONS);
+    produce("new");
+    deployment.fail_to_start(&[]).assert_failure(1, &[&cluster.topic("bulk"), "made anew"]);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_running_node_reports_a_lane_topic_that_grows_or_goes() {
+    let deployment = Deployment::clustered();
+    let (cluster, node) = (deployment.cluster(), deployment.start());
+    cluster.grow_topic("normal", PARTITIONS + 1);
+    cluster.delete_topic("bulk");
+    await_fault(&node, "partitions_changed", &cluster.topic("normal"));
+    await_fault(&node, "topic_recreated", &cluster.topic("bulk"));
 }

@@ -32,6 +32,7 @@ pub(super) struct File {
     pub kafka: Option<Kafka>,
     pub mongodb: Option<Mongo>,
     pub redis: Option<Redis>,
+    pub sources: BTreeMap<String, super::check::Source>,
     pub channels: BTreeMap<String, Channel>,
     pub tenants: BTreeMap<String, Tenant>,
     pub caps: Vec<Cap>,
@@ -97,6 +98,7 @@ pub(super) struct Mongo {
 #[serde(deny_unknown_fields)]
 pub(super) struct Redis {
     pub url: Secret,
+    pub ca_file: Option<PathBuf>,
     pub key_prefix: Option<String>,
 }
 

@@ -17,6 +17,7 @@ use corelane_ledger::posting::Event;
 use http::HeaderMap;
 use tokio_rustls::rustls::RootCertStore;
 
+pub use self::check::SourceConfig;
 pub use self::error::ConfigError;
 use self::error::Fault;
 pub use self::file::{HttpVersion, NoticeConfig, Right, StartAt};
@@ -34,6 +35,7 @@ pub struct Config {
     pub backend: Backend,
     /// Only a cluster has one.
     pub redis: Option<RedisConfig>,
+    pub sources: Vec<SourceConfig>,
     pub envelopes: EnvelopeConfig,
 }
 
@@ -81,7 +83,7 @@ pub struct MongoConfig {
 
 #[derive(Clone)]
 pub struct RedisConfig {
-    pub url: String,
+    pub client: redis::Client,
     pub key_prefix: String,
 }
 

@@ -101,7 +101,7 @@ fn kafka_conforms() {
     let (config, bells) = (testing::fresh_cluster().0, [(); 2].map(|()| Doorbell::default()));
     kafka::create_topics(&config, PARTITIONS, true).unwrap();
     assert_eq!(kafka::start_offsets(&config, PARTITIONS).unwrap(), [PerLane([0; 3]); 2]);
-    suite(kafka::open(&config, Lane::Bulk, &bells).unwrap(), &bells);
+    suite(kafka::open(&config, Lane::Bulk, &Default::default(), &bells).unwrap(), &bells);
 }
 
 #[test]

@@ -38,6 +38,7 @@ pub trait LogWriter: Send {
     fn bury(&mut self, record: &Reroute, reason: &FieldError) -> Receipt;
 }
 
+#[derive(Clone)]
 pub struct NewRecord {
     pub partition: u32,
     /// The user.

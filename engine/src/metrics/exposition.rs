@@ -37,6 +37,7 @@ impl Collector for Scrape {
         self.encode_lanes(&mut out)?;
         self.encode_retractions(&mut out)?;
         super::money::encode(&self.0, &mut out)?;
+        self.0.kafka.encode(&mut out)?;
         self.encode_node(&mut out)
     }
 }

@@ -1,6 +1,7 @@
 //! Each shard counts into its own atomics with plain stores, and a scrape adds them up.
 
 mod exposition;
+mod kafka;
 mod money;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +10,7 @@ use corelane_core::dispatch::Census;
 use corelane_core::{Outcome, PerLane};
 
 pub use self::exposition::{CONTENT_TYPE, render};
+pub use self::kafka::{KafkaMetrics, SourceMetrics, TopicFault, TopicFaults};
 pub use self::money::{MoneyMetrics, Reconciled};
 
 /// Upper bounds of the histograms' buckets, in microseconds.

@@ -16,8 +16,10 @@ use crate::config::{Backend, Config, KafkaConfig, MongoConfig};
 use crate::desk::{self, DeskLink};
 use crate::log::{LaneLog, embedded, kafka};
 use crate::money::{self, peers};
+use crate::redis_link;
 use crate::ring::Doorbell;
-use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Store, StoreLink};
+use crate::source::{self, Outlet, Roster};
+use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Notes, Store, StoreLink};
 
 type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
 
@@ -25,6 +27,7 @@ pub struct Opened {
     /// For each shard.
     pub links: Vec<Links>,
     pub money: Vec<money::Links>,
+    pub sources: Roster,
     /// They end, and close their files, once the shards have.
     pub threads: Vec<JoinHandle<()>>,
 }
@@ -37,8 +40,14 @@ pub fn open(
     bells: &[Doorbell],
 ) -> anyhow::Result<Opened> {
     match &config.backend {
-        Backend::Embedded { data_dir } => open_embedded(config, data_dir, status, bells)
-            .with_context(|| format!("cannot use the data folder {}", data_dir.display())),
+        Backend::Embedded { data_dir } => {
+            open_embedded(config, data_dir, status, bells).map_err(|error| {
+                if error.is::<source::Unstarted>() {
+                    return error;
+                }
+                error.context(format!("cannot use the data folder {}", data_dir.display()))
+            })
+        }
         Backend::Cluster { kafka, mongodb } => {
             open_cluster(config, kafka, mongodb, address, status, bells)
         }
@@ -76,9 +85,12 @@ fn open_embedded(
     }
 
     let mut threads = Vec::new();
-    let logs = PerLane::try_from_fn(|lane| {
+    let mut logs = PerLane::try_from_fn(|lane| {
+        // A source writes to its lane's log as a further shard would.
+        let sources = config.sources.iter().filter(|source| source.lane == lane);
+        let bells = [bells, &Vec::from_iter(sources.map(|_| Doorbell::default()))].concat();
         let (logs, thread) =
-            embedded::open(data_dir, lane, partitions, status.board.clone(), bells)?;
+            embedded::open(data_dir, lane, partitions, status.board.clone(), &bells)?;
         threads.push(thread);
         anyhow::Ok(logs)
     })?;
@@ -90,6 +102,11 @@ fn open_embedded(
     let fresh = || Genesis::new("", vec![PerLane::default(); partitions as usize]);
     let genesis = runtime.block_on(store.insert_genesis(&stored.unwrap_or_else(fresh)))?;
     let ledger = runtime.block_on(open_ledger(&data_dir.join("ledger.redb"), &store, &genesis))?;
+    let (sources, source_threads) = source::spawn(config, status, |source| {
+        let log = logs[source.lane].remove(bells.len());
+        Ok((Notes::Embedded(store.clone()), Outlet { lane: log.writer, dead: None }))
+    })?;
+    threads.extend(source_threads);
     let connect = async || Ok(ledger.clone());
     let (money, money_threads) = money::spawn(connect, None, partitions, status, bells)?;
     threads.extend(money_threads);
@@ -98,7 +115,7 @@ fn open_embedded(
         desk::spawn(store::tokio_runtime()?, store.clone(), policy.clone(), false, bells)?;
     let (links, thread) = store::spawn(runtime, store, genesis, policy.clone(), bells)?;
     threads.extend([desk, thread]);
-    Ok(Opened { links: by_shard(links, desks, logs), money, threads })
+    Ok(Opened { links: by_shard(links, desks, logs), money, sources, threads })
 }
 
 /// The ledger has a file of its own, so that its syncs and those of messages never queue together.
@@ -139,7 +156,15 @@ fn open_cluster(
 
     runtime.block_on(money::pair(&store, &store.ledger(), "the collection `ledger`"))?;
 
-    let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, bells))?;
+    kafka::spawn_watch(log, partitions, Notes::connect(mongodb)?, status)?;
+    let (sources, _) = source::spawn(config, status, |source| {
+        let writer = kafka::Writer::new(log, source.lane)?;
+        let outlet = Outlet { lane: Box::new(writer.clone()), dead: Some(writer) };
+        Ok((Notes::connect(mongodb)?, outlet))
+    })?;
+    config.redis.clone().map(redis_link::spawn_check).transpose()?;
+    let faults = |lane: Lane| status.kafka.faults(&log.topic(lane.name()));
+    let logs = PerLane::try_from_fn(|lane| kafka::open(log, lane, &faults(lane), bells))?;
     kafka::spawn_monitor(log.clone(), &status.board)?;
     // A client's connections belong to the runtime that made it, so the desk has its own.
     let (policy, desk_runtime) = (&config.policy, store::tokio_runtime()?);
@@ -152,7 +177,7 @@ fn open_cluster(
     let connect = async || MongoStore::connect(mongodb).await.map(|store| store.ledger());
     let cluster = money::Cluster { advertised, redis: config.redis.clone() };
     let (money, _) = money::spawn(connect, Some(cluster), partitions, status, bells)?;
-    Ok(Opened { links: by_shard(links, desks, logs), money, threads: vec![thread] })
+    Ok(Opened { links: by_shard(links, desks, logs), money, sources, threads: vec![thread] })
 }
 
 fn by_shard(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Status;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 use crate::shard::{Command, Event};
+use crate::source::Roster;
 
 pub struct Coordinator {
     status: Arc<Status>,
@@ -15,6 +16,7 @@ pub struct Coordinator {
     events: Vec<Receiver<Event>>,
     /// partition → shard
     seats: BTreeMap<u32, usize>,
+    sources: Roster,
     listeners: usize,
 }
 
@@ -25,6 +27,7 @@ impl Coordinator {
     pub fn new(
         status: Arc<Status>,
         partitions: u32,
+        sources: Roster,
         shard_bells: &[Doorbell],
     ) -> (Coordinator, Vec<Control>) {
         let bell = Doorbell::default();
@@ -34,8 +37,16 @@ impl Coordinator {
         let (outboxes, events): (Vec<_>, _) =
             shard_bells.iter().map(|_| ring(capacity, &bell)).unzip();
         let seats = BTreeMap::new();
-        let coordinator =
-            Coordinator { status, partitions, bell, commands, events, seats, listeners: 0 };
+        let coordinator = Coordinator {
+            status,
+            partitions,
+            bell,
+            commands,
+            events,
+            seats,
+            sources,
+            listeners: 0,
+        };
         (coordinator, inboxes.into_iter().zip(outboxes).collect())
     }
 
@@ -75,11 +86,13 @@ impl Coordinator {
             self.commands[shard].send(Command::Acquire(partition));
         }
         self.status.set_assigned(Some(self.seats.len()));
+        self.sources.own(self.seats.keys().copied());
     }
 
-    /// Returns once the shards have let go of them. `how` is to release or to abandon.
+    /// Returns once the shards and the sources have let go of them. `how` is to release or to abandon.
     pub fn give_up(&mut self, partitions: &[u32], how: fn(u32) -> Command) {
         let kept = self.seats.keys().filter(|partition| !partitions.contains(partition));
+        self.sources.own(kept.clone().copied());
         self.status.set_assigned(Some(kept.count()));
         for partition in partitions {
             if let Some(&shard) = self.seats.get(partition) {
@@ -89,6 +102,7 @@ impl Coordinator {
         self.await_events(|this| {
             partitions.iter().all(|partition| !this.seats.contains_key(partition))
         });
+        self.sources.await_handover();
     }
 
     /// The node has dropped out of its group, and is not ready until it is back.
@@ -99,6 +113,7 @@ impl Coordinator {
 
     pub fn stop(&mut self) {
         self.give_up(&Vec::from_iter(self.seats.keys().copied()), Command::Release);
+        self.sources.close();
         self.commands.iter_mut().for_each(|shard| shard.send(Command::Stop));
     }
 

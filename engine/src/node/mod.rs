@@ -46,7 +46,7 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     let bells: Vec<_> = (0..config.shards).map(|_| Doorbell::default()).collect();
     let backend = backend::open(&config, address, &status, &bells)?;
     let (mut coordinator, controls) =
-        Coordinator::new(status.clone(), config.policy.partitions, &bells);
+        Coordinator::new(status.clone(), config.policy.partitions, backend.sources, &bells);
     watch_signals(status.clone(), coordinator.bell(), config.longest_timeout() + STOP_GRACE)?;
 
     drop(reservation);

@@ -7,7 +7,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::config::Config;
 use crate::log::Board;
-use crate::metrics::{Count, Reconciled, ShardMetrics};
+use crate::metrics::{Count, KafkaMetrics, Reconciled, ShardMetrics};
 use crate::money::Seats;
 
 const NOT_YET_ASSIGNED: usize = usize::MAX;
@@ -16,6 +16,7 @@ pub struct Status {
     pub board: Arc<Board>,
     pub books: Seats,
     pub reconciled: Reconciled,
+    pub kafka: KafkaMetrics,
     pub metrics: Vec<ShardMetrics>,
     pub dropped_log_lines: ErrorCounter,
     pub lease_fallbacks: Count,
@@ -29,6 +30,7 @@ impl Status {
             board: Arc::new(Board::new(config.policy.partitions)),
             books: Seats::new(config.policy.partitions),
             reconciled: Reconciled::default(),
+            kafka: KafkaMetrics::new(config),
             metrics: (0..config.shards).map(|_| ShardMetrics::default()).collect(),
             dropped_log_lines,
             lease_fallbacks: Count::default(),

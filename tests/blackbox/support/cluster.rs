@@ -8,8 +8,9 @@ use std::time::SystemTime;
 
 use mongodb::Collection;
 use mongodb::bson::{Document, doc};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ use super::{PATIENCE, Process, runtime, wait_until};
 pub struct Cluster {
     /// The topic prefix, the database and the key prefix.
     pub name: String,
-    brokers: String,
+    pub brokers: String,
     mongodb_uri: String,
     redis_url: String,
 }
@@ -28,7 +29,7 @@ fn required(variable: &str) -> String {
 }
 
 impl Cluster {
-    pub(super) fn fresh() -> Cluster {
+    pub fn fresh() -> Cluster {
         let stack = std::fs::read_to_string(required("CORELANE_TEST_STACK")).unwrap();
         let stack: toml::Table = stack.parse().unwrap();
         let setting = |table: &str, key: &str| stack[table][key].as_str().unwrap().to_owned();
@@ -93,6 +94,32 @@ impl Cluster {
         wait_until("the topic to appear", || self.partitions_of(suffix) == Some(partitions));
     }
 
+    pub fn grow_topic(&self, suffix: &str, partitions: usize) {
+        let (admin, name) = (self.admin(), self.topic(suffix));
+        let growth = NewPartitions::new(&name, partitions);
+        runtime().block_on(admin.create_partitions([&growth], &AdminOptions::new())).unwrap();
+        wait_until("the topic to grow", || self.partitions_of(suffix) == Some(partitions));
+    }
+
+    /// A consumer in the group that has the cluster's name.
+    pub fn consumer(&self) -> BaseConsumer {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers).set("group.id", &self.name);
+        config.set("enable.auto.commit", "false").create().unwrap()
+    }
+
+    /// As that group.
+    pub fn commit(&self, suffix: &str, partition: i32, offset: i64) {
+        let (consumer, offsets) = (self.consumer(), self.place(suffix, partition, offset));
+        wait_until("the commit", || consumer.commit(&offsets, CommitMode::Sync).is_ok());
+    }
+
+    fn place(&self, suffix: &str, partition: i32, offset: i64) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.topic(suffix), partition, Offset::Offset(offset)).unwrap();
+        list
+    }
+
     pub fn delete_topic(&self, suffix: &str) {
         let (admin, topic) = (self.admin(), self.topic(suffix));
         runtime().block_on(admin.delete_topics(&[&topic], &AdminOptions::new())).unwrap();
@@ -112,10 +139,7 @@ impl Cluster {
 
     /// Does what Kafka's retention would.
     pub fn delete_records(&self, suffix: &str, partition: i32, below: i64) {
-        let mut offsets = TopicPartitionList::new();
-        offsets
-            .add_partition_offset(&self.topic(suffix), partition, Offset::Offset(below))
-            .unwrap();
+        let offsets = self.place(suffix, partition, below);
         runtime().block_on(self.admin().delete_records(&offsets, &AdminOptions::new())).unwrap();
     }
 
@@ -189,7 +213,8 @@ impl Cluster {
 /// The stack may outlive many runs. Failing to tidy it fails no test.
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let topics = ["critical", "normal", "bulk", "dead", "owners"].map(|name| self.topic(name));
+        let topics =
+            ["critical", "normal", "bulk", "dead", "owners", "events"].map(|name| self.topic(name));
         let topics = topics.each_ref().map(String::as_str);
         _ = runtime().block_on(async {
             _ = self.admin().delete_topics(&topics, &AdminOptions::new()).await;

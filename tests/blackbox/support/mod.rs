@@ -39,7 +39,7 @@ pub use self::tls::Identity;
 pub use self::traffic::{CAP, CAP_CONFIG, Traffic};
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// In the order of the partitions.
 pub const A_USER_OF_EACH_PARTITION: [&str; PARTITIONS] =
@@ -153,6 +153,6 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     wait_for(what, || is_so().then_some(()));
 }
 
-fn runtime() -> tokio::runtime::Runtime {
+pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }

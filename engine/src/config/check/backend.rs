@@ -1,12 +1,19 @@
 //! Checks `[kafka]`, `[mongodb]` and `[redis]`.
 
+use std::collections::BTreeMap;
+
 use mongodb::options::ConnectionString;
+use redis::{Client, TlsCertificates};
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 use crate::config::file::{File, Kafka, Mongo, Redis};
+use crate::config::secret::Secret;
 use crate::config::{Backend, Fault, KafkaConfig, MongoConfig, RedisConfig};
 use crate::log::kafka;
+use crate::tls;
 
 const DEFAULT_NAME: &str = "corelane";
+const ESCAPE_HINT: &str = "in a password, percent-encode all but letters and digits";
 
 pub(super) fn backend(file: File) -> Result<Backend, Fault> {
     match (file.kafka, file.mongodb) {
@@ -21,7 +28,7 @@ pub(super) fn backend(file: File) -> Result<Backend, Fault> {
     }
 }
 
-fn is_made_of(name: &str, punctuation: &str, longest: usize) -> bool {
+pub(super) fn is_made_of(name: &str, punctuation: &str, longest: usize) -> bool {
     (1..=longest).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
@@ -39,12 +46,7 @@ fn kafka(kafka: Kafka) -> Result<KafkaConfig, Fault> {
     if group.is_empty() {
         return Err(Fault::new(&["kafka", "group"], "must not be empty"));
     }
-    let properties = kafka.properties.into_iter().map(|(key, value)| {
-        kafka::check_property(&key, &value.0)
-            .map_err(|problem| Fault::new(&["kafka", "properties", &key], problem))?;
-        Ok((key, value.0))
-    });
-    let properties = properties.collect::<Result<_, Fault>>()?;
+    let properties = properties(&["kafka"], kafka.properties)?;
     Ok(KafkaConfig {
         brokers: kafka.brokers,
         topic_prefix,
@@ -54,9 +56,23 @@ fn kafka(kafka: Kafka) -> Result<KafkaConfig, Fault> {
     })
 }
 
+pub(super) fn properties(
+    table: &[&str],
+    properties: BTreeMap<String, Secret>,
+) -> Result<BTreeMap<String, String>, Fault> {
+    let check = |(key, value): (String, Secret)| {
+        kafka::check_property(&key, &value.0)
+            .map_err(|problem| Fault::new(&[table, &["properties", &key]].concat(), problem))?;
+        Ok((key, value.0))
+    };
+    properties.into_iter().map(check).collect()
+}
+
 fn mongo(mongo: Mongo) -> Result<MongoConfig, Fault> {
     let Ok(uri) = ConnectionString::parse(&mongo.uri.0) else {
-        let problem = "is not a MongoDB connection string, such as mongodb://127.0.0.1:27017";
+        let problem = format!(
+            "is not a MongoDB connection string, such as mongodb://127.0.0.1:27017; {ESCAPE_HINT}"
+        );
         return Err(Fault::new(&["mongodb", "uri"], problem));
     };
     let database = mongo.database.or(uri.default_database).unwrap_or_else(|| DEFAULT_NAME.into());
@@ -75,7 +91,21 @@ pub(super) fn redis(redis: Redis) -> Result<RedisConfig, Fault> {
     if key_prefix.is_empty() {
         return Err(Fault::new(&["redis", "key_prefix"], "must not be empty"));
     }
-    Ok(RedisConfig { url: redis.url.0, key_prefix })
+    // The driver takes the process's default for `rediss://`.
+    _ = aws_lc_rs::default_provider().install_default();
+    // The driver's own errors may quote the URL.
+    let mut client = Client::open(&*redis.url.0)
+        .map_err(|_| Fault::new(&["redis", "url"], format!("is not a Redis URL; {ESCAPE_HINT}")))?;
+    if let Some(path) = &redis.ca_file {
+        let trusting = || {
+            anyhow::ensure!(redis.url.0.starts_with("rediss://"), "needs a rediss:// URL");
+            tls::roots(Some(path))?;
+            let roots = TlsCertificates { client_tls: None, root_cert: Some(std::fs::read(path)?) };
+            Ok(Client::build_with_tls(&*redis.url.0, roots)?)
+        };
+        client = trusting().map_err(|error| Fault::new(&["redis", "ca_file"], error))?;
+    }
+    Ok(RedisConfig { client, key_prefix })
 }
 
 pub(super) fn advertise(address: String) -> Result<String, Fault> {

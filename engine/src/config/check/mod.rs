@@ -5,6 +5,7 @@ mod caps;
 mod channels;
 mod content;
 mod envelopes;
+mod sources;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
@@ -17,6 +18,8 @@ use corelane_core::limits::{MAX_RATE, NAME_BYTES};
 use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
 use corelane_core::{Lane, PerLane};
 
+pub(super) use self::sources::Source;
+pub use self::sources::SourceConfig;
 use super::file::{self, File};
 use super::{ApiKey, Backend, Config, Fault, Right, key_digest};
 
@@ -58,10 +61,23 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
     let envelopes = envelopes::all(std::mem::take(&mut file.envelopes), &policy)?;
     let advertise = file.advertise.take().map(backend::advertise).transpose()?;
     let redis = file.redis.take().map(backend::redis).transpose()?;
+    let sources = std::mem::take(&mut file.sources);
     let backend = backend::backend(file)?;
+    let sources = sources::all(sources, &backend, &policy)?;
     let redis = redis.filter(|_| matches!(backend, Backend::Cluster { .. }));
     let policy = Arc::new(policy);
-    Ok(Config { listen, advertise, shards, policy, channels, keys, backend, redis, envelopes })
+    Ok(Config {
+        listen,
+        advertise,
+        shards,
+        policy,
+        channels,
+        keys,
+        backend,
+        redis,
+        sources,
+        envelopes,
+    })
 }
 
 fn within<T: PartialOrd + Debug>(

@@ -1,9 +1,14 @@
 //! The lane logs as Kafka topics.
 
 mod monitor;
+pub mod probe;
 mod reader;
 mod topics;
+mod watch;
+pub mod witness;
 mod writer;
+
+use std::collections::BTreeMap;
 
 use corelane_core::Lane;
 use corelane_core::dispatch::Provenance;
@@ -12,12 +17,16 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 pub use self::monitor::spawn_monitor;
+pub use self::probe::{Place, Probe};
 use self::reader::Reader;
 pub use self::reader::fetch_settings;
 pub use self::topics::{create_topics, start_offsets};
-use self::writer::Writer;
+pub use self::watch::spawn_watch;
+pub use self::witness::Witness;
+pub use self::writer::Writer;
 use super::LaneLog;
 use crate::config::KafkaConfig;
+use crate::metrics::TopicFaults;
 use crate::ring::Doorbell;
 
 /// A node marks the records that it writes with white space after the JSON, which other readers
@@ -55,6 +64,25 @@ pub fn check_property(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
+/// A client's settings: the given ones, under the user's own properties.
+pub fn client(
+    brokers: &str,
+    properties: &BTreeMap<String, String>,
+    role: &str,
+    settings: &[(&str, &str)],
+) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set_log_level(RDKafkaLogLevel::Warning);
+    config.set("bootstrap.servers", brokers).set("client.id", format!("corelane-{role}"));
+    config.set("socket.nagle.disable", "true").set("allow.auto.create.topics", "false");
+    config.set("reconnect.backoff.max.ms", "1000");
+    let users = properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    for (key, value) in settings.iter().copied().chain(users) {
+        config.set(key, value);
+    }
+    config
+}
+
 impl KafkaConfig {
     pub fn topic(&self, name: &str) -> String {
         format!("{}.{name}", self.topic_prefix)
@@ -64,18 +92,8 @@ impl KafkaConfig {
         self.topic("owners")
     }
 
-    /// A client's settings: the given ones, under the user's own.
     pub fn client(&self, role: &str, settings: &[(&str, &str)]) -> ClientConfig {
-        let mut config = ClientConfig::new();
-        config.set_log_level(RDKafkaLogLevel::Warning);
-        config.set("bootstrap.servers", &self.brokers).set("client.id", format!("corelane-{role}"));
-        config.set("socket.nagle.disable", "true").set("allow.auto.create.topics", "false");
-        config.set("reconnect.backoff.max.ms", "1000");
-        let users = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        for (key, value) in settings.iter().copied().chain(users) {
-            config.set(key, value);
-        }
-        config
+        client(&self.brokers, &self.properties, role, settings)
     }
 
     /// For consumers that are assigned their partitions. The journal holds the offsets; this group
@@ -94,11 +112,12 @@ impl KafkaConfig {
 pub fn open(
     config: &KafkaConfig,
     lane: Lane,
+    faults: &TopicFaults,
     shard_bells: &[Doorbell],
 ) -> anyhow::Result<Vec<LaneLog>> {
     let writer = Writer::new(config, lane)?;
     let open = |bell| {
-        let reader = Reader::new(config, lane, shard_bells.len(), bell)?;
+        let reader = Reader::new(config, lane, shard_bells.len(), faults, bell)?;
         Ok(LaneLog { reader: Box::new(reader), writer: Box::new(writer.clone()) })
     };
     shard_bells.iter().map(open).collect()
@@ -109,7 +128,6 @@ pub fn log(facility: &str, message: &str) {
     match facility {
         // The user's properties go to all our clients, and some suit only producers or consumers.
         "CONFWARN" => {}
-        "OFFSET" => tracing::error!("unread records are gone; check the retention: {message}"),
         _ => tracing::warn!("Kafka: {message}"),
     }
 }

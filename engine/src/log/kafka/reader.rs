@@ -15,6 +15,7 @@ use super::MARKS;
 use crate::config::KafkaConfig;
 use crate::fatal;
 use crate::log::LogReader;
+use crate::metrics::{TopicFault, TopicFaults};
 use crate::ring::Doorbell;
 
 /// What a node fetches ahead for one lane, over all its shards.
@@ -45,11 +46,16 @@ pub struct Reader {
 
 /// A poll that serves one of these events returns nothing, though records may be queued behind
 /// it, and the queue's own callback fires only when it goes from empty to full. So each rings.
-struct Context(Doorbell);
+struct Context(Doorbell, TopicFaults);
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        super::log(facility, message);
+        if facility == "OFFSET" {
+            let what = format!("unread records are gone; check the retention: {message}");
+            self.1.report(TopicFault::RecordsLost, what);
+        } else {
+            super::log(facility, message);
+        }
         self.0.ring();
     }
 
@@ -69,12 +75,14 @@ impl Reader {
         config: &KafkaConfig,
         lane: Lane,
         shards: usize,
+        faults: &TopicFaults,
         bell: &Doorbell,
     ) -> KafkaResult<Reader> {
         let fetching = fetch_settings(shards);
         let settings = fetching.each_ref().map(|(key, value)| (*key, value.as_str()));
         let client = config.assigned_consumer(lane.name(), &settings);
-        let mut consumer: BaseConsumer<_> = client.create_with_context(Context(bell.clone()))?;
+        let context = Context(bell.clone(), faults.clone());
+        let mut consumer: BaseConsumer<_> = client.create_with_context(context)?;
         let bell = bell.clone();
         consumer.set_nonempty_callback(move || bell.ring());
         let topic = config.topic(lane.name());

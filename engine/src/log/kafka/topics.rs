@@ -10,6 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::probe::Probe;
 use crate::config::{KafkaConfig, StartAt};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,11 +22,8 @@ pub fn create_topics(
     partitions: u32,
     is_first_start: bool,
 ) -> anyhow::Result<()> {
-    let admin: AdminClient<DefaultClientContext> = config.client("admin", &[]).create()?;
-    let metadata = || {
-        let metadata = admin.inner().fetch_metadata(None, TIMEOUT);
-        metadata.with_context(|| format!("cannot reach Kafka at {}", config.brokers))
-    };
+    let probe = Probe::new(config.client("admin", &[]), TIMEOUT)?;
+    let metadata = || probe.metadata(None);
     let partitioned =
         Lane::ALL.map(|lane| config.topic(lane.name())).into_iter().chain([config.owners_topic()]);
     let topics: Vec<_> = partitioned
@@ -62,6 +60,7 @@ pub fn create_topics(
     if missing.is_empty() {
         return Ok(());
     }
+    let admin: AdminClient<DefaultClientContext> = config.client("admin", &[]).create()?;
     let options =
         AdminOptions::new().operation_timeout(Some(TIMEOUT)).request_timeout(Some(2 * TIMEOUT));
     for result in futures_lite::future::block_on(admin.create_topics(&missing, &options))? {

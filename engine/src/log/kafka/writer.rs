@@ -87,6 +87,18 @@ impl Writer {
         Ok(Writer { producer, topic: config.topic(lane.name()), dead_topic: config.topic("dead") })
     }
 
+    /// Writes any topic's record to the dead topic.
+    pub fn bury_from(&self, origin: &str, payload: &[u8], reason: &str) -> Receipt {
+        let (write, receipt) = Write::start();
+        let reason = &reason[..reason.floor_char_boundary(LONGEST_REASON_BYTES)];
+        let headers = with_header(OwnedHeaders::new(), "corelane-reason", reason);
+        let headers = with_header(headers, "corelane-origin", origin);
+        let kept = &payload[..payload.len().min(MESSAGE_BYTES)];
+        let outgoing = BaseRecord::with_opaque_to(&self.dead_topic, write);
+        self.send(outgoing.payload(kept).headers(headers));
+        receipt
+    }
+
     fn send(&self, record: BaseRecord<'_, [u8], [u8], Arc<Write>>) -> bool {
         let refused = self.producer.send(record).err();
         refused.map(|(error, record)| record.delivery_opaque.error.set(error)).is_none()
@@ -121,15 +133,7 @@ impl LogWriter for Writer {
     }
 
     fn bury(&mut self, record: &Reroute, reason: &FieldError) -> Receipt {
-        let (write, receipt) = Write::start();
         let origin = format!("{}/{}/{}", self.topic, record.claim.partition, record.offset);
-        let mut reason = reason.to_string();
-        reason.truncate(reason.floor_char_boundary(LONGEST_REASON_BYTES));
-        let headers = with_header(OwnedHeaders::new(), "corelane-reason", &reason);
-        let headers = with_header(headers, "corelane-origin", &origin);
-        let kept = &record.payload[..record.payload.len().min(MESSAGE_BYTES)];
-        let outgoing = BaseRecord::with_opaque_to(&self.dead_topic, write);
-        self.send(outgoing.payload(kept).headers(headers));
-        receipt
+        self.bury_from(&origin, &record.payload, &reason.to_string())
     }
 }
