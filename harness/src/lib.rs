@@ -28,3 +28,6 @@ mod target;
 mod worker;
 
 pub use command::BenchCommand;
+/// For tests that start servers of their own. No part of the harness's API.
+#[doc(hidden)]
+pub use stack::programs as stack_programs;

@@ -29,6 +29,7 @@ mod retractions;
 mod retries;
 mod rights;
 mod schedules;
+mod secured;
 mod sources;
 mod sources_config;
 mod sources_faults;

@@ -27,7 +27,7 @@ pub struct Broker {
 
 impl Broker {
     /// Writes the config into `folder` and formats the storage there.
-    pub fn format(&self, record: &Record, folder: &Path, log: &Path) -> Result<()> {
+    pub(super) fn format(&self, record: &Record, folder: &Path, log: &Path) -> Result<()> {
         let (port, controller_port) = (record.ports.kafka, record.ports.kafka_controller);
         let config = format!(
             "{SETTINGS}\n\

@@ -58,6 +58,12 @@ pub fn down() -> Result<()> {
     lifecycle::down(&Cache::locate()?)
 }
 
+/// The programs that the local stack runs, which are installed if they are missing.
+pub fn programs() -> Result<native::Programs> {
+    let cache = Cache::locate()?;
+    cache.lock().and_then(|_lock| native::Programs::find_or_install(&cache))
+}
+
 /// The local stack's servers by name and process id. Those in containers are left out.
 pub fn processes() -> Result<Vec<(&'static str, u32)>> {
     let Some(Record { runner: Runner::Processes(all), .. }) = Record::load(&Cache::locate()?)?

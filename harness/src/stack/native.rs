@@ -11,13 +11,13 @@ use super::record::Runner;
 use super::{Cache, Record, Server, install, log, mongo, redis};
 
 pub struct Programs {
-    broker: Broker,
-    mongod: PathBuf,
-    redis_server: PathBuf,
+    pub broker: Broker,
+    pub mongod: PathBuf,
+    pub redis_server: PathBuf,
 }
 
 impl Programs {
-    pub fn find_or_install(cache: &Cache) -> Result<Self> {
+    pub(super) fn find_or_install(cache: &Cache) -> Result<Self> {
         let mongod = install::MONGOD.find_or_install(cache)?;
         let redis_server = install::REDIS.find_or_install(cache)?;
         let java = install::JAVA.find_or_install(cache)?;
@@ -26,7 +26,7 @@ impl Programs {
     }
 
     /// Saves the record after each process, so that `down` finds it even if `up` is interrupted.
-    pub fn start(&self, cache: &Cache, record: &mut Record) -> Result<()> {
+    pub(super) fn start(&self, cache: &Cache, record: &mut Record) -> Result<()> {
         let mut started = Vec::new();
         for server in Server::ALL {
             let folder = cache.stack().join(server.name());

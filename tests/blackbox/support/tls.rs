@@ -10,6 +10,8 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 pub struct Identity {
     pub ca_pem: String,
+    pub cert_pem: String,
+    pub key_pem: String,
     pub(super) acceptor: TlsAcceptor,
 }
 
@@ -23,6 +25,7 @@ impl Identity {
         let key = KeyPair::generate().unwrap();
         let leaf = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &ca).unwrap();
 
+        let (cert_pem, key_pem) = (leaf.pem(), key.serialize_pem());
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
@@ -31,6 +34,6 @@ impl Identity {
             .with_single_cert(vec![leaf.der().clone()], key)
             .unwrap();
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
-        Identity { ca_pem: ca.pem(), acceptor: Arc::new(config).into() }
+        Identity { ca_pem: ca.pem(), cert_pem, key_pem, acceptor: Arc::new(config).into() }
     }
 }
