@@ -1,10 +1,11 @@
 //! The `corelane` binary.
 
 mod allocator;
+mod completions;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use corelane_client::ClientCommand;
 use corelane_engine::EngineCommand;
 use corelane_harness::BenchCommand;
@@ -19,6 +20,11 @@ enum Command {
     /// Measure a build, or run the servers to measure it on
     #[command(subcommand)]
     Bench(BenchCommand),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -29,5 +35,6 @@ fn main() -> ExitCode {
         }
         Command::Client(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Completions { shell } => completions::print(shell, Command::command()),
     }
 }

@@ -2,8 +2,10 @@
 
 mod campaign;
 mod check;
+mod completions;
 mod recall;
 mod send;
+mod tls;
 mod trace;
 
 use std::process::Command;

@@ -65,7 +65,7 @@ impl Scene {
         let state_dir = Some(self.folder.path().to_owned());
         let options =
             Options { user_column: None, dry_run: false, new_message, retries: 4, state_dir };
-        let mut node = Node::new(&self.mock.url, None)?;
+        let mut node = Node::new(&self.mock.url, None, None)?;
         run(&mut node, &self.folder.path().join("users.csv"), message, &options)
     }
 

@@ -4,6 +4,8 @@ mod call;
 mod reply;
 mod retry;
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Context;
 use bytes::Bytes;
 use corelane_net::Endpoint;
@@ -16,6 +18,7 @@ use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::{self, Runtime};
+use tokio_rustls::TlsConnector;
 
 pub use self::call::Call;
 pub use self::reply::Reply;
@@ -36,16 +39,20 @@ pub struct NodeOptions {
     /// A tenant's or an admin's key
     #[arg(long, env = "CORELANE_KEY", hide_env_values = true)]
     key: Option<String>,
+    /// PEM certificates to trust for an https address, in place of the system's
+    #[arg(long, env = "CORELANE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 impl NodeOptions {
     pub fn node(&self) -> anyhow::Result<Node> {
-        Node::new(&self.url, self.key.as_deref())
+        Node::new(&self.url, self.key.as_deref(), self.ca_file.as_deref())
     }
 }
 
 pub struct Node {
     endpoint: Endpoint,
+    tls: Option<TlsConnector>,
     authorization: Option<HeaderValue>,
     runtime: Runtime,
     sender: Option<Sender>,
@@ -55,11 +62,12 @@ pub struct Node {
 
 impl Node {
     /// Connects only when it is first called.
-    pub fn new(url: &str, key: Option<&str>) -> anyhow::Result<Node> {
+    pub fn new(url: &str, key: Option<&str>, ca_file: Option<&Path>) -> anyhow::Result<Node> {
         let endpoint = Endpoint::parse(url).map_err(|error| BadInput(format!("--url {error}")))?;
+        let tls = connector(&endpoint, ca_file)?;
         let authorization = key.map(|key| header(&format!("Bearer {key}"))).transpose()?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Node { endpoint, authorization, runtime, sender: None, skew_ms: None })
+        Ok(Node { endpoint, tls, authorization, runtime, sender: None, skew_ms: None })
     }
 
     pub fn authority(&self) -> &str {
@@ -74,7 +82,7 @@ impl Node {
     /// One attempt. Any status is a reply; an error means that none came.
     pub fn call(&mut self, call: &Call) -> anyhow::Result<Reply> {
         let request = self.request(call)?;
-        let exchange = exchange(&self.endpoint, self.sender.take(), request);
+        let exchange = exchange(&self.endpoint, self.tls.as_ref(), self.sender.take(), request);
         let in_time = async { tokio::time::timeout(REQUEST_TIMEOUT, exchange).await? };
         let (sender, reply) = (self.runtime.block_on(in_time))
             .with_context(|| format!("no answer from {}", self.authority()))?;
@@ -102,12 +110,25 @@ impl Node {
     }
 }
 
+fn connector(endpoint: &Endpoint, ca_file: Option<&Path>) -> anyhow::Result<Option<TlsConnector>> {
+    let roots = match (endpoint.is_tls, ca_file) {
+        (false, None) => return Ok(None),
+        // Whoever names a CA expects the key to travel encrypted.
+        (false, Some(_)) => Err(BadInput("--ca-file needs a --url with https://".into()))?,
+        (true, None) => corelane_net::roots(None)?,
+        (true, Some(_)) => corelane_net::roots(ca_file)
+            .map_err(|error| BadInput(format!("--ca-file: {error:#}")))?,
+    };
+    Ok(Some(corelane_net::connector(roots, &["http/1.1"])))
+}
+
 fn header(key: &str) -> Result<HeaderValue, BadInput> {
     HeaderValue::from_str(key).map_err(|_| BadInput("a key must be printable text".into()))
 }
 
 async fn exchange(
     endpoint: &Endpoint,
+    tls: Option<&TlsConnector>,
     mut kept: Option<Sender>,
     request: Request<Full<Bytes>>,
 ) -> anyhow::Result<(Sender, Reply)> {
@@ -118,7 +139,7 @@ async fn exchange(
     }
     let mut sender = match kept {
         Some(sender) => sender,
-        None => connect(endpoint).await?,
+        None => connect(endpoint, tls).await?,
     };
     let (head, body) = sender.send_request(request).await?.into_parts();
     let body =
@@ -126,14 +147,13 @@ async fn exchange(
     Ok((sender, Reply { status: head.status, headers: head.headers, body: body.to_bytes() }))
 }
 
-async fn connect(endpoint: &Endpoint) -> anyhow::Result<Sender> {
+async fn connect(endpoint: &Endpoint, tls: Option<&TlsConnector>) -> anyhow::Result<Sender> {
     let stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
     stream.set_nodelay(true)?;
-    if !endpoint.is_tls {
-        return handshake(stream).await;
+    match tls {
+        Some(connector) => handshake(endpoint.secure(connector, stream).await?).await,
+        None => handshake(stream).await,
     }
-    let connector = corelane_net::connector(corelane_net::roots(None)?, &["http/1.1"]);
-    handshake(endpoint.secure(&connector, stream).await?).await
 }
 
 async fn handshake(
