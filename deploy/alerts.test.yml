@@ -1,0 +1,145 @@
+# promtool test rules alerts.test.yml
+# Each alert is seen silent and firing. A value lasts a minute.
+
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'up{job="corelane",instance="a"}', values: 1x4 0x10 }
+      - { series: 'up{job="corelane",instance="b"}', values: 1 0 1x12 }
+    alert_rule_test:
+      - { alertname: CorelaneNodeDown, eval_time: 6m }
+      - alertname: CorelaneNodeDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane, instance: a }
+            exp_annotations: { summary: "a does not answer, or refuses the key of the scrape." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_partitions{job="corelane",instance="a"}', values: 16x4 32 16x30 }
+      - { series: 'corelane_partitions{job="corelane",instance="b"}', values: 16x9 0 16x13 0x10 }
+    alert_rule_test:
+      - { alertname: CorelanePartitionsUnserved, eval_time: 20m }
+      - alertname: CorelanePartitionsUnserved
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane }
+            exp_annotations: { summary: "Some partitions have no node, so their users get nothing." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="critical",le="1.0"}', values: 0+100x10 1090+90x20 }
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="critical",le="2.5"}', values: 0+100x31 }
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="critical",le="+Inf"}', values: 0+100x31 }
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="bulk",le="1.0"}', values: 0x31 }
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="bulk",le="2.5"}', values: 0+900x31 }
+      - { series: 'corelane_latency_seconds_bucket{job="corelane",instance="a",lane="bulk",le="+Inf"}', values: 0+900x31 }
+    alert_rule_test:
+      - { alertname: CorelaneCriticalSlow, eval_time: 15m }
+      - alertname: CorelaneCriticalSlow
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane }
+            exp_annotations: { summary: "More than 1% of critical messages take over a second." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_lag_messages{job="corelane",instance="a",lane="normal"}', values: 0x4 7x20 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="normal",outcome="delivered"}', values: 9x25 }
+      - { series: 'corelane_lag_messages{job="corelane",instance="a",lane="bulk"}', values: 50000-100x25 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="bulk",outcome="delivered"}', values: 0+100x25 }
+    alert_rule_test:
+      - { alertname: CorelaneLaneStalled, eval_time: 13m }
+      - alertname: CorelaneLaneStalled
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane, lane: normal }
+            exp_annotations: { summary: "Messages wait in the normal lane, and none has ended in 10 minutes." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="normal",outcome="delivered"}', values: 0+90x20 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="normal",outcome="failed"}', values: 0+10x20 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="bulk",outcome="delivered"}', values: 0+50x20 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="bulk",outcome="capped"}', values: 0+49x20 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="bulk",outcome="expired"}', values: 0+1x20 }
+    alert_rule_test:
+      - { alertname: CorelaneMessagesUndelivered, eval_time: 10m }
+      - alertname: CorelaneMessagesUndelivered
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, lane: normal }
+            exp_annotations: { summary: "Over 5% of normal messages fail, expire or are unreadable." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_failed_attempts_total{job="corelane",instance="a",lane="normal"}', values: 0+5x9 145+100x15 }
+      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="normal",outcome="delivered"}', values: 0+100x9 900x15 }
+    alert_rule_test:
+      - { alertname: CorelaneAttemptsFailing, eval_time: 13m }
+      - alertname: CorelaneAttemptsFailing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane }
+            exp_annotations: { summary: "Requests to a channel keep failing. The log names the channel and the cause." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_fenced_total{job="corelane",instance="a"}', values: 0+1x30 }
+      - { series: 'corelane_fenced_total{job="corelane",instance="b"}', values: 0 16x30 }
+    alert_rule_test:
+      - { alertname: CorelaneFenced, eval_time: 10m }
+      - alertname: CorelaneFenced
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, instance: a }
+            exp_annotations: { summary: "a keeps losing partitions to other claims. Do two groups share one database?" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_lease_fallbacks_total{job="corelane",instance="a"}', values: 0+60x10 }
+      - { series: 'corelane_lease_fallbacks_total{job="corelane",instance="b"}', values: 0 5x10 }
+    alert_rule_test:
+      - { alertname: CorelaneRedisFailing, eval_time: 5m }
+      - alertname: CorelaneRedisFailing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, instance: a }
+            exp_annotations: { summary: "a cannot lease from Redis, and keeps to its own share of each rate." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_dedup_window_seconds{job="corelane",instance="a"}', values: 86400 3600x10 }
+      - { series: 'corelane_dedup_window_seconds{job="corelane",instance="b"}', values: 3600x11 }
+    alert_rule_test:
+      - { alertname: CorelaneDedupWindowShrunk, eval_time: 5m }
+      - alertname: CorelaneDedupWindowShrunk
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, instance: a }
+            exp_annotations: { summary: "a forgets ids early, so repeats may be sent. Raise dedup.memory." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_ledger_discrepancies{job="corelane",instance="a"}', values: 0 0 1 }
+    alert_rule_test:
+      - { alertname: CorelaneLedgerDiscrepancy, eval_time: 1m }
+      - alertname: CorelaneLedgerDiscrepancy
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane, instance: a }
+            exp_annotations: { summary: "The books do not balance. GET /v1/reconciliation lists what is wrong." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_reconciled_timestamp_seconds{job="corelane",instance="a"}', values: 600x210 }
+      - { series: 'corelane_reconciled_timestamp_seconds{job="corelane",instance="b"}', values: 0x210 }
+    alert_rule_test:
+      - { alertname: CorelaneReconciliationOverdue, eval_time: 3h20m }
+      - alertname: CorelaneReconciliationOverdue
+        eval_time: 3h30m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane }
+            exp_annotations: { summary: "The books have not been checked for 3 hours." }

@@ -1,0 +1,87 @@
+# Prometheus alert rules. They expect the nodes of one deployment to share the job "corelane".
+
+groups:
+  - name: corelane
+    rules:
+      - alert: CorelaneNodeDown
+        expr: up{job="corelane"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or refuses the key of the scrape."
+
+      # The median, since a partition may be counted twice as it moves.
+      - alert: CorelanePartitionsUnserved
+        expr: sum by (job) (corelane_partitions) < quantile_over_time(0.5, sum by (job) (corelane_partitions)[6h:1m])
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "Some partitions have no node, so their users get nothing."
+
+      - alert: CorelaneCriticalSlow
+        expr: histogram_quantile(0.99, sum by (job, le) (rate(corelane_latency_seconds_bucket{lane="critical"}[5m]))) > 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "More than 1% of critical messages take over a second."
+
+      - alert: CorelaneLaneStalled
+        expr: |
+          sum by (job, lane) (min_over_time(corelane_lag_messages[10m])) > 0
+          and sum by (job, lane) (increase(corelane_messages_total[10m])) == 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages wait in the {{ $labels.lane }} lane, and none has ended in 10 minutes."
+
+      - alert: CorelaneMessagesUndelivered
+        expr: |
+          sum by (job, lane) (rate(corelane_messages_total{outcome=~"failed|expired|dead"}[10m]))
+          / sum by (job, lane) (rate(corelane_messages_total[10m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 5% of {{ $labels.lane }} messages fail, expire or are unreadable."
+
+      - alert: CorelaneAttemptsFailing
+        expr: |
+          sum by (job) (rate(corelane_failed_attempts_total[5m]))
+          > sum by (job) (rate(corelane_messages_total{outcome="delivered"}[5m])) / 4
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Requests to a channel keep failing. The log names the channel and the cause."
+
+      - alert: CorelaneFenced
+        expr: increase(corelane_fenced_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing partitions to other claims. Do two groups share one database?"
+
+      - alert: CorelaneRedisFailing
+        expr: rate(corelane_lease_fallbacks_total[2m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot lease from Redis, and keeps to its own share of each rate."
+
+      - alert: CorelaneDedupWindowShrunk
+        expr: corelane_dedup_window_seconds < max_over_time(corelane_dedup_window_seconds[1d]) / 2
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} forgets ids early, so repeats may be sent. Raise dedup.memory."
+
+      - alert: CorelaneLedgerDiscrepancy
+        expr: corelane_ledger_discrepancies > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The books do not balance. GET /v1/reconciliation lists what is wrong."
+
+      # Three times the default of envelopes.reconcile_every.
+      - alert: CorelaneReconciliationOverdue
+        expr: time() - max by (job) (corelane_reconciled_timestamp_seconds) > 3 * 3600
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The books have not been checked for 3 hours."

@@ -1,0 +1,23 @@
+//! Holds the files in `deploy/` against a running node.
+
+#![allow(clippy::unwrap_used)]
+
+mod container;
+mod monitoring;
+#[allow(dead_code, unused_imports, reason = "the black-box tests use the rest")]
+#[path = "../blackbox/support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy").join(name)
+}
+
+fn read(name: &str) -> String {
+    std::fs::read_to_string(path(name)).unwrap()
+}
+
+fn read_json(name: &str) -> serde_json::Value {
+    serde_json::from_str(&read(name)).unwrap()
+}
