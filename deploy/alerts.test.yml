@@ -123,6 +123,51 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'corelane_kafka_faults_total{job="corelane",instance="a",kind="records_lost",topic="orders"}', values: 0x4 1x80 }
+      - { series: 'corelane_kafka_faults_total{job="corelane",instance="b",kind="topic_recreated",topic="orders"}', values: _x5 1x80 }
+    alert_rule_test:
+      - { alertname: CorelaneTopicFault, eval_time: 70m }
+      - alertname: CorelaneTopicFault
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane, instance: a, kind: records_lost, topic: orders }
+            exp_annotations: { summary: "records_lost on orders: messages may be missing. The log has the details." }
+          - exp_labels: { severity: critical, job: corelane, instance: b, kind: topic_recreated, topic: orders }
+            exp_annotations: { summary: "topic_recreated on orders: messages may be missing. The log has the details." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_source_up{job="corelane",instance="a",source="away"}', values: 0x15 }
+      - { series: 'corelane_source_lag{job="corelane",instance="a",source="stuck"}', values: 9x15 }
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="stuck",result="copied"}', values: 5x15 }
+      - { series: 'corelane_source_lag{job="corelane",instance="a",source="busy"}', values: 9x15 }
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="busy",result="copied"}', values: 0+5x15 }
+    alert_rule_test:
+      - { alertname: CorelaneSourceStalled, eval_time: 9m }
+      - alertname: CorelaneSourceStalled
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: corelane, source: away }
+            exp_annotations: { summary: "Nothing is being read from the source away." }
+          - exp_labels: { severity: critical, job: corelane, source: stuck }
+            exp_annotations: { summary: "Nothing is being read from the source stuck." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="orders",result="copied"}', values: 0+95x10 }
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="orders",result="dead"}', values: 0+5x10 }
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="news",result="copied"}', values: 0+999x10 }
+      - { series: 'corelane_source_records_total{job="corelane",instance="a",source="news",result="dead"}', values: 0+1x10 }
+    alert_rule_test:
+      - { alertname: CorelaneSourceUnreadable, eval_time: 5m }
+      - alertname: CorelaneSourceUnreadable
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, source: orders }
+            exp_annotations: { summary: "Over 1% of the records of orders do not map to a message." }
+
+  - interval: 1m
+    input_series:
       - { series: 'corelane_ledger_discrepancies{job="corelane",instance="a"}', values: 0 0 1 }
     alert_rule_test:
       - { alertname: CorelaneLedgerDiscrepancy, eval_time: 1m }

@@ -72,6 +72,33 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} forgets ids early, so repeats may be sent. Raise dedup.memory."
 
+      # The second line is for a fault that a new node finds before its first scrape.
+      - alert: CorelaneTopicFault
+        expr: |
+          increase(corelane_kafka_faults_total[1h]) > 0
+          or (corelane_kafka_faults_total > 0 unless corelane_kafka_faults_total offset 1h)
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.kind }} on {{ $labels.topic }}: messages may be missing. The log has the details."
+
+      - alert: CorelaneSourceStalled
+        expr: |
+          min by (job, source) (corelane_source_up) == 0
+          or (sum by (job, source) (corelane_source_lag) > 0 and sum by (job, source) (rate(corelane_source_records_total[5m])) == 0)
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Nothing is being read from the source {{ $labels.source }}."
+
+      - alert: CorelaneSourceUnreadable
+        expr: |
+          sum by (job, source) (rate(corelane_source_records_total{result="dead"}[5m]))
+          / sum by (job, source) (rate(corelane_source_records_total[5m])) > 0.01
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of the records of {{ $labels.source }} do not map to a message."
+
       - alert: CorelaneLedgerDiscrepancy
         expr: corelane_ledger_discrepancies > 0
         labels: { severity: critical }

@@ -51,8 +51,15 @@ fn unknown_in(query: &str, exposed: &[&str]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs the local stack: use tests/run"]
 fn every_metric_and_label_that_they_name_is_exposed() {
-    let deployment = Deployment::embedded();
+    let deployment = Deployment::clustered();
+    deployment.cluster().create_topic("events", 1);
+    let (brokers, topic) =
+        (deployment.cluster().brokers.clone(), deployment.cluster().topic("events"));
+    let deployment = deployment.with(&format!(
+        "sources.orders = {{ brokers = '{brokers}', topic = '{topic}', lane = 'normal' }}"
+    ));
     let metrics = deployment.start().metrics();
     let (queries, exposed) = (queries(), metrics.series());
     assert!(queries.len() > 40);
