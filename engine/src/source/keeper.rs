@@ -32,6 +32,8 @@ pub(super) struct Keeper {
     roster: Roster,
     metrics: Arc<SourceMetrics>,
     faults: TopicFaults,
+    /// Asked for once, since rdkafka leaks each answer.
+    cluster_id: Option<String>,
     is_gone: bool,
     complained_at: Option<Instant>,
 }
@@ -56,6 +58,7 @@ impl Keeper {
             probe: Probe::new(source.client(&[]), TIMEOUT)?,
             metrics: status.kafka.source(&source.name),
             faults: status.kafka.faults(&source.topic),
+            cluster_id: None,
             is_gone: false,
             complained_at: None,
             source,
@@ -119,9 +122,10 @@ impl Keeper {
     fn count_partitions(&mut self) -> anyhow::Result<u32> {
         let topic = &self.source.topic;
         let count = self.probe.partitions(topic)?;
-        if let (Some(then), Some(now)) = (&self.origin.cluster_id, self.probe.cluster_id()) {
+        self.cluster_id = self.cluster_id.take().or_else(|| self.probe.cluster_id());
+        if let (Some(then), Some(now)) = (&self.origin.cluster_id, &self.cluster_id) {
             ensure!(
-                *then == now,
+                then == now,
                 "its offsets belong to Kafka cluster {then}, and the brokers are of {now}; to \
                  start afresh there, give the source a new name"
             );

@@ -80,7 +80,10 @@ impl Notes {
                 Ok(())
             }),
             Notes::Mongo(mongo) => {
-                let update = |(name, json)| doc! { "q": { "_id": name }, "u": { "json": json }, "upsert": true };
+                let update = |(name, json)| {
+                    let (query, note) = (doc! { "_id": name }, doc! { "json": json });
+                    doc! { "q": query, "u": note, "upsert": true }
+                };
                 let updates = notes.map(update).collect();
                 call(mongo, async |store| store.upsert_if_older(COLLECTION, updates).await)
             }

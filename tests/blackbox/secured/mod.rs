@@ -93,7 +93,7 @@ fn a_node_works_over_tls_with_passwords_and_says_what_is_wrong_with_them() {
     let deployment_with = |change: &str| {
         let source = format!("topic = '{TOPIC}', lane = 'normal', start_at = 'earliest'");
         let source = format!("shards = 1\nsources.orders = {{ {source} }}");
-        let tenant = "tenants.shop.rate = 1000\nsources.orders.tenant = 'shop'".to_owned();
+        let tenant = "tenants.shop.rate = 10\nsources.orders.tenant = 'shop'".to_owned();
         let parts = [right.kafka(), right.source(), right.mongodb(), right.redis(), source, tenant];
         let deployment = Deployment::embedded().sending_to(&sink);
         parts.iter().fold(deployment, |deployment, part| deployment.with(part)).with(change)
@@ -122,9 +122,11 @@ fn a_node_works_over_tls_with_passwords_and_says_what_is_wrong_with_them() {
     let node = deployment.start();
     assert_eq!(sink.await_confirmed(1)[0]["id"], "secured");
     await_log(&node, "Redis answers");
+    // At so low a rate, each message needs a lease of its own.
+    let mut ids = (0..).map(|number| format!("leased {number}"));
     wait_until("a lease from Redis", || {
         let before = node.metrics().count("lease_fallbacks_total");
-        let id = format!("after {before}");
+        let id = ids.next().unwrap();
         node.submit(&[serde_json::json!({ "user": "u", "id": id, "tenant": "shop" })]);
         sink.ids_before(&id);
         node.metrics().count("lease_fallbacks_total") == before
