@@ -1,5 +1,7 @@
 //! What happens to a source's topic behind the node's back is reported, and costs no new record.
 
+use rustix::process::Signal;
+
 use crate::sources::{EVENTS, await_titles, reading, team_with, write};
 use crate::support::{Deployment, Node, Sink, wait_until};
 
@@ -36,6 +38,15 @@ fn records_lost_to_retention_are_reported_and_those_that_were_copied_are_not() {
     let node = deployment.start();
     assert_eq!(await_titles(&sink, 2), ["kept", "next"]);
     assert_eq!(["records_lost", "topic_recreated"].map(|kind| faults(&node, kind, &topic)), [0, 0]);
+
+    node.process.signal(Signal::STOP);
+    // This may still answer a fetch that was under way.
+    write(&team, 0, &["maybe"]);
+    write(&team, 0, &["lost", "last"]);
+    team.delete_records(EVENTS, 0, 6);
+    node.process.signal(Signal::CONT);
+    sink.await_arrivals(1, |message| message["title"] == "last");
+    await_fault(&node, "records_lost", &topic);
 }
 
 #[test]
