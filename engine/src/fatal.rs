@@ -3,11 +3,11 @@
 //! Recovery from a crash is the one path that is always exercised, so it serves for these too.
 
 use std::fmt::Display;
-use std::io::Write;
+
+use crate::logging;
 
 pub fn exit(reason: impl Display) -> ! {
-    // Straight to stderr: the logger's thread would not get to write it.
-    _ = writeln!(std::io::stderr(), "corelane: {reason:#}");
+    logging::write_last_words(reason);
     std::process::exit(1)
 }
 

@@ -142,6 +142,11 @@ impl<T> Sender<T> {
     }
 
     /// Whether the reader has shut down.
+    /// Whether the reader has taken all that was sent.
+    pub fn is_empty(&self) -> bool {
+        self.ring.slots() == self.ring.buffer().capacity()
+    }
+
     pub fn is_abandoned(&self) -> bool {
         self.ring.is_abandoned()
     }

@@ -1,3 +1,58 @@
-//! TLS for outgoing connections, shared with the client commands.
+//! Certificates and keys. What outgoing connections share with the client commands is passed on.
 
-pub use corelane_net::{Endpoint, connector, roots};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+pub use corelane_net::{Endpoint, connector_as, roots};
+use openssl::pkcs12::Pkcs12;
+use openssl::provider::Provider;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+/// A chain of certificates, with the key of the first.
+pub type Identity = Arc<CertifiedKey>;
+
+/// The parser's own errors may quote a line of the key.
+pub fn private_key(pem: &[u8]) -> anyhow::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(pem).map_err(|_| anyhow!("has no unencrypted private key in PEM"))
+}
+
+pub fn identity_from_pem(chain: &[u8], key: PrivateKeyDer<'static>) -> anyhow::Result<Identity> {
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).flatten().collect();
+    ensure!(!chain.is_empty(), "has no certificate in PEM");
+    identity(chain, key)
+}
+
+pub fn identity_from_pkcs12(file: &[u8], password: &str) -> anyhow::Result<Identity> {
+    // Apple's Keychain still exports with RC2. Newer files need no such help.
+    let _legacy = Provider::try_load(None, "legacy", true);
+    let file = Pkcs12::from_der(file).map_err(|_| anyhow!("is not a PKCS #12 file"))?;
+    let parts = file.parse2(password).map_err(|_| anyhow!("does not open with this `password`"))?;
+    let key = parts.pkey.context("has no private key")?.private_key_to_pkcs8()?;
+    let chain = parts.cert.into_iter().chain(parts.ca.into_iter().flatten());
+    let chain = chain.map(|certificate| certificate.to_der().map(CertificateDer::from));
+    identity(chain.collect::<Result<_, _>>()?, PrivateKeyDer::Pkcs8(key.into()))
+}
+
+fn identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> anyhow::Result<Identity> {
+    let identity = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider());
+    Ok(identity.context("the certificate cannot be used with its key")?.into())
+}
+
+/// Each has its own session cache, so shards share no lock.
+pub fn acceptor(identity: Identity) -> TlsAcceptor {
+    let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .expect("the provider has suites for the default versions")
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Arc::new(config).into()
+}

@@ -6,12 +6,18 @@ use serde_json::{Value, json};
 
 use crate::support::{Deployment, TENANTS, list, message, parse_time, terms, text};
 
-const OPERATIONS: [&str; 27] = [
+const OPERATIONS: [&str; 33] = [
     "POST /v1/messages",
     "GET /v1/users/{user}/messages",
     "GET /v1/users/{user}",
     "PUT /v1/users/{user}",
     "DELETE /v1/users/{user}",
+    "POST /v1/users/{user}/devices",
+    "DELETE /v1/users/{user}/devices/{channel}/{token}",
+    "GET /v1/failures",
+    "POST /v1/failures/resend",
+    "POST /api/push",
+    "GET /api/stat/app",
     "POST /v1/recalls",
     "POST /v1/receipts",
     "GET /v1/stats",

@@ -96,9 +96,8 @@ fn assert_switches_reach_both(first: &Node, second: &Node, sink: &Sink) {
         first.submit(&messages.to_vec().with(json!({ "tenant": "shop", "campaign": campaign })));
     }
     for user in A_USER_OF_EACH_PARTITION {
-        let (owner, other) = if first.owns(user) { (first, second) } else { (second, first) };
-        owner.await_reason(user, "withdrawn", "paused");
-        other.trace_call(user, "").send().assert_problem(503);
+        first.await_reason(user, "withdrawn", "paused");
+        second.await_reason(user, "withdrawn", "paused");
     }
 
     second.recall(json!({ "campaign": "withdrawn" }));

@@ -61,7 +61,12 @@ impl Digest {
         Digest::of(&[tenant, user, id])
     }
 
-    fn of(parts: &[&str]) -> Digest {
+    /// A message that is sent again on purpose is no repeat of itself.
+    pub fn of_resend(tenant: &str, user: &str, id: &str, resend: &str) -> Digest {
+        Digest::of(&[tenant, user, id, resend])
+    }
+
+    pub(crate) fn of(parts: &[&str]) -> Digest {
         let hash = hash_parts(parts).to_le_bytes();
         Digest(std::array::from_fn(|index| hash[index]))
     }
@@ -76,6 +81,19 @@ impl Digest {
     }
 }
 
+/// Finds a user's state, without the user's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserKey {
+    pub partition: u32,
+    pub digest: Digest,
+}
+
+impl UserKey {
+    pub fn new(user: &str, partitions: u32) -> UserKey {
+        UserKey { partition: partition_of(user, partitions), digest: Digest::of_user(user) }
+    }
+}
+
 /// Messages with the same key leave in log order. A collision only makes two users take turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct OrderKey(u64);
@@ -86,22 +104,32 @@ impl OrderKey {
     }
 }
 
+const NO_DEVICE: &str = "";
+
 /// What receivers deduplicate on: the same on every attempt, in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DeliveryId([u8; 16]);
 
 impl DeliveryId {
     pub fn of_message(tenant: &str, user: &str, id: &str, channel: &str) -> DeliveryId {
-        DeliveryId::of(tenant, user, id, channel, "message")
+        DeliveryId::of([tenant, user, id, channel, NO_DEVICE, "message"])
     }
 
     pub fn of_retraction(tenant: &str, user: &str, id: &str, channel: &str) -> DeliveryId {
-        DeliveryId::of(tenant, user, id, channel, "retraction")
+        DeliveryId::of([tenant, user, id, channel, NO_DEVICE, "retraction"])
     }
 
-    fn of(tenant: &str, user: &str, id: &str, channel: &str, kind: &str) -> DeliveryId {
-        const NO_DEVICE: &str = "";
-        DeliveryId(hash_parts(&[tenant, user, id, channel, NO_DEVICE, kind]).to_be_bytes())
+    /// From the tenant, user, id, channel, device and type.
+    pub(crate) fn of(parts: [&str; 6]) -> DeliveryId {
+        DeliveryId(hash_parts(&parts).to_be_bytes())
+    }
+
+    /// The same bits, spelled as APNs wants its ids.
+    pub fn uuid(self) -> [u8; 36] {
+        let (mut uuid, mut digits) = ([b'-'; 36], self.hex().into_iter());
+        let places = uuid.iter_mut().enumerate().filter(|(at, _)| !matches!(at, 8 | 13 | 18 | 23));
+        places.zip(&mut digits).for_each(|((_, place), digit)| *place = digit);
+        uuid
     }
 
     /// The id of a request that carries these deliveries.

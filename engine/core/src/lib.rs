@@ -6,7 +6,9 @@
 
 mod backoff;
 pub mod control;
+pub mod device;
 pub mod dispatch;
+pub mod failed;
 pub mod fatigue;
 pub mod funnel;
 pub mod identity;
@@ -17,6 +19,7 @@ pub mod limits;
 pub mod message;
 mod outcome;
 pub mod policy;
+pub mod push;
 pub mod scheduler;
 pub mod state;
 pub mod trace;

@@ -14,13 +14,19 @@ pub const EXPANDED_BYTES: usize = 32 * MIB;
 pub const MESSAGE_USERS: usize = 10_000;
 /// One message with `users`, as it was written.
 pub const FAN_OUT_BYTES: usize = 4 * MIB;
-/// Any other message as it was written. The field limits below fit within it however they are escaped.
+/// Any other message, as it was written and as a log stores it.
 pub const MESSAGE_BYTES: usize = 256 * KIB;
 /// `user`, `id`, `tenant`, `campaign`, `scene`, `channel` and `template`.
 pub const NAME_BYTES: usize = 256;
 pub const TITLE_BYTES: usize = KIB;
 pub const BODY_BYTES: usize = 32 * KIB;
 pub const DATA_BYTES: usize = 32 * KIB;
+/// `options` and `tokens`, as they were written.
+pub const OPTIONS_BYTES: usize = 16 * KIB;
+pub const TOKENS_BYTES: usize = 8 * KIB;
+pub const TOKEN_BYTES: usize = KIB;
+/// That a user has registered, or that a message names.
+pub const DEVICES: usize = 32;
 pub const DATA_DEPTH: usize = 16;
 pub const DEFAULT_TTL_MS: i64 = DAY_MS;
 pub const MAX_TTL_MS: i64 = 365 * DAY_MS;

@@ -24,9 +24,16 @@ pub enum Outcome {
 /// Stored in the journal by position: add variants only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Failure {
-    Refused { status: u16 },
+    Refused {
+        status: u16,
+    },
     ChannelRemoved,
     TenantRemoved,
+    NoDevice,
+    /// Each of its devices is gone, says the provider.
+    DeadToken,
+    /// A report was dropped.
+    NoRoom,
 }
 
 impl Outcome {
@@ -68,6 +75,9 @@ impl fmt::Display for Failure {
             Failure::Refused { status } => write!(f, "the channel answered {status}"),
             Failure::ChannelRemoved => f.write_str("its channel is no longer in the config"),
             Failure::TenantRemoved => f.write_str("its tenant was paused, and has left the config"),
+            Failure::NoDevice => f.write_str("the user has no device to send it to"),
+            Failure::NoRoom => f.write_str("too many reports wait for their receiver"),
+            Failure::DeadToken => f.write_str("its device is no longer registered"),
         }
     }
 }

@@ -7,9 +7,12 @@ use corelane_content::{Filter, Templates};
 use crate::fatigue::{Caps, QuietHours, Zone};
 use crate::limits::DAY_MS;
 use crate::message::{FieldError, Message};
-use crate::{Lane, PerLane};
+use crate::push::Provider;
+use crate::{Lane, Outcome, PerLane};
 
 pub const DEFAULT_TENANT: &str = "default";
+/// The name under which messages wait whose devices are on several channels.
+pub const HUB: &str = "*";
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -28,6 +31,18 @@ pub struct Policy {
     pub templates: Arc<Templates>,
     pub filter: Arc<Filter>,
     pub trace_retention_ms: i64,
+    pub reports: Reports,
+}
+
+/// Where the ends of messages are told. Both channels are indexes into `channels`.
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    pub channel: Option<usize>,
+    /// For each of [`Outcome::NAMES`].
+    pub outcomes: [bool; Outcome::NAMES.len()],
+    pub dead_tokens: bool,
+    /// For the failures of what came by gorush's API, in its format.
+    pub feedback_channel: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +52,17 @@ pub struct ChannelPolicy {
     pub batch: usize,
     /// Requests, for the node.
     pub max_in_flight: usize,
+    /// Present if it sends only to devices.
+    pub provider: Option<Provider>,
+    pub rate: Option<ChannelRate>,
+}
+
+/// Requests a second in the whole deployment, in two parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChannelRate {
+    pub shared: u32,
+    /// For `critical` alone, which may use the shared part too.
+    pub reserved: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +82,11 @@ pub struct Slots {
 }
 
 impl ChannelPolicy {
+    /// One with no rate, that needs no device.
+    pub fn new(name: &str, batch: usize, max_in_flight: usize) -> ChannelPolicy {
+        ChannelPolicy { name: name.into(), batch, max_in_flight, provider: None, rate: None }
+    }
+
     pub fn slots(&self, shard: usize, shards: usize) -> Slots {
         let total = self.max_in_flight / shards + usize::from(shard < self.max_in_flight % shards);
         Slots { total, reserved: (total / 5).max(1).min(total.saturating_sub(1)) }
@@ -78,6 +109,7 @@ impl Policy {
             templates: Arc::default(),
             filter: Arc::default(),
             trace_retention_ms: 7 * DAY_MS,
+            reports: Reports::default(),
         }
     }
 
@@ -101,6 +133,24 @@ impl Policy {
 
     pub fn channel_named(&self, name: &str) -> Option<usize> {
         self.channels.iter().position(|channel| channel.name == name)
+    }
+
+    /// The place after the channels. The hub has routes like them, and sends through them.
+    pub(crate) fn hub(&self) -> usize {
+        self.channels.len()
+    }
+
+    pub(crate) fn channel_or_hub_named(&self, name: &str) -> Option<usize> {
+        self.channel_named(name).or((name == HUB).then_some(self.hub()))
+    }
+
+    pub(crate) fn channel_or_hub_name(&self, channel: usize) -> &str {
+        self.channels.get(channel).map_or(HUB, |channel| &channel.name)
+    }
+
+    /// Refuses what the provider of the message's channel would. It must have been rendered.
+    pub fn check_push(&self, message: &Message, channel: usize) -> Result<(), FieldError> {
+        message.check_push(self.channels[channel].provider)
     }
 
     pub fn channel_of(&self, message: &Message) -> Result<usize, FieldError> {
@@ -131,7 +181,7 @@ mod tests {
     #[test]
     fn shards_split_the_slots_and_each_keeps_some_for_critical() {
         let slots = |max_in_flight, shard, shards| {
-            let channel = ChannelPolicy { name: String::new(), batch: 1, max_in_flight };
+            let channel = ChannelPolicy::new("", 1, max_in_flight);
             let Slots { total, reserved } = channel.slots(shard, shards);
             (total, reserved)
         };

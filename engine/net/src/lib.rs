@@ -11,6 +11,7 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 /// The roots in a PEM file, or else the system's.
@@ -29,11 +30,23 @@ pub fn roots(ca_file: Option<&Path>) -> anyhow::Result<Arc<RootCertStore>> {
 
 /// Each has its own session cache, so shards share no lock.
 pub fn connector(roots: Arc<RootCertStore>, protocols: &[&str]) -> TlsConnector {
+    connector_as(None, roots, protocols)
+}
+
+/// The same, for a client that may have a certificate to show.
+pub fn connector_as(
+    identity: Option<Arc<CertifiedKey>>,
+    roots: Arc<RootCertStore>,
+    protocols: &[&str],
+) -> TlsConnector {
     let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .expect("the provider has suites for the default versions")
         .with_root_certificates(roots)
         .with_no_client_auth();
+    if let Some(identity) = identity {
+        config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+    }
     config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
     Arc::new(config).into()
 }

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use corelane_core::message::FieldError;
-use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::uri::Authority;
+use http::{HeaderValue, StatusCode};
 use itertools::Itertools;
 use subtle::ConstantTimeEq;
 
@@ -83,7 +83,10 @@ fn refuse_other_sites(head: &Parts) -> Result<(), Problem> {
     let Some(host) = head.uri.authority().or(host.as_ref()).filter(|host| is_loopback(host)) else {
         return forbidden("a node without keys answers only to localhost or a loopback address");
     };
-    if head.headers.get(ORIGIN).is_some_and(|origin| *origin != format!("http://{host}")) {
+    let is_own = |origin: &HeaderValue| {
+        ["http", "https"].iter().any(|it| *origin == format!("{it}://{host}"))
+    };
+    if head.headers.get(ORIGIN).is_some_and(|origin| !is_own(origin)) {
         return forbidden("a node without keys takes no request from a web page but its own");
     }
     // Old browsers post forms with no Origin, and only this type of form can spell JSON.

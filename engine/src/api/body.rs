@@ -8,18 +8,18 @@ use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
-use super::budget::{Budgets, Charge};
+use super::Api;
+use super::budget::Charge;
 use super::problem::Problem;
 use crate::runtime;
 
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const DISCARD_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn read<'a>(
     head: &Parts,
     body: &mut Incoming,
     most_bytes: usize,
-    budgets: &'a Budgets,
+    api: &'a Api,
 ) -> Result<(Vec<u8>, Charge<'a>), Problem> {
     if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
@@ -29,7 +29,7 @@ pub async fn read<'a>(
             let detail = format!("the body is larger than {most_bytes} bytes");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
-        budgets.for_body(bytes)
+        api.budgets.for_body(bytes)
     };
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut charge = charge_for(announced)?;
@@ -50,9 +50,13 @@ pub async fn read<'a>(
         }
         Ok(())
     };
-    let too_slow =
-        || Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive"));
-    runtime::timeout(READ_TIMEOUT, reading).await.unwrap_or_else(too_slow)?;
+    let timeout = api.config.http.body_timeout;
+    let too_slow = || {
+        let detail =
+            format!("the body took over {} to arrive", humantime::format_duration(timeout));
+        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+    };
+    runtime::timeout(timeout, reading).await.unwrap_or_else(too_slow)?;
     Ok((bytes, charge))
 }
 

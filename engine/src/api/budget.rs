@@ -20,6 +20,7 @@ pub struct Budgets {
     inquiries: Cell<usize>,
     money: Cell<usize>,
     claims: Cell<usize>,
+    watches: Cell<usize>,
     writes: PerLane<Cell<usize>>,
 }
 
@@ -53,7 +54,7 @@ impl Budgets {
         charge(&self.inquiries, 0)
     }
 
-    /// For a request about money, and what it holds while it waits.
+    /// For a request about money or from another node, and what it holds while it waits.
     pub fn for_money(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
         charge(&self.money, bytes)
     }
@@ -63,12 +64,18 @@ impl Budgets {
         charge(&self.claims, bytes)
     }
 
+    /// For a request that waits for its messages' deliveries.
+    pub fn for_watch(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
+        charge(&self.watches, bytes)
+    }
+
     pub fn for_write(&self, lane: Lane, bytes: usize) -> Result<Charge<'_>, Problem> {
         charge(&self.writes[lane], bytes)
     }
 
     pub fn is_writing(&self) -> bool {
-        self.money.get() > 0 || self.writes.iter().any(|(_, used)| used.get() > 0)
+        self.money.get() + self.watches.get() > 0
+            || self.writes.iter().any(|(_, used)| used.get() > 0)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use corelane_core::limits::{MESSAGE_BYTES, NAME_BYTES};
+use corelane_core::policy::Policy;
 use http::StatusCode;
 use http::request::Parts;
 use hyper::body::Incoming;
@@ -21,6 +22,8 @@ const LARGEST_PAGE: usize = 1000;
 
 pub struct Call<'a> {
     pub api: &'a Api,
+    /// The one in force as the request came.
+    pub policy: &'a Policy,
     pub caller: Caller<'a>,
     pub head: &'a Parts,
     pub body: &'a mut Incoming,
@@ -35,8 +38,7 @@ impl Call<'_> {
         &mut self,
         most_bytes: usize,
     ) -> Result<T, Problem> {
-        let (body, _charge) =
-            body::read(self.head, self.body, most_bytes, &self.api.budgets).await?;
+        let (body, _charge) = body::read(self.head, self.body, most_bytes, self.api).await?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let malformed = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
         // Serde would also fill a struct from an array.
@@ -71,6 +73,12 @@ fn refusal<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Proble
         (.., Some(field)) => Problem::invalid(field, "is given twice"),
         _ => Problem::new(StatusCode::BAD_REQUEST, problem),
     }
+}
+
+pub fn no_content() -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    response
 }
 
 pub fn reply(status: StatusCode, value: &impl Serialize) -> Result<Response, Problem> {
@@ -113,11 +121,14 @@ impl Name {
     }
 
     pub fn in_path(field: &str, segment: &str) -> Result<String, Problem> {
-        let text = percent_encoding::percent_decode_str(segment).decode_utf8();
-        let name =
-            text.map(Cow::into_owned).map_err(|_| "is not UTF-8".to_owned()).and_then(Name::new);
+        let name = Name::new(text_in_path(field, segment)?);
         name.map(String::from).map_err(|problem| Problem::invalid(field, problem))
     }
+}
+
+pub fn text_in_path(field: &str, segment: &str) -> Result<String, Problem> {
+    let text = percent_encoding::percent_decode_str(segment).decode_utf8();
+    text.map(Cow::into_owned).map_err(|_| Problem::invalid(field, "is not UTF-8"))
 }
 
 impl From<Name> for String {

@@ -1,9 +1,9 @@
 //! Asks a user's owner, or the desk, and waits for the answer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corelane_core::dispatch::{Note, Reply, Request, Version};
-use corelane_core::identity::partition_of;
+use corelane_core::identity::UserKey;
 use corelane_core::trace::{Query, Story};
 use futures_channel::oneshot;
 use http::StatusCode;
@@ -11,13 +11,14 @@ use http::StatusCode;
 use super::Api;
 use super::problem::Problem;
 use crate::desk::{Answer, Inquiry, TracePage};
+use crate::peers::{Courier, Errand};
 use crate::shard::Ask;
 use crate::{clock, runtime};
 
 const PATIENCE: Duration = Duration::from_secs(15);
-/// A node takes requests while it recovers its partitions, so one waits for that a little.
-const RECOVERY_PAUSE: Duration = Duration::from_millis(50);
-const RECOVERY_PAUSES: usize = 100;
+/// For a partition that is moving, or being recovered.
+const OWNER_PATIENCE: Duration = Duration::from_secs(8);
+const OWNER_PAUSE: Duration = Duration::from_millis(50);
 /// How often a story is read again because other requests keep adding to its bucket.
 const NOTE_TRIES: usize = 32;
 /// An id may have been used this often within the retention, or by so many tenants.
@@ -46,30 +47,60 @@ impl Api {
         answer(replied).await?.map_err(|error| unavailable(error.to_string()))
     }
 
-    pub(super) async fn ask_owner(&self, user: &str, request: Request) -> Result<Reply, Problem> {
-        let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
-        let shard = self.owner_of(partition_of(user, self.config.policy.partitions)).await?;
-        let ask = Ask { user: user.to_owned(), request, reply };
-        self.owners.borrow_mut()[shard].try_send(ask.into()).map_err(|_| Problem::busy())?;
-        match answer(replied).await? {
-            Reply::Busy => Err(Problem::busy()),
-            Reply::NotOwner => Err(unavailable(
-                "the user's partition is moving; a change may or may not have been made",
-            )),
-            reply => Ok(reply),
+    pub(super) fn key_of(&self, user: &str) -> UserKey {
+        UserKey::new(user, self.config.policy.partitions)
+    }
+
+    /// On whichever node that is. While the partition moves it asks again, which no request minds.
+    pub(super) async fn ask_owner(
+        &self,
+        user: UserKey,
+        request: Request,
+    ) -> Result<Reply, Problem> {
+        let start = Instant::now();
+        loop {
+            match self.ask_once(user, request.clone(), self.bank.courier()).await? {
+                Reply::Busy => return Err(Problem::busy()),
+                Reply::NotOwner
+                    if start.elapsed() < OWNER_PATIENCE && !self.status.is_stopping() =>
+                {
+                    runtime::sleep(OWNER_PAUSE).await;
+                }
+                Reply::NotOwner => {
+                    return Err(unavailable(format!(
+                        "no node serves the user's partition, {}, just now; a change may or may \
+                         not have been made",
+                        user.partition
+                    )));
+                }
+                reply => return Ok(reply),
+            }
         }
     }
 
-    async fn owner_of(&self, partition: u32) -> Result<usize, Problem> {
-        for _ in 0..RECOVERY_PAUSES {
-            let is_settled = self.status.is_stopping() || self.status.unreadiness().is_none();
-            match self.status.board.shard_of(partition) {
-                Some(shard) => return Ok(shard),
-                None if is_settled => break,
-                None => runtime::sleep(RECOVERY_PAUSE).await,
-            }
-        }
-        Err(unavailable(format!("this node does not serve the user's partition, {partition}")))
+    /// For another node, which does the asking again.
+    pub(super) async fn ask_owner_here(
+        &self,
+        user: UserKey,
+        request: Request,
+    ) -> Result<Reply, Problem> {
+        self.ask_once(user, request, None).await
+    }
+
+    async fn ask_once(
+        &self,
+        user: UserKey,
+        request: Request,
+        courier: Option<&Courier>,
+    ) -> Result<Reply, Problem> {
+        let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
+        let ask = Box::new(Ask { user, request, reply });
+        let is_sent = match (self.status.board.shard_of(user.partition), courier) {
+            (Some(shard), _) => self.owners.borrow_mut()[shard].try_send(ask).is_ok(),
+            (None, Some(courier)) => courier.try_send(Errand::User(ask)),
+            (None, None) => return Ok(Reply::NotOwner),
+        };
+        if is_sent { answer(replied).await } else { Ok(Reply::Busy) }
     }
 
     /// The owner goes first, so that what it files meanwhile is read twice and not missed.
@@ -78,7 +109,8 @@ impl Api {
         mut query: Query,
     ) -> Result<(Version, TracePage), Problem> {
         query.since_ms = clock::wall_ms() - self.config.policy.trace_retention_ms;
-        let Reply::Looked(version, newest) = self.ask_owner(&query.user, Request::Look).await?
+        let Reply::Looked(version, newest) =
+            self.ask_owner(self.key_of(&query.user), Request::Look).await?
         else {
             return Err(unexpected());
         };
@@ -103,7 +135,9 @@ impl Api {
             let Some((story, note)) = next(&stories)? else { return Ok(()) };
             let request = Request::Note(version, story.clone().into(), note);
             // A receipt is the only note of its request.
-            if let (Reply::Done, Note::Receipt(_)) = (self.ask_owner(user, request).await?, note) {
+            if let (Reply::Done, Note::Receipt(_)) =
+                (self.ask_owner(self.key_of(user), request).await?, note)
+            {
                 return Ok(());
             }
         }

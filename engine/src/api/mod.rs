@@ -4,7 +4,9 @@ mod access;
 mod body;
 mod budget;
 mod call;
+mod gorush;
 mod inquire;
+mod intake;
 mod openapi;
 mod peer;
 mod problem;
@@ -13,6 +15,7 @@ mod server;
 mod service;
 mod turnstile;
 mod v1;
+mod watchdog;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -26,18 +29,20 @@ use hyper::body::Incoming;
 
 use self::budget::Budgets;
 pub use self::server::{Handler, serve};
-use crate::config::Config;
+use crate::config::{Config, Current, HttpLimits};
 use crate::desk::Counter;
 use crate::metrics::ShardMetrics;
 use crate::money::Bank;
 use crate::node::Status;
 use crate::ring::Sender;
 use crate::shard::{Ask, Writers};
+use crate::tls::Identity;
 
 pub type Response = http::Response<Full<Bytes>>;
 
 pub struct Api {
     config: Arc<Config>,
+    current: Current,
     status: Arc<Status>,
     shard: usize,
     writers: Rc<Writers>,
@@ -50,7 +55,7 @@ pub struct Api {
 
 impl Api {
     pub fn new(
-        config: Arc<Config>,
+        (config, current): (Arc<Config>, Current),
         status: Arc<Status>,
         shard: usize,
         writers: Rc<Writers>,
@@ -59,7 +64,17 @@ impl Api {
         bank: Rc<Bank>,
     ) -> Api {
         let (owners, desk) = (owners.into(), desk.into());
-        Api { config, status, shard, writers, owners, desk, bank, budgets: Budgets::default() }
+        Api {
+            config,
+            current,
+            status,
+            shard,
+            writers,
+            owners,
+            desk,
+            bank,
+            budgets: Budgets::default(),
+        }
     }
 
     /// Whether some request has been written to a log or a book, and still awaits its reply.
@@ -80,9 +95,20 @@ impl Handler for Api {
             Err(problem) => {
                 self.metrics().refused_requests.add(1);
                 body::discard(&head, body).await;
+                if head.uri.path().starts_with(gorush::PREFIX) {
+                    return problem.into_gorush_response();
+                }
                 problem.into_response()
             }
         }
+    }
+
+    fn limits(&self) -> HttpLimits {
+        self.config.http
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        self.current.get().identity.clone()
     }
 }
 

@@ -4,10 +4,10 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
 use super::v1::{
-    accounts, claims, envelopes, messages, overview, recalls, receipts, reconciliation, stats,
-    tenants, trace, users,
+    accounts, claims, devices, envelopes, failures, messages, overview, recalls, receipts,
+    reconciliation, stats, tenants, trace, users,
 };
-use super::{problem, service};
+use super::{gorush, problem, service};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -18,6 +18,12 @@ use super::{problem, service};
         users::read,
         users::change,
         users::erase,
+        devices::add,
+        devices::remove,
+        failures::list,
+        failures::resend,
+        gorush::push,
+        gorush::statistics,
         recalls::recall,
         receipts::receive,
         stats::read_stats,

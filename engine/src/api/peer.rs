@@ -1,32 +1,46 @@
-//! The route on which other nodes bring requests for this one's books.
+//! The routes on which other nodes bring requests for this one's partitions.
 
-use corelane_ledger::limits::ENVELOPE_BYTES;
+use corelane_core::dispatch;
+use corelane_core::identity::UserKey;
+use corelane_ledger::request as ledger;
+use http::StatusCode;
 use http::request::Parts;
-use http::{HeaderValue, StatusCode};
 use hyper::body::Incoming;
 
 use super::problem::Problem;
 use super::routes::not_found;
 use super::{Api, Response, body, respond};
-use crate::money::peers::SIGNATURE;
+use crate::peers::{BODY_BYTES, Subject, Way};
 
 pub async fn answer(api: &Api, head: &Parts, body: &mut Incoming) -> Result<Response, Problem> {
-    let seal = api.bank.seal().ok_or_else(not_found)?;
-    let stranger = || Problem::new(StatusCode::UNAUTHORIZED, "this is for the cluster's own nodes");
-    let signed = seal.check_request(&head.headers).ok_or_else(stranger)?;
-    let (body, charge) = body::read(head, body, ENVELOPE_BYTES, &api.budgets).await?;
-    if !signed.covers(&body) {
-        return Err(stranger());
+    let of_user = async |(user, request)| api.ask_owner_here(user, request).await;
+    match head.uri.path() {
+        ledger::Request::PATH => {
+            serve(api, head, body, async |it: ledger::Request| Ok(api.bank.ask_here(it).await))
+                .await
+        }
+        <(UserKey, dispatch::Request)>::PATH => {
+            serve::<(UserKey, dispatch::Request)>(api, head, body, of_user).await
+        }
+        _ => Err(not_found()),
     }
-    let request = postcard::from_bytes(&body)
-        .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+}
+
+async fn serve<T: Subject>(
+    api: &Api,
+    head: &Parts,
+    body: &mut Incoming,
+    ask: impl AsyncFnOnce(T) -> Result<T::Reply, Problem>,
+) -> Result<Response, Problem> {
+    let seal = &api.bank.courier().ok_or_else(not_found)?.seal;
+    let stranger = || Problem::new(StatusCode::UNAUTHORIZED, "this is for the cluster's own nodes");
+    let exchange = seal.accept(T::PATH, &head.headers).ok_or_else(stranger)?;
+    let (mut body, charge) = body::read(head, body, BODY_BYTES, api).await?;
+    let request = exchange.open(Way::Request, &mut body).ok_or_else(stranger)?;
     let _charge = api.budgets.for_money(body.len())?;
     drop((body, charge));
 
-    let reply =
-        postcard::to_stdvec(&api.bank.ask_here(request).await).map_err(Problem::internal)?;
-    let signature = HeaderValue::try_from(seal.sign_reply(signed.signature, &reply));
-    let mut response = respond(StatusCode::OK, "application/octet-stream", reply);
-    response.headers_mut().insert(SIGNATURE, signature.map_err(Problem::internal)?);
-    Ok(response)
+    let reply = exchange.close(Way::Reply, &ask(request).await?);
+    let reply = reply.ok_or_else(|| Problem::internal("the reply cannot be sealed"))?;
+    Ok(respond(StatusCode::OK, "application/octet-stream", reply))
 }

@@ -66,9 +66,8 @@ impl Problem {
     }
 
     pub fn at_index(mut self, index: usize) -> Problem {
-        self.0.detail = format!("message {index}: {}", self.0.detail);
         self.0.index = Some(index);
-        self
+        self.within(format_args!("message {index}"))
     }
 
     pub fn on_line(mut self, line: usize) -> Problem {
@@ -82,8 +81,23 @@ impl Problem {
     }
 
     pub fn into_response(self) -> Response {
-        let body = format!("{}\n", serde_json::json!(self.0));
-        let mut response = respond(self.0.status, "application/problem+json", body);
+        let body = serde_json::json!(self.0);
+        self.respond_with("application/problem+json", body)
+    }
+
+    pub fn into_gorush_response(self) -> Response {
+        let body = serde_json::json!({"code": self.0.status.as_u16(), "message": self.0.detail});
+        self.respond_with("application/json; charset=utf-8", body)
+    }
+
+    /// Says which part of a request is at fault.
+    pub fn within(mut self, part: std::fmt::Arguments) -> Problem {
+        self.0.detail = format!("{part}: {}", self.0.detail);
+        self
+    }
+
+    fn respond_with(self, content_type: &'static str, body: serde_json::Value) -> Response {
+        let mut response = respond(self.0.status, content_type, format!("{body}\n"));
         if let Some((name, value)) = self.0.header {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }

@@ -6,15 +6,15 @@ use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use smallvec::SmallVec;
 
-use super::call::{Call, Name};
+use super::call::{Call, Name, text_in_path};
 use super::problem::Problem;
 use super::v1::{
-    accounts, claims, envelopes, messages, overview, recalls, receipts, reconciliation, stats,
-    tenants, trace, users,
+    accounts, claims, devices, envelopes, failures, messages, overview, recalls, receipts,
+    reconciliation, stats, tenants, trace, users,
 };
-use super::{Api, Response, access, peer, service};
+use super::{Api, Response, access, gorush, peer, service};
 use crate::config::Right;
-use crate::money::peers;
+use crate::peers;
 
 const GET: &str = "GET, HEAD";
 
@@ -23,15 +23,20 @@ pub(super) async fn route(
     head: &Parts,
     body: &mut Incoming,
 ) -> Result<Response, Problem> {
-    if head.method == Method::POST && head.uri.path() == peers::PATH {
+    if head.method == Method::POST && head.uri.path().starts_with(peers::PREFIX) {
         return Box::pin(peer::answer(api, head, body)).await;
     }
     let segments: SmallVec<[&str; 4]> = head.uri.path().split('/').skip(1).collect();
     let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
+    let live = api.current.get();
     let call = |rights: &[Right]| {
-        let (caller, body) = (access::admit(&api.config.keys, head, rights)?, body);
+        let (mut caller, body) = (access::admit(&live.keys, head, rights), body);
+        if segments.first() == Some(&"api") {
+            caller = gorush::admit(&api.config.gorush, head, caller);
+        }
+        let caller = caller?;
         refuse_stray_query(head, method, &segments)?;
-        Ok::<_, Problem>(Call { api, caller, head, body })
+        Ok::<_, Problem>(Call { api, policy: &live.policy, caller, head, body })
     };
     let (send, admin) = (&[Right::Send], &[]);
     let (funds, lucky, money) =
@@ -41,7 +46,17 @@ pub(super) async fn route(
         ("POST", ["v1", "messages"]) => messages::send(call(send)?).await,
         ("POST", ["v1", "recalls"]) => Box::pin(recalls::recall(call(send)?)).await,
         ("POST", ["v1", "receipts"]) => Box::pin(receipts::receive(call(send)?)).await,
-        (_, ["v1", "messages" | "recalls" | "receipts"]) => not_allowed("POST"),
+        ("POST", ["v1", "failures", "resend"]) => Box::pin(failures::resend(call(send)?)).await,
+        ("POST", ["api", "push"]) => Box::pin(gorush::push(call(send)?)).await,
+        (
+            _,
+            ["v1", "messages" | "recalls" | "receipts"]
+            | ["v1", "failures", "resend"]
+            | ["api", "push"],
+        ) => not_allowed("POST"),
+        ("GET", ["v1", "failures"]) => Box::pin(failures::list(call(send)?)).await,
+        ("GET", ["api", "stat", "app"]) => gorush::statistics(call(send)?),
+        (_, ["v1", "failures"] | ["api", "stat", "app"]) => not_allowed(GET),
 
         ("POST", ["v1", "envelopes", envelope, "grab"]) => {
             claims::grab(call(lucky)?, envelope).await
@@ -90,6 +105,17 @@ pub(super) async fn route(
             }
         }
         (_, ["v1", "users", _]) => not_allowed("GET, HEAD, PUT, DELETE"),
+        ("POST", ["v1", "users", user, "devices"]) => {
+            Box::pin(devices::add(call(&[Right::Users])?, Name::in_path("user", user)?)).await
+        }
+        (_, ["v1", "users", _, "devices"]) => not_allowed("POST"),
+        ("DELETE", ["v1", "users", user, "devices", channel, token]) => {
+            let (call, user) = (call(&[Right::Users])?, Name::in_path("user", user)?);
+            let (channel, token) =
+                (Name::in_path("channel", channel)?, text_in_path("token", token)?);
+            Box::pin(devices::remove(call, user, channel, token)).await
+        }
+        (_, ["v1", "users", _, "devices", _, _]) => not_allowed("DELETE"),
 
         ("GET" | "PUT", ["v1", "tenants", tenant, "limits"]) => {
             let (call, tenant) = (call(admin)?, Name::in_path("tenant", tenant)?);
@@ -123,10 +149,11 @@ pub(super) async fn route(
 
 /// Passed over, `?tenant=shop` on a deposit would put the money in another tenant's books.
 fn refuse_stray_query(head: &Parts, method: &str, segments: &[&str]) -> Result<(), Problem> {
-    let Some(query) = head.uri.query() else { return Ok(()) };
+    // gorush's clients may send any.
+    let Some(query) = head.uri.query().filter(|_| segments[0] != "api") else { return Ok(()) };
     let reads_its_own = matches!(
         segments,
-        ["v1", "stats" | "reconciliation" | "accounts" | "envelopes", ..]
+        ["v1", "stats" | "failures" | "reconciliation" | "accounts" | "envelopes", ..]
             | ["v1", "users", _, _]
             | ["metrics"]
     );

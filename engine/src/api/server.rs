@@ -1,47 +1,71 @@
-//! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them.
+//! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them, with TLS or without.
 
-use std::cell::Cell;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::Request;
+use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 
-use super::Response;
+use super::problem::Problem;
 use super::turnstile::{Gated, Ticket, Turnstile};
+use super::{Response, gorush};
+use crate::config::HttpLimits;
+use crate::peers;
 use crate::runtime::{self, Listener, Spawner, Stream};
+use crate::tls::{self, Identity};
 
-/// For one shard. Further clients wait in the kernel's backlog.
-const CONNECTIONS: usize = 4096;
 /// All that another node forwards shares one connection, and each open waits for a commit.
 const STREAMS: u32 = 1024;
 const HEAD_BYTES: usize = 64 * 1024;
-/// A connection that starts no request for this long is closed. Longer than the 60 s of common
-/// load balancers, so that they close first and never race with us.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const TLS_HANDSHAKE: u8 = 22;
 
 pub trait Handler: 'static {
     fn handle(&self, request: Request<Incoming>) -> impl Future<Output = Response>;
+
+    fn limits(&self) -> HttpLimits {
+        HttpLimits::default()
+    }
+
+    /// Present if clients must use TLS.
+    fn identity(&self) -> Option<Identity> {
+        None
+    }
 }
+
+/// An extension of the requests to gorush's API.
+#[derive(Clone, Copy)]
+pub struct ClientAddress(pub IpAddr);
 
 pub fn serve(api: Rc<impl Handler>, listener: Listener) {
     runtime::spawn(async move {
         // Each connection holds a clone.
         let open = Rc::new(());
-        let turnstile = Rc::new(Turnstile::default());
+        let (turnstile, mut tls) = (Rc::new(Turnstile::default()), None::<(Identity, TlsAcceptor)>);
         loop {
-            while Rc::strong_count(&open) > CONNECTIONS {
+            while Rc::strong_count(&open) > api.limits().connections {
                 runtime::sleep(ACCEPT_PAUSE).await;
             }
             match listener.accept().await {
                 Ok(stream) => {
-                    runtime::spawn(converse(api.clone(), stream, turnstile.clone(), open.clone()))
+                    tls = api.identity().map(|identity| {
+                        let kept = tls.take().filter(|(old, _)| Arc::ptr_eq(old, &identity));
+                        kept.unwrap_or_else(|| (identity.clone(), tls::acceptor(identity)))
+                    });
+                    let acceptor = tls.as_ref().map(|(_, acceptor)| acceptor.clone());
+                    let (api, turnstile, open) = (api.clone(), turnstile.clone(), open.clone());
+                    runtime::spawn(async move {
+                        _ = (converse(api, stream, acceptor, turnstile).await, open)
+                    });
                 }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -53,22 +77,55 @@ pub fn serve(api: Rc<impl Handler>, listener: Listener) {
     });
 }
 
-async fn converse(api: Rc<impl Handler>, stream: Stream, turnstile: Rc<Turnstile>, _open: Rc<()>) {
+type MaybeSecure = Either<Stream, Box<tokio_rustls::server::TlsStream<Stream>>>;
+
+/// Other nodes seal what they say by themselves, and need no certificate for our name.
+async fn secure(stream: Stream, acceptor: &TlsAcceptor) -> Option<MaybeSecure> {
+    if runtime::first_byte(&stream).await.ok()? != TLS_HANDSHAKE {
+        return Some(Either::Left(stream));
+    }
+    Some(Either::Right(Box::new(acceptor.accept(stream).await.ok()?)))
+}
+
+async fn converse(
+    api: Rc<impl Handler>,
+    stream: Stream,
+    acceptor: Option<TlsAcceptor>,
+    turnstile: Rc<Turnstile>,
+) -> Option<()> {
+    let (limits, client) = (api.limits(), ClientAddress(runtime::peer_address(&stream).ok()?));
+    let stream = match &acceptor {
+        None => Either::Left(stream),
+        Some(it) => runtime::timeout(limits.header_timeout, Box::pin(secure(stream, it))).await??,
+    };
+    let lacks_tls = acceptor.is_some() && matches!(stream, Either::Left(_));
     let ticket = Rc::new(Ticket::default());
     let stream = Gated { stream, turnstile, ticket: ticket.clone() };
-    let has_spoken = Cell::new(false);
-    let service = service_fn(|request: Request<Incoming>| {
-        ticket.is_in_crowd.set(request.uri().path() != "/v1/messages");
-        has_spoken.set(true);
-        let api = api.clone();
-        async move { Ok::<_, Infallible>(api.handle(request).await) }
+    let service = service_fn(|mut request: Request<Incoming>| {
+        let path = request.uri().path();
+        let is_refused = lacks_tls && !path.starts_with(peers::PREFIX);
+        ticket.is_in_crowd.set(!matches!(path, "/v1/messages" | gorush::PUSH));
+        if path.starts_with(gorush::PREFIX) {
+            request.extensions_mut().insert(client);
+        }
+        let (api, serving) = (api.clone(), ticket.watchdog.note_request());
+        async move {
+            let response = match is_refused {
+                true => Problem::new(StatusCode::BAD_REQUEST, "use https://").into_response(),
+                false => api.handle(request).await,
+            };
+            drop(serving);
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = auto::Builder::new(Spawner);
     // A client that has sent its request and shut its side still wants the reply.
     builder.http1().max_buf_size(HEAD_BYTES).half_close(true);
     builder.http2().max_concurrent_streams(STREAMS);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    // Every request ends within the timeout by its own limits, so none is cut short.
-    while runtime::timeout(IDLE_TIMEOUT, connection.as_mut()).await.is_none() && has_spoken.take() {
+    let interval = limits.header_timeout.min(limits.idle_timeout) / 4;
+    while runtime::timeout(interval, connection.as_mut()).await.is_none() {
+        ticket.watchdog.allows(interval, &limits).then_some(())?;
     }
+    Some(())
 }

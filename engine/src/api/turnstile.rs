@@ -13,6 +13,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::watchdog::Watchdog;
 use crate::runtime;
 
 /// About 30 small requests in HTTP/2, or 10 in HTTP/1.1. One read may go past it.
@@ -31,6 +32,7 @@ pub struct Turnstile {
 pub struct Ticket {
     /// It is not until a request has shown what the connection is for.
     pub is_in_crowd: Cell<bool>,
+    pub watchdog: Rc<Watchdog>,
     place: Cell<Place>,
 }
 
@@ -92,16 +94,19 @@ impl<S: AsyncRead + Unpin> AsyncRead for Gated<S> {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let Gated { stream, turnstile, ticket } = self.get_mut();
-        if !ticket.is_in_crowd.get() {
-            return Pin::new(stream).poll_read(context, buffer);
+        let before = buffer.filled().len();
+        if ticket.is_in_crowd.get() {
+            ready!(turnstile.poll_pass(ticket, context));
+            let mut part =
+                ReadBuf::new(buffer.initialize_unfilled_to(buffer.remaining().min(READ_BYTES)));
+            ready!(Pin::new(stream).poll_read(context, &mut part))?;
+            let bytes = part.filled().len();
+            buffer.advance(bytes);
+            turnstile.spent_bytes.update(|spent| spent + bytes);
+        } else {
+            ready!(Pin::new(stream).poll_read(context, buffer))?;
         }
-        ready!(turnstile.poll_pass(ticket, context));
-        let mut part =
-            ReadBuf::new(buffer.initialize_unfilled_to(buffer.remaining().min(READ_BYTES)));
-        ready!(Pin::new(stream).poll_read(context, &mut part))?;
-        let bytes = part.filled().len();
-        buffer.advance(bytes);
-        turnstile.spent_bytes.update(|spent| spent + bytes);
+        ticket.watchdog.note_bytes(&buffer.filled()[before..]);
         Poll::Ready(Ok(()))
     }
 }

@@ -1,35 +1,84 @@
 //! Channels carry messages out.
 
+mod apns;
+mod fcm;
+mod http;
+mod kafka;
+mod provider;
 mod stdout;
 mod webhook;
 
+use std::cell::Cell;
+use std::fmt::Display;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use corelane_core::dispatch::{Answer, Attempt};
+use corelane_core::dispatch::{Attempt, Verdict};
 use futures_util::future::LocalBoxFuture;
 
+use self::apns::Apns;
+use self::fcm::Fcm;
+pub use self::http::STREAMS_PER_CONNECTION;
+use self::webhook::Webhook;
 use crate::config::{ChannelConfig, Config};
+
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// One shard's way to a receiver. The dispatcher keeps the count of requests in flight.
 pub trait Channel {
     /// Makes one attempt. It must not wait for an attempt of another lane.
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Answer>;
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict>;
 }
 
 /// Made before the shards start, and opened on one of them.
 pub type Opener = Box<dyn FnOnce() -> Rc<dyn Channel> + Send>;
 
-/// For each shard, an opener of each channel.
-pub fn prepare(config: &Config) -> std::io::Result<Vec<Vec<Opener>>> {
-    let mut by_shard: Vec<Vec<Opener>> = (0..config.shards).map(|_| Vec::new()).collect();
+/// For each shard, an opener of each channel. The calling thread must not be pinned.
+pub fn prepare(config: &Config) -> anyhow::Result<Vec<Vec<Opener>>> {
+    let shards = config.shards;
+    let mut by_shard: Vec<Vec<Opener>> = (0..shards).map(|_| Vec::new()).collect();
     for (channel, policy) in config.channels.iter().zip(&config.policy.channels) {
+        let name = &policy.name;
         let openers = match channel {
-            ChannelConfig::Stdout => stdout::prepare(config.shards, policy.max_in_flight)?,
-            ChannelConfig::Webhook(webhook) => (0..config.shards)
-                .map(|_| webhook::prepare(&policy.name, webhook.clone()))
-                .collect(),
+            ChannelConfig::Stdout => stdout::prepare(shards, policy.max_in_flight)?,
+            ChannelConfig::Webhook(it) => for_each(shards, name, it.clone(), Webhook::new),
+            ChannelConfig::Apns(it) => for_each(shards, name, apns::share(it.clone()), Apns::new),
+            ChannelConfig::Fcm(it) => for_each(shards, name, it.clone(), Fcm::new),
+            ChannelConfig::Kafka(it) => {
+                for_each(shards, name, kafka::share(it)?, kafka::Kafka::new)
+            }
         };
         by_shard.iter_mut().zip(openers).for_each(|(shard, opener)| shard.push(opener));
     }
     Ok(by_shard)
+}
+
+fn for_each<S: Clone + Send + 'static, C: Channel + 'static>(
+    shards: usize,
+    name: &str,
+    shared: S,
+    open: fn(&str, S) -> C,
+) -> Vec<Opener> {
+    let opener =
+        |(name, shared): (String, S)| -> Opener { Box::new(move || Rc::new(open(&name, shared))) };
+    std::iter::repeat_n((name.to_owned(), shared), shards).map(opener).collect()
+}
+
+/// A channel that is down fails every attempt, so only some are logged.
+struct Complaints {
+    channel: String,
+    last: Cell<Option<Instant>>,
+}
+
+impl Complaints {
+    fn new(channel: &str) -> Complaints {
+        Complaints { channel: channel.into(), last: Cell::new(None) }
+    }
+
+    fn make(&self, problem: impl Display) {
+        if self.last.get().is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
+            self.last.set(Some(Instant::now()));
+            tracing::warn!("channel {}: {problem}", self.channel);
+        }
+    }
 }

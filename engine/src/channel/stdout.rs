@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use corelane_core::dispatch::{Answer, Attempt};
+use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::{Lane, PerLane};
 use futures_channel::oneshot;
 use futures_util::FutureExt;
@@ -22,11 +22,13 @@ type Job = (Attempt, oneshot::Sender<Answer>);
 struct Stdout(RefCell<PerLane<Sender<Job>>>);
 
 impl Channel for Stdout {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Answer> {
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
         let (answer, answered) = oneshot::channel();
         self.0.borrow_mut()[attempt.lane].send((attempt, answer));
         // The printer drops, unanswered, an attempt that has expired while it waited.
-        runtime::remote(answered).map(|answer| answer.unwrap_or(Answer::NOT_SENT)).boxed_local()
+        runtime::remote(answered)
+            .map(|answer| answer.unwrap_or(Answer::NOT_SENT).into())
+            .boxed_local()
     }
 }
 
@@ -63,7 +65,7 @@ fn print_some(inboxes: &mut PerLane<Vec<Receiver<Job>>>) -> bool {
         {
             if now_ms < attempt.expires_ms {
                 for delivery in attempt.deliveries {
-                    lines.extend_from_slice(&delivery.body);
+                    lines.extend_from_slice(&delivery.json());
                     lines.push(b'\n');
                 }
                 answers.push(answer);

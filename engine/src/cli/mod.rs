@@ -3,12 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use tracing_appender::non_blocking::NonBlockingBuilder;
-
 use crate::config::{Backend, Config, ConfigError, Overrides};
-use crate::{fatal, node};
-
-const LOG_LINES: usize = 8192;
+use crate::{fatal, logging, node};
 
 #[derive(clap::Subcommand)]
 pub enum EngineCommand {
@@ -30,25 +26,23 @@ pub enum EngineCommand {
 impl EngineCommand {
     pub fn run(self) -> ExitCode {
         let result = match self {
-            EngineCommand::Serve { config, overrides } => serve(config.as_deref(), overrides),
+            EngineCommand::Serve { config, overrides } => serve(config, overrides),
             EngineCommand::Check { config } => check(&config),
         };
         let Err(error) = result else { return ExitCode::SUCCESS };
-        eprintln!("corelane: {error:#}");
+        logging::write_last_words(&error);
         ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
     }
 }
 
-fn serve(path: Option<&Path>, overrides: Overrides) -> anyhow::Result<()> {
-    let config = Config::load(path, overrides)?;
+fn serve(path: Option<PathBuf>, overrides: Overrides) -> anyhow::Result<()> {
+    logging::set_format(overrides.log_format.unwrap_or_default());
+    let load = move || anyhow::Ok(Config::load(path.as_deref(), overrides.clone())?);
+    let config = load()?;
+    logging::set_format(config.log_format);
     fatal::abort_on_panic();
-    // Lines go through a bounded queue, so that a slow stderr never stalls a shard.
-    let (lines, _flush) =
-        NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES).finish(std::io::stderr());
-    let dropped_lines = lines.error_counter();
-    let logger = tracing_subscriber::fmt().with_target(false).with_writer(lines).finish();
-    tracing::subscriber::set_global_default(logger)?;
-    node::run(config, dropped_lines)
+    let (_flush, dropped_lines) = logging::start()?;
+    node::run(config, load, dropped_lines)
 }
 
 fn check(path: &Path) -> anyhow::Result<()> {

@@ -10,6 +10,7 @@ use corelane_core::Lane;
 use corelane_core::fatigue::{Per, Zone};
 use serde::Deserialize;
 
+use super::check::{Channel, Gorush, Outcomes};
 use super::secret::Secret;
 
 #[derive(Default, Deserialize)]
@@ -36,6 +37,11 @@ pub(super) struct File {
     pub channels: BTreeMap<String, Channel>,
     pub tenants: BTreeMap<String, Tenant>,
     pub caps: Vec<Cap>,
+    pub outcomes: Option<Outcomes>,
+    pub gorush: Gorush,
+    pub tls: Option<Tls>,
+    pub http: Http,
+    pub log: Log,
 }
 
 #[derive(Deserialize)]
@@ -102,27 +108,37 @@ pub(super) struct Redis {
     pub key_prefix: Option<String>,
 }
 
-/// One table for all kinds, since a tagged enum would lose the line of an error.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Channel {
-    pub kind: ChannelKind,
-    pub batch: Option<usize>,
-    pub max_in_flight: Option<usize>,
-    pub url: Option<Secret>,
-    pub secret: Option<Secret>,
-    pub http: Option<HttpVersion>,
-    pub ca_file: Option<PathBuf>,
-    pub headers: Option<BTreeMap<String, Secret>>,
-    #[serde(default, with = "humantime_serde")]
-    pub timeout: Option<Duration>,
+pub(super) struct Tls {
+    pub certificate_file: PathBuf,
+    pub key_file: PathBuf,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Http {
+    #[serde(with = "humantime_serde")]
+    pub header_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub body_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Option<Duration>,
+    pub max_connections: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Log {
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum ChannelKind {
-    Stdout,
-    Webhook,
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -1,8 +1,10 @@
 //! The node's configuration, read from TOML and checked as a whole.
 
+mod channels;
 mod check;
 mod error;
 mod file;
+mod reload;
 mod secret;
 
 use std::collections::BTreeMap;
@@ -12,31 +14,75 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
+use corelane_core::Lane;
 use corelane_core::policy::Policy;
 use corelane_ledger::posting::Event;
-use http::HeaderMap;
-use tokio_rustls::rustls::RootCertStore;
+use ipnet::IpNet;
 
+pub use self::channels::*;
 pub use self::check::SourceConfig;
 pub use self::error::ConfigError;
 use self::error::Fault;
-pub use self::file::{HttpVersion, NoticeConfig, Right, StartAt};
-use crate::tls::Endpoint;
+pub use self::file::{HttpVersion, LogFormat, NoticeConfig, Right, StartAt};
+pub use self::reload::{Current, Live};
 
 pub struct Config {
     pub listen: SocketAddr,
     /// Where other nodes reach this one, as a host and a port.
     pub advertise: Option<String>,
     pub shards: usize,
+    /// As it was at the start.
     pub policy: Arc<Policy>,
+    pub live: Live,
     /// In the order of the policy's channels.
     pub channels: Vec<ChannelConfig>,
-    pub keys: Vec<ApiKey>,
+    pub http: HttpLimits,
+    pub gorush: GorushConfig,
+    pub log_format: LogFormat,
     pub backend: Backend,
     /// Only a cluster has one.
     pub redis: Option<RedisConfig>,
     pub sources: Vec<SourceConfig>,
     pub envelopes: EnvelopeConfig,
+    /// What was written, but for what a reload takes up.
+    fixed: toml::Table,
+}
+
+#[derive(Clone, Copy)]
+pub struct HttpLimits {
+    pub header_timeout: Duration,
+    pub body_timeout: Duration,
+    pub idle_timeout: Duration,
+    /// For one shard. Further clients wait in the kernel's backlog.
+    pub connections: usize,
+}
+
+impl Default for HttpLimits {
+    fn default() -> HttpLimits {
+        HttpLimits {
+            header_timeout: Duration::from_secs(10),
+            body_timeout: Duration::from_secs(30),
+            // Longer than the 60 s of common load balancers, which so close first.
+            idle_timeout: Duration::from_secs(75),
+            connections: 4096,
+        }
+    }
+}
+
+/// Channels are indexes into the policy's.
+pub struct GorushConfig {
+    pub ios_channel: Option<usize>,
+    pub ios_production_channel: Option<usize>,
+    pub ios_development_channel: Option<usize>,
+    pub android_channel: Option<usize>,
+    pub lane: Lane,
+    pub high_lane: Lane,
+    pub sync: bool,
+    pub max_notifications: usize,
+    pub hide_tokens: bool,
+    pub hide_messages: bool,
+    /// Each with its tenant, the narrowest first.
+    pub networks: Vec<(IpNet, String)>,
 }
 
 pub struct EnvelopeConfig {
@@ -49,6 +95,7 @@ pub struct EnvelopeConfig {
     pub notices: [Option<NoticeConfig>; Event::NAMES.len()],
 }
 
+#[derive(Clone)]
 pub struct ApiKey {
     /// Keys are compared by this, which takes as long whatever their lengths.
     pub digest: Digest,
@@ -87,24 +134,8 @@ pub struct RedisConfig {
     pub key_prefix: String,
 }
 
-pub enum ChannelConfig {
-    Stdout,
-    Webhook(Arc<WebhookConfig>),
-}
-
-pub struct WebhookConfig {
-    pub endpoint: Endpoint,
-    /// Present for `https`.
-    pub roots: Option<Arc<RootCertStore>>,
-    pub http: HttpVersion,
-    pub signing_key: Option<aws_lc_rs::hmac::Key>,
-    pub headers: HeaderMap,
-    pub timeout: Duration,
-    pub is_batched: bool,
-}
-
 /// Command-line options, which win over the file.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Overrides {
     /// The address of the HTTP API [default: 127.0.0.1:8088]
     #[arg(long, value_name = "ADDR", value_parser = file::parse_address)]
@@ -115,6 +146,9 @@ pub struct Overrides {
     /// How many cores to use [default: all that the process may use]
     #[arg(long, value_name = "N")]
     shards: Option<usize>,
+    /// How to write the log, which goes to stderr [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
 }
 
 impl Config {
@@ -137,18 +171,15 @@ impl Config {
             file.listen = overrides.listen.map(file::Address).or(file.listen);
             file.data_dir = overrides.data_dir.or(file.data_dir);
             file.shards = overrides.shards.or(file.shards);
-            check::config(file)
+            file.log.format = overrides.log_format.unwrap_or(file.log.format);
+            check::config(file, reload::fixed_part(text.parse()?))
         };
         parse().map_err(|fault: Fault| fault.locate(name, text))
     }
 
     /// How long the slowest request to a channel may take.
     pub fn longest_timeout(&self) -> Duration {
-        let timeouts = self.channels.iter().filter_map(|channel| match channel {
-            ChannelConfig::Webhook(webhook) => Some(webhook.timeout),
-            ChannelConfig::Stdout => None,
-        });
-        timeouts.max().unwrap_or_default()
+        self.channels.iter().map(ChannelConfig::timeout).max().unwrap_or_default()
     }
 }
 

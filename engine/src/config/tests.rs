@@ -52,6 +52,20 @@ fn each_error_names_its_line_and_key() {
         (format!("shards = 2\n{HOOK}max_in_flight = 3"), 5, "channels.hook.max_in_flight"),
         (HOOK.replace("9000", "90000"), 3, "channels.hook.url"),
         (HOOK.replace("webhook", "stdout"), 3, "channels.hook.url"),
+        (format!("{HOOK}key_id = \"K\""), 4, "channels.hook.key_id"),
+        (format!("{HOOK}proxy = \"socks5://x\""), 4, "channels.hook.proxy"),
+        (format!("{HOOK}rate = 5\ncritical_rate = 5"), 5, "channels.hook.critical_rate"),
+        ("[channels.i]\nkind = \"apns\"\nurl = \"http://10.0.0.1\"".into(), 3, "channels.i.url"),
+        ("[channels.k]\nkind = \"kafka\"\ntopic = \"t\"".into(), 1, "channels.k.brokers"),
+        (
+            format!("{CLUSTER}[channels.k]\nkind = \"kafka\"\ntopic = \"corelane.bulk\""),
+            7,
+            "channels.k.topic",
+        ),
+        ("[outcomes]\nchannel = \"stdout\"\nevents = [\"sent\"]".into(), 3, "outcomes.events"),
+        ("[gorush.networks]\ndefault = [\"10/8\"]".into(), 2, "gorush.networks.default"),
+        ("[gorush.networks]\nshop = []".into(), 2, "gorush.networks.shop"),
+        ("[http]\nmax_connections = 0".into(), 2, "http.max_connections"),
         ("default_timezone = \"Shanghai\"".into(), 1, "default_timezone"),
         ("quiet_hours = \"10pm-8am\"".into(), 1, "quiet_hours"),
         ("[tenants.a]\nrate = 0".into(), 2, "tenants.a.rate"),
@@ -78,6 +92,9 @@ fn no_error_quotes_a_secret() {
         "admin_keys = \"hunter2\"".to_owned(),
         "admin_keys = [\"hunter2\"".into(),
         "admin_keys = [\"hunter2 \"]".into(),
+        format!("{HOOK}proxy = \"http://me:hunter2@:1\""),
+        "[channels.a]\nkind = \"fcm\"\nservice_account = '{\"client_email\": [\"hunter2\"]}'"
+            .into(),
         HOOK.replace("127.0.0.1", "me:hunter2@127.0.0.1"),
         CLUSTER.replace("mongodb://", "mongo://me:hunter2@"),
         format!("{CLUSTER}properties = {{ \"sasl.pasword\" = \"hunter2\" }}"),
@@ -92,7 +109,7 @@ fn a_key_from_a_file_lets_the_node_listen_anywhere() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "s3cret\r\n").unwrap();
     let text = format!("listen = \"0.0.0.0:1\"\nadmin_keys = [{{ file = {:?} }}]", file.path());
-    assert_eq!(parse(&text).unwrap().keys[0].digest.as_ref(), key_digest("s3cret").as_ref());
+    assert_eq!(parse(&text).unwrap().live.keys[0].digest.as_ref(), key_digest("s3cret").as_ref());
 }
 
 #[test]

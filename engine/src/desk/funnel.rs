@@ -4,7 +4,7 @@ use corelane_core::Lane;
 use corelane_core::funnel::Counts;
 
 use super::Desk;
-use crate::store::{Archive, RowName, Store, StoreError, StoreResult};
+use crate::store::{Archive, Cabinet, RowName, Store, StoreError, StoreResult};
 
 const ROWS_PER_READ: usize = 2048;
 
@@ -25,7 +25,7 @@ pub struct FunnelPage {
     pub has_more: bool,
 }
 
-impl<S: Store + Archive + 'static> Desk<S> {
+impl<S: Store + Archive + Cabinet + 'static> Desk<S> {
     pub(super) async fn funnel(&self, query: FunnelQuery) -> StoreResult<FunnelPage> {
         let totals_prefix = RowName::totals_prefix(query.tenant.as_deref());
         let totals = self.sums(&totals_prefix, "", query.lane, usize::MAX).await?;

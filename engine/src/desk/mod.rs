@@ -1,8 +1,11 @@
 //! The desk: a thread that does the store's slow work for the API, apart from the commits.
 //!
-//! It answers inquiries, follows the control log for the shards, and deletes old trace blocks.
+//! It answers inquiries, follows the control log for the shards, and deletes what is past the
+//! retention.
 
+mod failures;
 mod funnel;
+mod holders;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,6 +14,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use corelane_core::control::{Controls, Directive, Limits};
+use corelane_core::device::DeviceKey;
 use corelane_core::identity::{Digest, partition_of};
 use corelane_core::limits::TENANT_RECALLS;
 use corelane_core::policy::Policy;
@@ -21,9 +25,12 @@ use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
+pub use self::failures::{FailurePage, FailureQuery, KeptFailure};
 pub use self::funnel::{FunnelPage, FunnelQuery};
+use self::holders::Holder;
+pub use self::holders::HolderChange;
 use crate::ring::{Doorbell, Inbox, Receiver, Sender, funnel, ring};
-use crate::store::{Archive, Store, StoreError, StoreResult, control_log, within};
+use crate::store::{Archive, Cabinet, Drawer, Store, StoreError, StoreResult, control_log, within};
 use crate::{clock, fatal};
 
 /// Inquiries that one shard may have waiting, and the desk under way.
@@ -43,6 +50,9 @@ pub enum Inquiry {
     /// With the newest events, which the owner has.
     Trace(Query, Vec<u8>, Answer<TracePage>),
     Funnel(FunnelQuery, Answer<FunnelPage>),
+    Holders(DeviceKey, HolderChange, Answer<Vec<Holder>>),
+    Failures(FailureQuery, Answer<FailurePage>),
+    DropFailures(Vec<String>, Answer<()>),
     /// Answered once it is durable, with whether the tenant may still recall campaigns.
     Direct(Directive, Answer<bool>),
     /// For each of the policy's `limited_tenants`.
@@ -81,7 +91,7 @@ pub struct DeskLink {
 }
 
 /// Reads the control log to its end, and starts the thread. It ends when the shards have.
-pub fn spawn<S: Store + Archive + Send + 'static>(
+pub fn spawn<S: Store + Archive + Cabinet + Send + 'static>(
     runtime: Runtime,
     store: S,
     policy: Arc<Policy>,
@@ -124,7 +134,7 @@ struct Desk<S> {
     outboxes: RefCell<Vec<Sender<Directive>>>,
 }
 
-impl<S: Store + Archive + 'static> Desk<S> {
+impl<S: Store + Archive + Cabinet + 'static> Desk<S> {
     async fn serve(self: Rc<Self>, mut line: Inbox<Box<Inquiry>>) {
         let turns = Arc::new(Semaphore::new(CONCURRENT_INQUIRIES));
         while let Some((_, inquiry)) = line.next().await {
@@ -143,6 +153,18 @@ impl<S: Store + Archive + 'static> Desk<S> {
             }
             Inquiry::Funnel(query, answer) => {
                 _ = answer.send(within(PATIENCE, self.funnel(query)).await)
+            }
+            Inquiry::Holders(token, change, answer) => {
+                _ = answer
+                    .send(within(PATIENCE, holders::change(&self.store, token, change)).await);
+            }
+            Inquiry::Failures(query, answer) => {
+                let page = failures::page(&self.store, query, self.retained_since_ms());
+                _ = answer.send(within(PATIENCE, page).await);
+            }
+            Inquiry::DropFailures(keys, answer) => {
+                _ = answer
+                    .send(within(PATIENCE, self.store.delete_cards(Drawer::Failures, &keys)).await);
             }
             Inquiry::Direct(directive, answer) => {
                 _ = answer.send(within(PATIENCE, self.direct(&directive)).await);
@@ -236,9 +258,15 @@ impl<S: Store + Archive + 'static> Desk<S> {
         let interval = Duration::from_millis(retention_ms as u64) / PURGES_PER_RETENTION;
         loop {
             sleep(interval.clamp(Duration::from_secs(1), LONGEST_PURGE_INTERVAL)).await;
-            if let Err(error) = self.store.delete_blocks(clock::wall_ms() - retention_ms).await {
-                tracing::warn!("cannot delete old trace blocks: {error}");
+            let before_ms = self.retained_since_ms();
+            let blocks = self.store.delete_blocks(before_ms).await;
+            if let Err(error) = blocks.and(failures::purge(&self.store, before_ms).await) {
+                tracing::warn!("cannot delete what is past the retention: {error}");
             }
         }
+    }
+
+    fn retained_since_ms(&self) -> i64 {
+        clock::wall_ms() - self.policy.trace_retention_ms
     }
 }

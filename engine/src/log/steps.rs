@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use bytes::Bytes;
 use corelane_core::dispatch::Provenance;
 use corelane_core::identity::partition_of;
-use corelane_core::limits::EXPANDED_BYTES;
-use corelane_core::message::{FieldError, Message};
+use corelane_core::limits::{EXPANDED_BYTES, MESSAGE_BYTES};
+use corelane_core::message::{self, FieldError, Message};
 use corelane_core::{Lane, PerLane};
 
 use super::{LogError, LogWriter, NewRecord, Receipt};
@@ -47,6 +47,9 @@ impl RecordMaker {
         self.scratch.clear();
         self.scratch.extend_from_slice(message.user.as_bytes());
         message.encode(&mut self.scratch);
+        if self.scratch.len() > MESSAGE_BYTES {
+            return Err(message::too_large());
+        }
         self.bytes += self.scratch.len();
         self.step_bytes += self.scratch.len() + MESSAGE_WEIGHT_BYTES;
         if self.bytes > EXPANDED_BYTES {

@@ -35,7 +35,9 @@ impl fmt::Debug for Scrape {
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_lanes(&mut out)?;
-        self.encode_retractions(&mut out)?;
+        self.encode_side_letters(&mut out)?;
+        self.encode_reloads(&mut out)?;
+        super::channels::encode(&self.0, &mut out)?;
         super::money::encode(&self.0, &mut out)?;
         self.0.kafka.encode(&mut out)?;
         self.encode_node(&mut out)
@@ -111,14 +113,29 @@ impl Scrape {
         )
     }
 
-    fn encode_retractions(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let help = "Retractions by how they ended";
-        let mut family = out.encode_descriptor("retractions", help, None, MetricType::Counter)?;
-        for outcome in
-            [Outcome::Delivered, Outcome::Expired, Outcome::Failed(Failure::ChannelRemoved)]
+    fn encode_side_letters(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let kinds: [(_, _, fn(&ShardMetrics) -> &[Count]); _] = [
+            ("retractions", "Retractions by how they ended", |shard| &shard.retractions),
+            ("reports", "Reports of outcomes by how they ended", |shard| &shard.reports),
+        ];
+        for (name, help, counts) in kinds {
+            let mut family = out.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for outcome in [Outcome::Delivered, Outcome::Expired, Outcome::Failed(Failure::NoRoom)]
+            {
+                ConstCounter::new(self.total(|shard| &counts(shard)[outcome.index()]))
+                    .encode(family.encode_family(&[("outcome", outcome.name())])?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_reloads(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "Reloads of the config, by whether the file was taken";
+        let mut family =
+            out.encode_descriptor("config_reloads", help, None, MetricType::Counter)?;
+        for (result, count) in [("applied", &self.0.reloads), ("refused", &self.0.refused_reloads)]
         {
-            ConstCounter::new(self.total(|shard| &shard.retractions[outcome.index()]))
-                .encode(family.encode_family(&[("outcome", outcome.name())])?)?;
+            ConstCounter::new(count.get()).encode(family.encode_family(&[("result", result)])?)?;
         }
         Ok(())
     }
@@ -151,6 +168,7 @@ impl Scrape {
             ),
             ("dedup_ids", "Ids in the dedup table", self.total(|shard| &shard.ids)),
             ("dedup_bytes", "Memory of the dedup table", self.total(|shard| &shard.dedup_bytes)),
+            ("device_bytes", "Memory of users' devices", self.total(|shard| &shard.device_bytes)),
             ("dedup_window_seconds", "The dedup window in force", self.0.dedup_window_s()),
         ];
         plain(out, gauges, ConstGauge::new)?;

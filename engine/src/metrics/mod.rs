@@ -1,5 +1,6 @@
 //! Each shard counts into its own atomics with plain stores, and a scrape adds them up.
 
+mod channels;
 mod exposition;
 mod kafka;
 mod money;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use corelane_core::dispatch::Census;
 use corelane_core::{Outcome, PerLane};
 
+pub use self::channels::ChannelMetrics;
 pub use self::exposition::{CONTENT_TYPE, render};
 pub use self::kafka::{KafkaMetrics, SourceMetrics, TopicFault, TopicFaults};
 pub use self::money::{MoneyMetrics, Reconciled};
@@ -44,10 +46,15 @@ const PEAK_PERIOD_MS: i64 = 30_000;
 #[repr(align(128))]
 pub struct ShardMetrics {
     pub lanes: PerLane<LaneMetrics>,
+    pub channels: Vec<ChannelMetrics>,
     pub money: MoneyMetrics,
+    pub gorush_messages: Count,
+    /// As gorush counts them, in its replies.
+    pub gorush_counted: Count,
     pub fenced: Count,
     pub refused_requests: Count,
     pub retractions: [Count; Outcome::NAMES.len()],
+    pub reports: [Count; Outcome::NAMES.len()],
     pub longest_turn_cpu: Peak,
     pub dedup_window_s: Count,
     held_messages: Count,
@@ -56,6 +63,7 @@ pub struct ShardMetrics {
     fatigue_bytes: Count,
     ids: Count,
     dedup_bytes: Count,
+    device_bytes: Count,
 }
 
 #[derive(Default)]
@@ -70,12 +78,18 @@ pub struct LaneMetrics {
 }
 
 impl ShardMetrics {
+    pub fn new(channels: usize) -> ShardMetrics {
+        let channels = (0..channels).map(|_| ChannelMetrics::default()).collect();
+        ShardMetrics { channels, ..ShardMetrics::default() }
+    }
+
     pub fn set_census(&self, census: Census) {
         self.held_messages.set(census.held_messages as u64);
         self.parcels.set(census.parcels as u64);
         self.users.set(census.users as u64);
         self.fatigue_bytes.set(census.fatigue_bytes as u64);
         self.dedup_bytes.set(census.dedup_bytes as u64);
+        self.device_bytes.set(census.device_bytes as u64);
         self.ids.set(census.ids as u64);
         self.dedup_window_s.set(census.dedup_window_s.into());
     }

@@ -15,9 +15,9 @@ use itertools::Itertools;
 use super::Ask;
 use super::auditor::{Answer, AuditorLink, Job};
 use super::grabs::Grabs;
-use super::peers::{Courier, Errand, Seal};
 use crate::metrics::MoneyMetrics;
 use crate::node::Status;
+use crate::peers::{Courier, Errand};
 use crate::ring::Sender;
 use crate::runtime;
 
@@ -45,8 +45,8 @@ impl Bank {
     }
 
     /// Only a cluster has one.
-    pub fn seal(&self) -> Option<&Seal> {
-        self.courier.as_ref().map(|courier| &courier.seal)
+    pub fn courier(&self) -> Option<&Courier> {
+        self.courier.as_ref()
     }
 
     /// `Busy` and `NotOwner` mean that no try changed anything.
@@ -77,7 +77,7 @@ impl Bank {
         let ask = Box::new(Ask { request, reply });
         let is_sent = match (seat, &self.courier) {
             (Some(shard), _) => self.tellers.borrow_mut()[shard].try_send(ask).is_ok(),
-            (None, Some(courier)) if may_forward => courier.try_send(Errand::Forward(ask)),
+            (None, Some(courier)) if may_forward => courier.try_send(Errand::Money(ask)),
             (None, _) => return Reply::NotOwner,
         };
         if !is_sent {

@@ -13,13 +13,13 @@ use futures_channel::oneshot;
 use slab::Slab;
 
 use super::grabs::Grabs;
-use super::peers::Errand;
 use super::tenure::Tenure;
 use super::vault::{Done, Job, VaultLink};
 use super::{Ask, Bank, Links, notices};
 use crate::clock::Clock;
-use crate::config::Config;
+use crate::config::{Config, Current};
 use crate::node::Status;
+use crate::peers::Errand;
 use crate::ring::{Doorbell, Receiver, Sender};
 use crate::runtime;
 use crate::shard::Writers;
@@ -44,6 +44,7 @@ pub struct Branch {
     pub(super) tenure: Tenure,
     pub(super) vault: VaultLink,
     config: Arc<Config>,
+    current: Current,
     writers: Rc<Writers>,
     asks: Vec<Receiver<Box<Ask>>>,
     askers: Slab<oneshot::Sender<Reply>>,
@@ -56,7 +57,7 @@ pub struct Branch {
 impl Branch {
     pub fn new(
         links: Links,
-        config: Arc<Config>,
+        (config, current): (Arc<Config>, Current),
         status: Arc<Status>,
         shard: usize,
         writers: Rc<Writers>,
@@ -75,6 +76,7 @@ impl Branch {
             teller: Teller::new(rules, Bounds::default(), rand::random(), clock.now()),
             bank,
             config,
+            current,
             writers,
             vault,
             asks: asks.from,
@@ -200,9 +202,10 @@ impl Branch {
 
     fn start_notices(&mut self, now: Now) {
         let Some(batch) = self.teller.poll_notices(now) else { return };
+        let policy = self.current.get().policy.clone();
         let (config, writers) = (self.config.clone(), self.writers.clone());
         self.start(async move {
-            let written = notices::write(batch, &config, &writers).await;
+            let written = notices::write(batch, &config.envelopes, &policy, &writers).await;
             let written = written
                 .inspect_err(|error| tracing::warn!("cannot write notices: {error}; trying again"));
             Finished::Notices { are_durable: written.is_ok(), unfit: written.unwrap_or(0) }

@@ -5,14 +5,14 @@
 //!   grab       ├─► courier thread ─► other nodes, Redis                     ▲
 //!   counters   └─► auditor thread: statements, reconciliation ──────────────┘
 //! ```
-//! None of it shares a ring, a thread, a connection or a file with messages.
+//! None of it shares a ring, a thread, a connection or a file with the sending of messages.
 
 mod auditor;
 mod bank;
 mod branch;
 mod grabs;
 mod notices;
-pub mod peers;
+mod pool;
 mod recovery;
 mod seats;
 mod tenure;
@@ -30,21 +30,22 @@ use self::auditor::AuditorLink;
 pub use self::bank::Bank;
 pub use self::branch::Branch;
 pub use self::notices::check_notice;
-use self::peers::Courier;
+pub use self::pool::Pool;
 pub use self::recovery::pair;
 pub use self::seats::Seats;
 use self::vault::VaultLink;
 use crate::config::RedisConfig;
 use crate::node::Status;
+use crate::peers::{self, Courier};
 use crate::ring::{Doorbell, Mesh, mesh};
 use crate::store::{Journal, Rows, StoreResult, tokio_runtime};
 
 /// That one shard may have waiting for another, or for a thread.
 const RING_CAPACITY: usize = 4096;
 
-struct Ask {
-    request: Request,
-    reply: oneshot::Sender<Reply>,
+pub struct Ask {
+    pub request: Request,
+    pub reply: oneshot::Sender<Reply>,
 }
 
 /// A shard's ends of all its rings about money.

@@ -9,7 +9,7 @@ use corelane_ledger::limits::MAX_AMOUNT;
 use corelane_ledger::posting::{Event, Notice};
 use serde_json::{Value, json};
 
-use crate::config::{Config, NoticeConfig};
+use crate::config::{EnvelopeConfig, NoticeConfig};
 use crate::log::{LogError, NewRecord, RecordMaker, append_to_lanes};
 use crate::runtime;
 use crate::shard::Writers;
@@ -70,7 +70,8 @@ async fn record(
 /// Returns how many could not be made into messages.
 pub(super) async fn write(
     notices: Vec<Notice>,
-    config: &Config,
+    config: &EnvelopeConfig,
+    policy: &Policy,
     writers: &Writers,
 ) -> Result<u64, LogError> {
     let (mut records, mut unfit) = (PerLane::<Vec<_>>::default(), 0);
@@ -78,8 +79,8 @@ pub(super) async fn write(
     let plain = NoticeConfig::default();
     for some in notices.chunks(NOTICES_PER_STEP) {
         for notice in some {
-            let own = config.envelopes.notices[notice.event.index()].as_ref().unwrap_or(&plain);
-            match record(notice, own, &config.policy).await {
+            let own = config.notices[notice.event.index()].as_ref().unwrap_or(&plain);
+            match record(notice, own, policy).await {
                 Ok(record) => records[own.lane.unwrap_or(Lane::Normal)].push(record),
                 Err(_) => {
                     let event = Event::NAMES[notice.event.index()];

@@ -15,11 +15,10 @@ use super::Status;
 use crate::config::{Backend, Config, KafkaConfig, MongoConfig};
 use crate::desk::{self, DeskLink};
 use crate::log::{LaneLog, embedded, kafka};
-use crate::money::{self, peers};
-use crate::redis_link;
 use crate::ring::Doorbell;
 use crate::source::{self, Outlet, Roster};
 use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Notes, Store, StoreLink};
+use crate::{money, peers, redis_link};
 
 type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
 

@@ -3,6 +3,7 @@
 mod backend;
 mod coordinator;
 mod group;
+mod signals;
 mod status;
 
 use std::io::ErrorKind;
@@ -14,8 +15,6 @@ use anyhow::Context;
 use corelane_core::dispatch::Seat;
 use itertools::izip;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use self::coordinator::Coordinator;
@@ -23,7 +22,7 @@ pub use self::status::Status;
 use crate::config::{Backend, Config};
 use crate::ring::{Doorbell, mesh};
 use crate::shard::{self, Kit};
-use crate::{channel, fatal, quota, runtime};
+use crate::{channel, quota, runtime};
 
 /// The kernel frees an ended node's io_uring, and with it the port, a little after the process.
 const PORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -31,7 +30,11 @@ const PORT_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_GRACE: Duration = Duration::from_secs(15);
 
 /// Serves until SIGTERM or SIGINT, then finishes what is in flight and commits.
-pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()> {
+pub fn run(
+    config: Config,
+    reload: impl Fn() -> anyhow::Result<Config> + Send + 'static,
+    dropped_log_lines: ErrorCounter,
+) -> anyhow::Result<()> {
     runtime::probe()?;
     // Each connection is a file, and the usual soft limit is 1,024. Where it stays, so be it.
     let files = getrlimit(Resource::Nofile);
@@ -44,10 +47,15 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     let config = Arc::new(config);
     let status = Arc::new(Status::new(&config, dropped_log_lines));
     let bells: Vec<_> = (0..config.shards).map(|_| Doorbell::default()).collect();
+    let reloads = signals::watch_for_reloads(config.clone(), reload, status.clone(), &bells)?;
     let backend = backend::open(&config, address, &status, &bells)?;
     let (mut coordinator, controls) =
         Coordinator::new(status.clone(), config.policy.partitions, backend.sources, &bells);
-    watch_signals(status.clone(), coordinator.bell(), config.longest_timeout() + STOP_GRACE)?;
+    signals::watch_for_stop(
+        status.clone(),
+        coordinator.bell(),
+        config.longest_timeout() + STOP_GRACE,
+    )?;
 
     drop(reservation);
     bind_alone(address)?;
@@ -55,8 +63,8 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
     let mut threads = backend.threads;
     let quotas = quota::spawn(config.policy.clone(), config.redis.clone(), status.clone(), &bells)?;
     let (meshes, channels) = (mesh(shard::ASKS, &bells), channel::prepare(&config)?);
-    let parts = izip!(backend.links, backend.money, controls, quotas, meshes, channels);
-    for (shard, ((store, desk, logs), money, (commands, events), quota, mesh, channels)) in
+    let parts = izip!(backend.links, backend.money, controls, quotas, meshes, channels, reloads);
+    for (shard, ((store, desk, logs), money, (commands, events), quota, mesh, channels, reloads)) in
         parts.enumerate()
     {
         let seat = Seat { shard, shards: config.shards };
@@ -69,6 +77,7 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
             bell,
             commands,
             events,
+            reloads,
             store,
             desk,
             quota,
@@ -81,7 +90,8 @@ pub fn run(config: Config, dropped_log_lines: ErrorCounter) -> anyhow::Result<()
         threads.push(runtime::spawn_pinned(format!("shard-{shard}"), cpu, || shard::run(kit))?);
     }
     coordinator.await_listeners();
-    tracing::info!(shards = config.shards, "listening on http://{address}");
+    let scheme = if config.live.identity.is_some() { "https" } else { "http" };
+    tracing::info!(shards = config.shards, "listening on {scheme}://{address}");
 
     match &config.backend {
         Backend::Embedded { .. } => coordinator.own_everything(),
@@ -107,22 +117,4 @@ fn bind_alone(address: SocketAddr) -> anyhow::Result<TcpListener> {
             }
         }
     }
-}
-
-fn watch_signals(status: Arc<Status>, bell: Doorbell, patience: Duration) -> std::io::Result<()> {
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    let give_up = |why| fatal::exit(format!("{why}; the next start repeats the last sends"));
-    std::thread::Builder::new().name("signals".into()).spawn(move || {
-        signals.forever().next();
-        tracing::info!("stopping: finishing the requests in flight");
-        status.stop();
-        bell.ring();
-        std::thread::spawn(move || {
-            std::thread::sleep(patience);
-            give_up("could not commit in time")
-        });
-        signals.forever().next();
-        give_up("stopped at once by a second signal")
-    })?;
-    Ok(())
 }

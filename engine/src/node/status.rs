@@ -20,6 +20,9 @@ pub struct Status {
     pub metrics: Vec<ShardMetrics>,
     pub dropped_log_lines: ErrorCounter,
     pub lease_fallbacks: Count,
+    pub channel_names: Vec<String>,
+    pub reloads: Count,
+    pub refused_reloads: Count,
     assigned: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -31,9 +34,12 @@ impl Status {
             books: Seats::new(config.policy.partitions),
             reconciled: Reconciled::default(),
             kafka: KafkaMetrics::new(config),
-            metrics: (0..config.shards).map(|_| ShardMetrics::default()).collect(),
+            metrics: (0..config.shards).map(|_| ShardMetrics::new(config.channels.len())).collect(),
             dropped_log_lines,
             lease_fallbacks: Count::default(),
+            channel_names: config.policy.channels.iter().map(|it| it.name.clone()).collect(),
+            reloads: Count::default(),
+            refused_reloads: Count::default(),
             assigned: AtomicUsize::new(NOT_YET_ASSIGNED),
             is_stopping: AtomicBool::new(false),
         }

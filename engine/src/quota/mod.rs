@@ -1,4 +1,4 @@
-//! Leases tenants' rates to the shards, on a thread of its own.
+//! Leases tenants' and channels' rates to the shards, on a thread of its own.
 //!
 //! A rate is a line of time. A lease takes the next stretch of it, and is granted when that
 //! stretch begins. Shards and nodes are so served in the order in which they ask, and none polls.
@@ -7,11 +7,12 @@
 mod redis_line;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use corelane_core::dispatch::Lease;
+use corelane_core::dispatch::{Budget, Lease};
 use corelane_core::policy::Policy;
 use tokio::task::{LocalSet, spawn_local};
 
@@ -37,7 +38,7 @@ pub fn spawn(
     status: Arc<Status>,
     shard_bells: &[Doorbell],
 ) -> std::io::Result<Vec<QuotaLink>> {
-    let capacity = 2 * policy.limited_tenants() + 16;
+    let capacity = 2 * (policy.limited_tenants() + policy.channels.len()) + 16;
     let (requests, mut inbox) = funnel(shard_bells.len(), capacity);
     let (mut links, mut outboxes) = (Vec::new(), Vec::new());
     for (requests, shard_bell) in requests.into_iter().zip(shard_bells) {
@@ -47,7 +48,7 @@ pub fn spawn(
     }
     let runtime = tokio_runtime()?;
     std::thread::Builder::new().name("quota".into()).spawn(move || {
-        let lines = RefCell::new(vec![Line::default(); policy.limited_tenants()]);
+        let lines = RefCell::default();
         let redis = redis.map(|it| RedisLink::new(it, "keeping to this node's share of each rate"));
         let quota = Rc::new(Quota { policy, status, redis, lines, outboxes });
         LocalSet::new().block_on(&runtime, async {
@@ -63,7 +64,7 @@ struct Quota {
     policy: Arc<Policy>,
     status: Arc<Status>,
     redis: Option<RedisLink>,
-    lines: RefCell<Vec<Line>>,
+    lines: RefCell<HashMap<Budget, Line>>,
     outboxes: Vec<RefCell<Sender<Lease>>>,
 }
 
@@ -72,15 +73,24 @@ impl Quota {
         let stretch = Duration::from_secs(lease.tokens.into()) / lease.rate;
         let mut wait = None;
         if let Some(redis) = &self.redis {
-            wait =
-                redis_line::take(redis, self.policy.tenant_name(lease.tenant), lease.rate, stretch)
-                    .await;
+            let (kind, name) = match lease.budget {
+                Budget::Tenant(tenant) => ("rate", self.policy.tenant_name(tenant)),
+                Budget::Channel { channel, is_reserved } => (
+                    if is_reserved { "critical" } else { "channel" },
+                    &*self.policy.channels[channel].name,
+                ),
+            };
+            wait = redis_line::take(redis, &format!("{kind}:{}:{name}", lease.rate), stretch).await;
             self.status.lease_fallbacks.add(wait.is_none().into());
         }
         let wait = wait.unwrap_or_else(|| {
             let owned = self.status.board.served().count().max(1) as u32;
             let stretch = stretch * self.policy.partitions / owned;
-            self.lines.borrow_mut()[lease.tenant].take(lease.rate, stretch, Instant::now())
+            self.lines.borrow_mut().entry(lease.budget).or_default().take(
+                lease.rate,
+                stretch,
+                Instant::now(),
+            )
         });
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;

@@ -19,13 +19,8 @@ const TAKE: &str = "
 ";
 
 /// Returns the wait until the stretch begins, unless Redis cannot be had.
-pub(super) async fn take(
-    redis: &RedisLink,
-    tenant: &str,
-    rate: u32,
-    stretch: Duration,
-) -> Option<Duration> {
+pub(super) async fn take(redis: &RedisLink, key: &str, stretch: Duration) -> Option<Duration> {
     let [stretch_us, slack_us] = [stretch, SLACK].map(|time| time.as_nanos().div_ceil(1000) as u64);
-    let wait_us = redis.run(TAKE, &format!("rate:{rate}:{tenant}"), (stretch_us, slack_us)).await;
+    let wait_us = redis.run(TAKE, key, (stretch_us, slack_us)).await;
     wait_us.map(Duration::from_micros)
 }

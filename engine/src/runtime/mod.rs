@@ -25,7 +25,7 @@ use glommio::LocalExecutorBuilder;
 use glommio::timer::Timer;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-pub use self::net::{Listener, Stream, connect};
+pub use self::net::{Listener, Stream, connect, first_byte, peer_address};
 pub use self::probe::probe;
 pub use self::relay::{remote, remote_until};
 

@@ -1,7 +1,7 @@
 //! TCP on the shard's executor.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
@@ -38,6 +38,17 @@ pub async fn connect(addresses: &[SocketAddr], patience: Duration) -> io::Result
         }
     }
     tune(glommio::net::TcpStream::connect(last).await?)
+}
+
+pub fn peer_address(stream: &Stream) -> io::Result<IpAddr> {
+    Ok(stream.get_ref().peer_addr()?.ip().to_canonical())
+}
+
+/// Leaves it to be read.
+pub async fn first_byte(stream: &Stream) -> io::Result<u8> {
+    let mut byte = [0];
+    stream.get_ref().peek(&mut byte).await?;
+    Ok(byte[0])
 }
 
 fn tune(stream: glommio::net::TcpStream) -> io::Result<Stream> {

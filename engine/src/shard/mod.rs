@@ -1,5 +1,6 @@
 //! A shard: one pinned thread that drives a [`Dispatcher`] and serves the HTTP API.
 
+mod endings;
 mod ownership;
 mod requests;
 mod reroutes;
@@ -26,7 +27,7 @@ use self::tasks::Results;
 use crate::api::{self, Api};
 use crate::channel::{Channel, Opener};
 use crate::clock::{Clock, CpuMeter};
-use crate::config::Config;
+use crate::config::{Config, Current, Live};
 use crate::desk::DeskLink;
 use crate::fatal;
 use crate::log::{LaneLog, LogReader, LogWriter};
@@ -68,6 +69,7 @@ pub struct Kit {
     pub bell: Doorbell,
     pub commands: Receiver<Command>,
     pub events: Sender<Event>,
+    pub reloads: Receiver<Live>,
     pub store: StoreLink,
     pub desk: DeskLink,
     pub quota: QuotaLink,
@@ -96,6 +98,8 @@ struct Shard {
     bell: Doorbell,
     commands: Receiver<Command>,
     events: Sender<Event>,
+    reloads: Receiver<Live>,
+    current: Current,
     store: StoreLink,
     directives: Receiver<Directive>,
     quota: QuotaLink,
@@ -145,6 +149,7 @@ impl Shard {
             bell,
             commands,
             events,
+            reloads,
             store,
             desk,
             quota,
@@ -155,13 +160,13 @@ impl Shard {
             ..
         } = kit;
         let clock = Clock::start();
-        let policy = config.policy.clone();
+        let (policy, current) = (config.policy.clone(), Current::new(config.live.clone()));
         let [critical, normal, bulk] = logs.0;
         let writers =
             Rc::new(PerLane([critical.writer, normal.writer, bulk.writer].map(RefCell::new)));
         let branch = Branch::new(
             money,
-            config.clone(),
+            (config.clone(), current.clone()),
             status.clone(),
             seat.shard,
             writers.clone(),
@@ -169,7 +174,7 @@ impl Shard {
             clock,
         );
         let api = Api::new(
-            config,
+            (config, current.clone()),
             status.clone(),
             seat.shard,
             writers.clone(),
@@ -201,6 +206,8 @@ impl Shard {
             bell,
             commands,
             events,
+            reloads,
+            current,
             store,
             policy,
             writers,

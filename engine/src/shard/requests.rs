@@ -2,6 +2,7 @@
 
 use corelane_core::Now;
 use corelane_core::dispatch::{Reply, Request};
+use corelane_core::identity::UserKey;
 use futures_channel::oneshot;
 
 use super::Shard;
@@ -12,7 +13,7 @@ pub const ASKS: usize = 1024;
 const ASKS_PER_TURN: usize = 8;
 
 pub struct Ask {
-    pub user: String,
+    pub user: UserKey,
     pub request: Request,
     pub reply: oneshot::Sender<Reply>,
 }
@@ -23,7 +24,7 @@ impl Shard {
         for asks in &mut self.asks {
             for ask in std::iter::from_fn(|| asks.pop().ok()).take(ASKS_PER_TURN) {
                 let asker = self.askers.insert(ask.reply);
-                self.dispatcher.handle_request(asker, &ask.user, ask.request, now);
+                self.dispatcher.handle_request(asker, ask.user, ask.request, now);
             }
         }
         self.asks.iter().any(|asks| !asks.is_empty())

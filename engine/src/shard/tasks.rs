@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use corelane_core::dispatch::{Answer, Attempt, AttemptId, Reroute};
+use corelane_core::dispatch::{Attempt, AttemptId, Reroute, Verdict};
 use corelane_core::{Lane, Now};
 
 use super::Shard;
@@ -11,7 +11,14 @@ use crate::ring::Doorbell;
 use crate::runtime;
 
 pub(super) enum Finished {
-    Attempt { id: AttemptId, lane: Lane, messages: usize, answer: Answer, took_us: u64 },
+    Attempt {
+        id: AttemptId,
+        channel: usize,
+        lane: Lane,
+        messages: usize,
+        verdict: Verdict,
+        took_us: u64,
+    },
     Reroutes(usize, Vec<Reroute>),
 }
 
@@ -41,11 +48,12 @@ impl Shard {
         let Attempt { id, lane, channel, .. } = attempt;
         let (messages, results, clock) =
             (attempt.deliveries.len(), self.results.clone(), self.clock);
+        self.metrics().channels[channel].in_flight.add(1);
         let sending = self.channels[channel].clone().send(attempt);
         runtime::spawn(async move {
-            let answer = sending.await;
+            let verdict = sending.await;
             let took_us = clock.steady_us() - now.steady_us;
-            results.push(Finished::Attempt { id, lane, messages, answer, took_us });
+            results.push(Finished::Attempt { id, channel, lane, messages, verdict, took_us });
         });
     }
 }

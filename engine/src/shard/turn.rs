@@ -1,9 +1,7 @@
 //! One turn of a shard's loop: a bounded amount of work, highest lane first.
 
 use corelane_core::dispatch::Answer;
-use corelane_core::journal::Letter;
-use corelane_core::label::Label;
-use corelane_core::{Lane, Now, Outcome, PerLane};
+use corelane_core::{Lane, Now, PerLane};
 
 use super::Shard;
 use super::tasks::Finished;
@@ -38,6 +36,11 @@ impl Shard {
         self.cpu.begin(now.steady_us);
         while let Ok(directive) = self.directives.pop() {
             self.dispatcher.handle_directive(directive, now);
+        }
+        while let Ok(live) = self.reloads.pop() {
+            self.policy = live.policy.clone();
+            self.dispatcher.handle_policy(live.policy.clone());
+            self.current.set(live);
         }
         while let Ok(lease) = self.quota.grants.pop() {
             self.dispatcher.handle_leased(lease);
@@ -95,13 +98,15 @@ impl Shard {
         while taken < MESSAGES_PER_TURN {
             match self.results.pop() {
                 None => return false,
-                Some(Finished::Attempt { id, lane, messages, answer, took_us }) => {
+                Some(Finished::Attempt { id, channel, lane, messages, verdict, took_us }) => {
                     let metrics = &self.metrics().lanes[lane];
                     metrics.request.observe(took_us);
-                    if matches!(answer, Answer::Failed { .. } | Answer::Unknown { .. }) {
+                    if matches!(verdict.answer, Answer::Failed { .. } | Answer::Unknown { .. }) {
                         metrics.failed_attempts.add(1);
                     }
-                    self.dispatcher.handle_answer(id, answer, now);
+                    self.dispatcher.handle_answer(id, verdict.clone(), now);
+                    let is_backing_off = self.dispatcher.is_backing_off(channel);
+                    self.metrics().channels[channel].count(&verdict, is_backing_off);
                     worked_on[lane] = true;
                     taken += messages;
                 }
@@ -156,32 +161,4 @@ impl Shard {
             self.store.requests.send(Request::Commit(commit));
         }
     }
-
-    fn count_endings(&mut self, now: Now) {
-        while let Some(ending) = self.dispatcher.poll_ending() {
-            let (outcome, metrics) = (ending.outcome, self.metrics());
-            let lane = &metrics.lanes[ending.lane];
-            let is_retraction = ending.letter.as_ref().is_some_and(|letter| letter.is_retraction);
-            let outcomes = if is_retraction { &metrics.retractions } else { &lane.outcomes };
-            outcomes[outcome.index()].add(1);
-            let Some(letter) = ending.letter else { continue };
-            match outcome {
-                Outcome::Delivered if !is_retraction => {
-                    lane.latency.observe((now.wall_ms - letter.due_ms).max(0) as u64 * 1000);
-                }
-                Outcome::Expired => {
-                    report(ending.lane, &letter, outcome, &"it could not leave in time")
-                }
-                Outcome::Failed(failure) => report(ending.lane, &letter, outcome, &failure),
-                _ => {}
-            }
-        }
-    }
-}
-
-/// Logs which message was given up, without its content.
-fn report(lane: Lane, letter: &Letter, outcome: Outcome, reason: &dyn std::fmt::Display) {
-    let (Label { user, id, .. }, what) =
-        (letter.label(), if letter.is_retraction { "retraction " } else { "" });
-    tracing::warn!(%lane, ?user, ?id, "{what}{}: {reason}", outcome.name());
 }

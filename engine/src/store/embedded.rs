@@ -116,6 +116,7 @@ impl Store for EmbeddedStore {
             transaction.open_table(PARCELS)?;
             transaction.open_table(super::rows::ROWS)?;
             super::archive::create_tables(transaction)?;
+            super::cabinet::create_tables(transaction)?;
             let mut table = transaction.open_table(GENESIS)?;
             Ok(table.entry(())?.or_insert(&*genesis.to_json())?.value().to_owned())
         })?;

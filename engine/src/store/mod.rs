@@ -4,8 +4,10 @@
 //! [`protocol`], and run on a thread of their own, in [`worker`].
 
 mod archive;
+mod cabinet;
 pub mod control_log;
 mod embedded;
+pub mod failures;
 mod mongo;
 mod notes;
 pub mod protocol;
@@ -18,6 +20,7 @@ use corelane_core::journal::ParcelId;
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::{Archive, RowName};
+pub use self::cabinet::{Cabinet, Drawer};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
 pub use self::notes::Notes;

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, LocalSet};
 
-use super::{Archive, Genesis, Store, StoreResult, archive, protocol};
+use super::{Archive, Cabinet, Genesis, Store, StoreResult, archive, failures, protocol};
 use crate::fatal;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 
@@ -56,7 +56,7 @@ pub fn tokio_runtime() -> std::io::Result<Runtime> {
 }
 
 /// Starts the thread, with a link for each shard's doorbell. It ends when all links are dropped.
-pub fn spawn<S: Store + Archive + Send + 'static>(
+pub fn spawn<S: Store + Archive + Cabinet + Send + 'static>(
     runtime: Runtime,
     store: S,
     genesis: Genesis,
@@ -64,7 +64,7 @@ pub fn spawn<S: Store + Archive + Send + 'static>(
     shard_bells: &[Doorbell],
 ) -> std::io::Result<(Vec<StoreLink>, JoinHandle<()>)> {
     // Room for a claim, a commit, a filing and a scan of each partition, and every route's fetches.
-    let routes = 3 * policy.channels.len() * (policy.limited_tenants() + 1);
+    let routes = 3 * (policy.channels.len() + 1) * (policy.limited_tenants() + 1);
     let capacity = 4 * policy.partitions as usize + FETCHES * routes;
     let bell = Doorbell::default();
     let (mut links, mut inboxes, mut outboxes) = (Vec::new(), Vec::new(), Vec::new());
@@ -100,7 +100,7 @@ struct Worker<S> {
     to_tidy: RefCell<Vec<(usize, Commit)>>,
 }
 
-impl<S: Store + Archive + 'static> Worker<S> {
+impl<S: Store + Archive + Cabinet + 'static> Worker<S> {
     async fn run(self: Rc<Self>, mut inboxes: Vec<Receiver<Request>>, bell: Doorbell) {
         let mut jobs = JoinSet::new();
         while !inboxes.iter().all(Receiver::is_abandoned) {
@@ -160,6 +160,7 @@ impl<S: Store + Archive + 'static> Worker<S> {
     }
 
     async fn commit(self: Rc<Self>, shards: Vec<usize>, commits: Vec<Commit>) -> StoreResult<()> {
+        failures::keep(&self.store, &commits).await?;
         let held = protocol::commit(&self.store, &commits).await?;
         let is_gathering = !self.to_tidy.borrow().is_empty();
         for ((shard, commit), held) in shards.into_iter().zip(commits).zip(held) {

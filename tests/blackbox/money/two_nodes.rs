@@ -13,7 +13,8 @@ use crate::support::{
 const STORMS_CLIENTS: usize = 4;
 
 fn user_of(node: &Node) -> &'static str {
-    A_USER_OF_EACH_PARTITION.into_iter().find(|user| node.owns(user)).unwrap()
+    let overview = node.as_admin("GET", "/v1/overview").send().assert_json(200);
+    A_USER_OF_EACH_PARTITION[overview["served_partitions"][0].as_u64().unwrap() as usize]
 }
 
 /// One test, since a second node takes seconds to join.
@@ -28,7 +29,7 @@ fn either_node_serves_every_route_and_grabs_are_right_with_or_without_redis() {
     assert_answers_for_the_owner(second, first);
     for node in [first, second] {
         // No key opens the route by which the nodes ask each other.
-        node.as_admin("POST", "/peer/1/ledger").json("{}").send().assert_problem(401);
+        node.as_admin("POST", "/peer/2/ledger").json("{}").send().assert_problem(401);
         let books = node.settled_books("?tenant=shop");
         assert_fields(&books, json!({ "deposits": 200, "withdrawals": 20, "balances": 180 }));
     }

@@ -41,9 +41,8 @@ pub fn await_switches(nodes: &[&Node]) {
         let probes = A_USER_OF_EACH_PARTITION.map(|user| message(user, "critical", &id));
         nodes[0].submit(&probes.to_vec().with(campaign.clone()));
         A_USER_OF_EACH_PARTITION.iter().all(|user| {
-            let owner = nodes.iter().find(|node| node.owns(user)).unwrap();
             let has_ended = |status: &str| ["delivered", "recalled"].contains(&status);
-            let probe = owner.await_trace(user, &id, "end", |probe| has_ended(probe.status()));
+            let probe = nodes[0].await_trace(user, &id, "end", |probe| has_ended(probe.status()));
             probe.status() == "recalled"
         })
     });

@@ -48,10 +48,6 @@ impl Node {
         self.as_admin("GET", &format!("/v1/users/{}/messages{query}", percent_encoded(user)))
     }
 
-    pub fn owns(&self, user: &str) -> bool {
-        self.trace_call(user, "?limit=1").send().status != 503
-    }
-
     #[track_caller]
     pub fn trace(&self, user: &str, id: &str) -> Traced {
         let query = format!("?id={}", percent_encoded(id));

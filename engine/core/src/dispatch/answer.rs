@@ -2,74 +2,103 @@
 
 use super::held::{Handle, Held};
 use super::send::Flight;
-use super::{Answer, AttemptId, Dispatcher};
+use super::{Answer, AttemptId, Blame, Dispatcher, Verdict};
 use crate::trace::{Cause, Step};
 use crate::{Failure, Now, Outcome, backoff};
 
 impl Dispatcher {
-    pub fn handle_answer(&mut self, attempt: AttemptId, answer: Answer, now: Now) {
-        let Some(Flight { channel, lane, messages }) = self.flights.remove(attempt) else { return };
-        let channel = &mut self.channels[channel];
-        channel.in_flight[lane] -= 1;
-        if matches!(answer, Answer::Delivered | Answer::Refused { .. }) {
-            channel.fruitless_sweeps = 0;
+    pub fn handle_answer(&mut self, attempt: AttemptId, verdict: impl Into<Verdict>, now: Now) {
+        let Some(flight) = self.flights.remove(attempt) else { return };
+        let mut verdict = verdict.into();
+        self.note_health(&flight, &verdict, now);
+        // A batch may have been refused for the fault of any one in it.
+        let mut goes_alone = false;
+        if let (Answer::Refused { status }, 2..) = (verdict.answer, flight.legs.len()) {
+            verdict.answer = Answer::Failed { status: Some(status), retry_after_ms: 0 };
+            goes_alone = true;
         }
-        let is_batch = messages.len() > 1;
-        for handle in messages {
-            let Some(held) = self.messages.get_mut(handle) else { continue };
-            match answer {
-                Answer::Refused { status } if is_batch => {
-                    held.letter.goes_alone = true;
-                    let failure = Answer::Failed { status: Some(status), retry_after_ms: 0 };
-                    self.conclude(handle, failure, now);
-                }
-                _ => self.conclude(handle, answer, now),
+        for leg in flight.legs {
+            let Some(held) = self.messages.get_mut(leg.handle) else { continue };
+            held.letter.goes_alone |= goes_alone;
+            match leg.token {
+                None => self.conclude(leg.handle, &verdict, now),
+                Some(_) => self.conclude_leg(leg, flight.channel, &verdict, now),
             }
         }
     }
 
-    fn conclude(&mut self, handle: Handle, answer: Answer, now: Now) {
-        let held = &mut self.messages[handle];
-        let Held { partition: number, lane, channel, .. } = *held;
-        held.is_in_flight = false;
-        if matches!(answer, Answer::Delivered | Answer::Unknown { .. }) {
-            held.letter.maybe_sent_ms = Some(now.wall_ms);
+    fn note_health(&mut self, flight: &Flight, verdict: &Verdict, now: Now) {
+        let (channel, lane) = (&mut self.channels[flight.channel], flight.lane);
+        channel.in_flight[lane] -= 1;
+        if matches!(verdict.answer, Answer::Delivered | Answer::Refused { .. }) {
+            channel.fruitless_sweeps = 0;
+            channel.breakers[lane] = Default::default();
+        } else if let Blame::Channel { pause_ms } = verdict.blame
+            && let Some(held) = self.messages.get(flight.legs[0].handle)
+        {
+            channel.breakers[lane].note_failure(lane, held.letter.user, pause_ms, now.steady_us);
         }
-        let partition = &mut self.partitions[number];
-        partition.outstanding -= 1;
-        let exposure = &mut partition.lanes[lane].exposures[channel];
-        exposure.in_flight -= 1;
+    }
+
+    fn conclude(&mut self, handle: Handle, verdict: &Verdict, now: Now) {
+        let (letter, answer) = (&mut self.messages[handle].letter, verdict.answer);
+        if answer.may_have_arrived() {
+            letter.maybe_sent_ms = Some(now.wall_ms);
+        }
         let outcome = match answer {
             Answer::Delivered => Outcome::Delivered,
             Answer::Refused { status } => Outcome::Failed(Failure::Refused { status }),
             Answer::Failed { status, retry_after_ms }
             | Answer::Unknown { status, retry_after_ms } => {
-                self.release_held_back(number, lane, channel);
-                let may_have_arrived = matches!(answer, Answer::Unknown { .. });
-                return self.retry(handle, status, may_have_arrived, retry_after_ms, now);
+                letter.attempts += 1;
+                let delay_ms = backoff::delay_ms(letter.attempts, retry_after_ms, &mut self.rng);
+                let next_ms = now.wall_ms.saturating_add_unsigned(delay_ms).saturating_add(1);
+                self.land(handle, false);
+                return self.retry_at(
+                    handle,
+                    Some((status, answer.may_have_arrived())),
+                    next_ms,
+                    now,
+                );
             }
         };
-        exposure.unwritten += 1;
-        partition.open.is_urgent |= exposure.unwritten >= self.bounds.uncommitted_sends / 4;
-        self.finish(handle, outcome, Cause::None, now);
+        self.land(handle, true);
+        self.finish(handle, outcome, Cause::of_provider(verdict.reason.clone()), now);
     }
 
-    fn retry(
+    /// Takes a message out of flight. One that ends is exposed to a crash until the next commit.
+    pub(super) fn land(&mut self, handle: Handle, is_ending: bool) {
+        let held = &mut self.messages[handle];
+        let Held { partition: number, lane, channel, .. } = *held;
+        held.is_in_flight = false;
+        let partition = &mut self.partitions[number];
+        partition.outstanding -= 1;
+        let exposure = &mut partition.lanes[lane].exposures[channel];
+        exposure.in_flight -= 1;
+        if is_ending {
+            exposure.unwritten += 1;
+            partition.open.is_urgent |= exposure.unwritten >= self.bounds.uncommitted_sends / 4;
+        } else {
+            self.release_held_back(number, lane, channel);
+        }
+    }
+
+    /// `failure` is the attempt's status, and whether it may have arrived.
+    pub(super) fn retry_at(
         &mut self,
         handle: Handle,
-        status: Option<u16>,
-        may_have_arrived: bool,
-        retry_after_ms: u64,
+        failure: Option<(Option<u16>, bool)>,
+        next_ms: i64,
         now: Now,
     ) {
         let letter = &mut self.messages[handle].letter;
-        letter.attempts += 1;
-        let delay_ms = backoff::delay_ms(letter.attempts, retry_after_ms, &mut self.rng);
-        let next_ms = now.wall_ms.saturating_add_unsigned(delay_ms).saturating_add(1);
         let is_too_late = next_ms >= letter.expires_ms;
         letter.wake_ms = next_ms.min(letter.expires_ms);
-        if !letter.is_retraction {
+        if let Some((status, may_have_arrived)) = failure.filter(|_| letter.is_message()) {
             self.trace_held(handle, Step::AttemptFailed { status, may_have_arrived, next_ms }, now);
+            if !is_too_late {
+                self.tell_watcher_of_retry(handle, status, may_have_arrived, next_ms);
+            }
         }
         if self.recall_of(&self.messages[handle]).is_some() {
             self.finish(handle, Outcome::Recalled, Cause::None, now);

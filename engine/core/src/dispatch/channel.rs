@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
+use super::breaker::Breaker;
+use super::legs::Legs;
 use super::route::RouteId;
-use crate::policy::Slots;
+use super::throttle::Throttle;
+use crate::policy::{ChannelRate, Slots};
 use crate::scheduler::LaneScheduler;
 use crate::{Lane, PerLane};
 
@@ -13,20 +16,27 @@ const DEAD_AFTER_SWEEPS: u32 = 3;
 pub(super) struct Channel {
     /// A lane's routes that have ready messages take turns, one message each.
     pub turns: PerLane<VecDeque<RouteId>>,
+    pub legs: PerLane<Legs>,
     pub batch: usize,
+    /// Requests. For the hub, messages.
     pub in_flight: PerLane<usize>,
     pub fruitless_sweeps: u32,
+    pub breakers: PerLane<Breaker>,
+    pub throttle: Option<Throttle>,
     slots: Slots,
     scheduler: LaneScheduler,
 }
 
 impl Channel {
-    pub fn new(slots: Slots, batch: usize) -> Channel {
+    pub fn new(slots: Slots, batch: usize, rate: Option<ChannelRate>) -> Channel {
         Channel {
             turns: PerLane::default(),
+            legs: PerLane::default(),
             batch,
             in_flight: PerLane::default(),
             fruitless_sweeps: 0,
+            breakers: PerLane::default(),
+            throttle: rate.map(Throttle::new),
             slots,
             scheduler: LaneScheduler::default(),
         }
@@ -36,14 +46,26 @@ impl Channel {
         self.scheduler.next(self.sendable())
     }
 
-    /// The lanes that have both a ready message and a slot for it.
+    /// The lanes that have something to send, a slot for it, and leave to.
     pub fn sendable(&self) -> PerLane<bool> {
         let shared = self.in_flight[Lane::Normal] + self.in_flight[Lane::Bulk];
         let has_slot = shared + self.in_flight[Lane::Critical] < self.slots.total;
         let has_shared_slot = shared < self.slots.total - self.slots.reserved;
         PerLane::from_fn(|lane| {
-            has_slot && (lane == Lane::Critical || has_shared_slot) && !self.turns[lane].is_empty()
+            (!self.turns[lane].is_empty() || self.legs[lane].len() > 0)
+                && has_slot
+                && (lane == Lane::Critical || has_shared_slot)
+                && self.breakers[lane].paused_until_us.is_none()
+                && !self.is_throttled(lane)
         })
+    }
+
+    pub fn note_request(&mut self, lane: Lane, now_us: u64) {
+        self.in_flight[lane] += 1;
+        self.breakers[lane].note_request(lane, now_us);
+        if let Some(throttle) = &mut self.throttle {
+            throttle.spend(lane);
+        }
     }
 
     pub fn note_sweep(&mut self) {
@@ -52,7 +74,17 @@ impl Channel {
             if is_waiting { self.fruitless_sweeps.saturating_add(1) } else { 0 };
     }
 
-    pub fn is_dead(&self) -> bool {
-        self.fruitless_sweeps >= DEAD_AFTER_SWEEPS
+    pub fn end_pauses(&mut self, now_us: u64) {
+        for breaker in &mut self.breakers.0 {
+            breaker.paused_until_us.take_if(|until_us| *until_us <= now_us);
+        }
+    }
+
+    pub fn is_dead(&self, lane: Lane) -> bool {
+        self.fruitless_sweeps >= DEAD_AFTER_SWEEPS || self.breakers[lane].is_tripped()
+    }
+
+    pub fn is_throttled(&self, lane: Lane) -> bool {
+        self.throttle.as_ref().is_some_and(|throttle| !throttle.allows(lane))
     }
 }

@@ -114,7 +114,7 @@ impl Dispatcher {
             committer.is_urgent = false;
         }
         let number = committer.wave.pop_front()?;
-        self.store_retractions(number, now);
+        self.store_outbox(number, now);
         let filing = self.prepare_filing(number, now);
         // A snapshot's own entries must not count toward the next one.
         let has_changes = !self.partitions[number].open.bytes.is_empty();
@@ -129,6 +129,7 @@ impl Dispatcher {
             claim: partition.claim,
             sequence: partition.next_sequence,
             parcels: entry.parcels.clone(),
+            failures: std::mem::take(&mut entry.failures),
             entry: std::mem::take(&mut entry.bytes).into(),
             released: std::mem::take(&mut entry.released),
             floor,

@@ -4,7 +4,7 @@ use super::held::{Handle, Held};
 use super::partition::ShelfKey;
 use super::{Dispatcher, Ending, seconds};
 use crate::funnel::Stage;
-use crate::journal::{Change, Place};
+use crate::journal::{Change, Kind, Place};
 use crate::trace::{Cause, Reach, Step};
 use crate::{Now, Outcome};
 
@@ -41,10 +41,16 @@ impl Dispatcher {
         if held.is_reserved {
             self.journal(number, held.settlement());
         }
-        if held.letter.is_retraction {
-            self.trace(&held, now.wall_ms, Step::RetractionEnded(outcome), now);
-        } else {
-            self.record_ending(&held, outcome, cause, now);
+        // The user has it, whatever kept it from the other devices.
+        let (outcome, cause) = match outcome {
+            Outcome::Recalled => (outcome, cause),
+            _ if held.letter.audience.has_delivered => (Outcome::Delivered, Cause::None),
+            _ => (outcome, cause),
+        };
+        match held.letter.kind {
+            Kind::Message => self.record_ending(&held, outcome, cause, now),
+            Kind::Retraction => self.trace(&held, now.wall_ms, Step::RetractionEnded(outcome), now),
+            Kind::Report => {}
         }
         let shelf = self.vacate(&held, Change::Ended { lane, place, outcome }, now);
         self.endings.push_back(Ending { lane, outcome, letter: Some(held.letter) });
@@ -58,8 +64,15 @@ impl Dispatcher {
             Some(_) if outcome != Outcome::Duplicate && retracts() => Reach::Retracted,
             Some(_) => Reach::MayHaveArrived,
         };
-        self.trace(held, now.wall_ms, Step::Ended { outcome, cause, reach }, now);
         let (number, subject) = (held.partition, held.subject());
+        self.report_outcome(number, subject, (outcome, &cause, reach), now);
+        if !matches!(outcome, Outcome::Delivered | Outcome::Duplicate) {
+            self.report_failure(held, outcome, &cause, now);
+        }
+        if !self.watches.is_empty() {
+            self.tell_watcher_of_ending(held, outcome, &cause);
+        }
+        self.trace(held, now.wall_ms, Step::Ended { outcome, cause, reach }, now);
         if reach == Reach::Retracted {
             self.retract(number, subject, now);
         }

@@ -3,11 +3,13 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::legs::as_text;
 use super::route::RouteId;
+use crate::failed::FailureRecord;
 use crate::funnel::Posting;
 use crate::identity::DeliveryId;
 use crate::journal::{Letter, ParcelId};
-use crate::message::FieldError;
+use crate::message::{self, FieldError};
 use crate::{Lane, Now, Outcome};
 
 slotmap::new_key_type! {
@@ -71,8 +73,26 @@ pub struct Attempt {
 pub struct Delivery {
     pub id: DeliveryId,
     pub body: Bytes,
+    /// Present if the id is not the one in the body, which is so for each device.
+    pub(super) token: Option<Bytes>,
+    pub failed_attempts: u32,
     /// On a first attempt, how long ago the message was read from the log.
     pub waited_us: Option<u64>,
+}
+
+impl Delivery {
+    /// Empty if it is for no device.
+    pub fn token(&self) -> &str {
+        self.token.as_deref().map_or("", as_text)
+    }
+
+    /// What a receiver that is no provider gets.
+    pub fn json(&self) -> Bytes {
+        match self.token {
+            None => self.body.clone(),
+            Some(_) => message::for_device(&self.body, self.id, self.token()).into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,14 +117,47 @@ pub enum Answer {
 impl Answer {
     pub const NOT_SENT: Answer = Answer::Failed { status: None, retry_after_ms: 0 };
     pub const UNANSWERED: Answer = Answer::Unknown { status: None, retry_after_ms: 0 };
+
+    pub fn may_have_arrived(self) -> bool {
+        matches!(self, Answer::Delivered | Answer::Unknown { .. })
+    }
 }
 
-/// One write to the store, to be done in field order: parcels, entry, then the clean-up.
+/// An answer, with what a provider says beyond it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub answer: Answer,
+    pub blame: Blame,
+    /// The provider's code, such as `BadDeviceToken`. It may be empty.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// No other request would fare the same.
+    Request,
+    Token {
+        dead_since_ms: i64,
+    },
+    /// The provider is down, or takes nothing from us. The pause is what it asked for, or 0.
+    Channel {
+        pause_ms: u64,
+    },
+}
+
+impl From<Answer> for Verdict {
+    fn from(answer: Answer) -> Verdict {
+        Verdict { answer, blame: Blame::Request, reason: String::new() }
+    }
+}
+
+/// One write to the store, to be done in field order: parcels, failures, entry, then the clean-up.
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub claim: Claim,
     pub sequence: u64,
     pub parcels: Vec<(ParcelId, Bytes)>,
+    pub failures: Vec<FailureRecord>,
     pub entry: Bytes,
     /// Parcels that nothing refers to once the entry is durable.
     pub released: Vec<ParcelId>,
@@ -131,13 +184,23 @@ pub struct Scan {
     pub before: u64,
 }
 
-/// A request for tokens: each lets a throttled tenant make one attempt.
+/// A request for tokens: each allows one attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
-    /// One of the policy's `limited_tenants`.
-    pub tenant: usize,
+    pub budget: Budget,
     pub rate: u32,
     pub tokens: u32,
+}
+
+/// Whose rate a lease is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Budget {
+    /// One of the policy's `limited_tenants`.
+    Tenant(usize),
+    Channel {
+        channel: usize,
+        is_reserved: bool,
+    },
 }
 
 /// A request for a parcel's letters.
@@ -212,6 +275,7 @@ pub struct Census {
     pub fatigue_bytes: usize,
     pub ids: usize,
     pub dedup_bytes: usize,
+    pub device_bytes: usize,
     /// The shortest dedup window in force on any partition.
     pub dedup_window_s: u32,
 }

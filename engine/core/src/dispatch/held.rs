@@ -1,5 +1,6 @@
 //! A message in a shard's memory.
 
+use super::legs::Round;
 use super::route::RouteId;
 use crate::Lane;
 use crate::fatigue::Origin;
@@ -36,6 +37,9 @@ pub(super) struct Held {
     pub has_token: bool,
     pub is_on_wheel: bool,
     pub is_in_flight: bool,
+    pub round: Round,
+    /// Of the policy by which its content and its caps were last looked at.
+    pub edition: u32,
 }
 
 impl Held {

@@ -9,6 +9,7 @@
 //! Each stage is a module with its own `impl Dispatcher`.
 
 mod answer;
+mod breaker;
 mod channel;
 mod chores;
 mod commit;
@@ -17,22 +18,28 @@ mod events;
 mod filing;
 mod held;
 mod lapse;
+mod legs;
+mod outbox;
 mod ownership;
 mod parcels;
 mod partition;
 mod pause;
 mod recall;
+mod reports;
 mod requests;
 mod reroute;
 mod retract;
+mod rounds;
 mod route;
 mod rules;
 mod screen;
 mod send;
 mod shelves;
 mod tenants;
+mod throttle;
 mod timers;
 mod timetable;
+mod watches;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -52,10 +59,12 @@ pub use self::requests::{Note, Reply, Request, Version};
 use self::route::Routes;
 use self::send::Flight;
 use self::tenants::Allowance;
+pub use self::watches::Sighting;
+use self::watches::Watches;
 use crate::control::{Controls, Directive};
 use crate::identity::Digest;
 use crate::limits::Bounds;
-use crate::policy::Policy;
+use crate::policy::{Policy, Slots};
 use crate::wheel::Wheel;
 use crate::{Lane, Now, PerLane};
 
@@ -76,12 +85,15 @@ const SWEEP_INTERVAL_US: u64 = 250_000;
 /// Each call does a bounded amount of work.
 pub struct Dispatcher {
     policy: Arc<Policy>,
+    /// Counts the reloads of the policy.
+    edition: u32,
     bounds: Bounds,
     rng: SmallRng,
     partitions: Partitions,
     messages: SlotMap<Handle, Held>,
     /// Part of each message's user, packed so that finding a user's messages reads little memory.
     user_tags: SecondaryMap<Handle, u32>,
+    /// The policy's, and then the hub.
     channels: Vec<Channel>,
     routes: Routes,
     seat: Seat,
@@ -108,6 +120,7 @@ pub struct Dispatcher {
     reroutes: VecDeque<Reroute>,
     endings: VecDeque<Ending>,
     replies: VecDeque<(usize, Reply)>,
+    watches: Watches,
     releasing: Vec<u32>,
     scratch: Vec<u8>,
     text_scratch: String,
@@ -130,14 +143,24 @@ impl Dispatcher {
         seed: u64,
         now: Now,
     ) -> Self {
-        let slots: Vec<_> =
+        let mut slots: Vec<_> =
             policy.channels.iter().map(|c| c.slots(seat.shard, seat.shards)).collect();
-        let channels = slots.iter().zip(&policy.channels);
+        let mut channels = Vec::from_iter(
+            slots
+                .iter()
+                .zip(&policy.channels)
+                .map(|(&slots, it)| Channel::new(slots, it.batch, it.rate)),
+        );
+        // The hub can keep every channel busy.
+        let sum = |part: fn(&Slots) -> usize| {
+            slots.iter().zip(&policy.channels).map(|(slots, it)| part(slots) * it.batch).sum()
+        };
+        let hub = Slots { total: sum(|it| it.total), reserved: sum(|it| it.reserved) };
+        slots.push(hub);
+        channels.push(Channel::new(hub, 1, None));
         let tenants = 0..policy.limited_tenants();
         Dispatcher {
-            channels: channels
-                .map(|(&slots, channel)| Channel::new(slots, channel.batch))
-                .collect(),
+            channels,
             routes: Routes::new(&policy, &slots, &bounds),
             allowances: tenants.map(|at| Allowance::new(controls.limits(&policy, at))).collect(),
             removed_tenants: controls.paused_and_removed(&policy),
@@ -164,6 +187,8 @@ impl Dispatcher {
             reroutes: VecDeque::new(),
             endings: VecDeque::new(),
             replies: VecDeque::new(),
+            watches: Watches::default(),
+            edition: 0,
             releasing: Vec::new(),
             scratch: Vec::new(),
             text_scratch: String::new(),
@@ -179,12 +204,20 @@ impl Dispatcher {
         }
     }
 
+    /// Takes a policy that differs only in its caps, templates and content rules.
+    pub fn handle_policy(&mut self, policy: Arc<Policy>) {
+        (self.policy, self.edition) = (policy, self.edition + 1);
+    }
+
     pub fn handle_timeout(&mut self, now: Now) {
+        self.channels.iter_mut().for_each(|channel| channel.end_pauses(now.steady_us));
         self.turn_wheel(now);
         self.end_recalled(now);
         if now.steady_us >= self.next_sweep_us {
             self.next_sweep_us = now.steady_us + SWEEP_INTERVAL_US;
-            self.channels.iter_mut().for_each(Channel::note_sweep);
+            self.channels[..self.policy.hub()].iter_mut().for_each(Channel::note_sweep);
+            self.turn_guests_away(now);
+            self.sweep_watches(now);
             self.sweep_recalled();
             self.sweep_paused(now);
             for partition in self.partitions.numbers() {
@@ -212,13 +245,21 @@ impl Dispatcher {
         let needs_sweeps = |partition: &partition::Partition| {
             !partition.shelves.is_empty() || partition.state.base.funnel.gathered() > 0
         };
-        let sweep = if !self.messages.is_empty() || self.partitions.iter().any(needs_sweeps) {
+        let is_idle = self.messages.is_empty() && self.watches.is_empty();
+        let sweep = if !is_idle || self.partitions.iter().any(needs_sweeps) {
             Some(self.next_sweep_us)
         } else {
             self.next_read_ahead_us().map(|read_us| read_us.max(self.next_sweep_us))
         };
         let wheel = self.wheel.next_deadline_ms().map(|deadline_ms| deadline_ms * 1000);
-        [sweep, wheel, self.committer.deadline_us()].into_iter().flatten().min()
+        let breakers = self.channels.iter().flat_map(|channel| &channel.breakers.0);
+        let pause = breakers.filter_map(|breaker| breaker.paused_until_us).min();
+        [sweep, wheel, pause, self.committer.deadline_us()].into_iter().flatten().min()
+    }
+
+    /// Whether a lane has backed off from a channel as a whole.
+    pub fn is_backing_off(&self, channel: usize) -> bool {
+        self.channels[channel].breakers.0.iter().any(breaker::Breaker::is_tripped)
     }
 
     pub fn poll_ending(&mut self) -> Option<Ending> {
@@ -237,6 +278,7 @@ impl Dispatcher {
             census.users += state.fatigue.users();
             census.fatigue_bytes += state.fatigue.bytes();
             census.dedup_bytes += state.dedup.bytes();
+            census.device_bytes += state.devices.bytes();
             census.ids += state.dedup.ids();
             census.dedup_window_s =
                 census.dedup_window_s.min(state.dedup.window_s(seconds(now.wall_ms)));

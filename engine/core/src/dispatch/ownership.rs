@@ -1,5 +1,6 @@
 //! Partitions come and go: adopted after recovery, then released in good order or abandoned.
 
+use super::held::{Handle, Held};
 use super::partition::Partition;
 use super::{Claim, Dispatcher, Progress, Reply};
 use crate::state::State;
@@ -51,18 +52,23 @@ impl Dispatcher {
         self.releasing.push(number);
         self.committer.stop_snapshot(number);
         self.clear_queues(number);
+        let legs = self.take_legs(number);
         for handle in self.handles(|held| held.partition == number && !held.is_in_flight) {
-            let held = &self.messages[handle];
-            if held.letter.attempts > 0 {
-                // Stored, a retry keeps its count and its due time.
-                self.partitions[number].lanes[held.lane].staged.push(handle);
-                continue;
-            }
-            self.unreserve(handle);
-            self.unhold(handle);
+            self.leave_to_next_owner(handle);
         }
+        legs.into_iter().for_each(|leg| self.withhold(leg, now));
         Lane::ALL.into_iter().for_each(|lane| self.store_staged(number, lane, now));
         self.hurry(number);
+    }
+
+    pub(super) fn leave_to_next_owner(&mut self, handle: Handle) {
+        let held = &self.messages[handle];
+        if held.letter.attempts > 0 {
+            // Stored, a retry keeps its count and its due time.
+            return self.partitions[held.partition].lanes[held.lane].staged.push(handle);
+        }
+        self.unreserve(handle);
+        self.unhold(handle);
     }
 
     pub fn poll_released(&mut self) -> Option<u32> {
@@ -84,10 +90,14 @@ impl Dispatcher {
             return;
         }
         self.clear_queues(number);
+        self.take_legs(number);
         for handle in self.handles(|held| held.partition == number) {
-            self.unhold(handle);
+            let Held { channel, lane, is_in_flight, .. } = self.unhold(handle);
+            self.channels[channel].in_flight[lane] -=
+                usize::from(is_in_flight && channel == self.policy.hub());
         }
         self.releasing.retain(|&other| other != number);
+        self.close_watches_of(number);
         self.committer.forget(number);
         if let Some(partition) = self.partitions.slot(number).take() {
             for entry in partition.writing.iter().chain([&partition.open]) {

@@ -4,7 +4,7 @@ use super::held::{Held, Hold, Tally};
 use super::partition::ShelfKey;
 use super::route::{Route, RouteId};
 use super::{Dispatcher, Fetch, Purpose};
-use crate::journal::{self, Change, Letter, ParcelId, ParcelInfo, Place, Wait, campaign_bit};
+use crate::journal::{Change, Letter, ParcelId, ParcelInfo, Place, Wait, campaign_bit};
 use crate::label::{self, Label};
 use crate::message::judge_delivery;
 use crate::state::Pending;
@@ -63,7 +63,7 @@ impl Dispatcher {
                 && bytes.len() < self.bounds.parcel_bytes
                 && let Some(letter) = letters.next()
             {
-                journal::append(&mut bytes, letter);
+                letter.append_to(&mut bytes);
                 count += 1;
                 offsets = (offsets.0.min(letter.offset), offsets.1.max(letter.offset));
                 times = (times.0.min(letter.wake_ms), times.1.max(letter.wake_ms));
@@ -74,7 +74,7 @@ impl Dispatcher {
             let Route { lane, channel, tenant, .. } = self.routes[route];
             let parcel = ParcelInfo {
                 lane,
-                channel: self.policy.channels[channel].name.clone(),
+                channel: self.policy.channel_or_hub_name(channel).to_owned(),
                 tenant: tenant.map(|tenant| self.policy.tenant_name(tenant).to_owned()),
                 wait: shelf
                     .map_or(Wait::Due { first_ms: times.0, last_ms: times.1 }, ShelfKey::wait),
@@ -195,14 +195,15 @@ impl Dispatcher {
         if let Wait::Due { first_ms, .. } = parcel.wait {
             letter.wake_ms = letter.wake_ms.max(first_ms);
         }
-        let (channel, text) = (self.policy.channel_named(&parcel.channel), letter.text.clone());
+        let (channel, text) =
+            (self.policy.channel_or_hub_named(&parcel.channel), letter.text.clone());
         let label = Label::unpack(&text[..letter.label_bytes.into()]);
         let way = (number, parcel.lane, channel.unwrap_or(0));
         let held = self.revive(letter, label, way, Place::Parcel { id, index }, now);
-        // The content rules may have changed with the owner.
+        // The content rules may have changed with the owner, or by a reload.
         let filter = &self.policy.filter;
-        let is_inherited = id.claim != self.partitions[number].claim.sequence;
-        let finding = (is_inherited && filter.is_active())
+        let may_be_older = self.edition > 0 || id.claim != self.partitions[number].claim.sequence;
+        let finding = (may_be_older && filter.is_active())
             .then(|| judge_delivery(&held.letter.body(), filter, &mut self.text_scratch));
         let (outcome, cause) = match finding.flatten() {
             _ if channel.is_none() => (Outcome::Failed(Failure::ChannelRemoved), Cause::None),

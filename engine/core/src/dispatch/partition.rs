@@ -12,6 +12,7 @@ use super::lapse::Pass;
 use super::route::RouteId;
 use super::{Claim, Progress, Reply};
 use crate::PerLane;
+use crate::failed::FailureRecord;
 use crate::identity::{Digest, OrderKey};
 use crate::journal::{Letter, ParcelId, Wait};
 use crate::state::State;
@@ -39,8 +40,8 @@ pub(super) struct Partition {
     pub clerk: Clerk,
     /// Parcels that a recall must look into once they are committed.
     pub suspects: BTreeSet<ParcelId>,
-    /// They go into parcels with the next commit.
-    pub retractions: Vec<(RouteId, Letter)>,
+    /// Retractions and reports. They go into parcels with the next commit.
+    pub outbox: Vec<(RouteId, Letter)>,
     pub is_scanning: bool,
     pub lapse: Option<Pass>,
     /// Whether some user's recalls are nearing their limit.
@@ -83,6 +84,7 @@ impl Exposure {
 pub(super) struct Entry {
     pub bytes: Vec<u8>,
     pub parcels: Vec<(ParcelId, Bytes)>,
+    pub failures: Vec<FailureRecord>,
     pub released: Vec<ParcelId>,
     /// Messages whose reservation is in this entry.
     pub reserved: Vec<Handle>,
@@ -180,7 +182,7 @@ impl Partition {
             outstanding: 0,
             is_releasing: false,
             suspects: BTreeSet::new(),
-            retractions: Vec::new(),
+            outbox: Vec::new(),
             is_scanning: false,
             lapse: None,
             has_many_recalls: false,

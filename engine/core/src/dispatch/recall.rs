@@ -30,7 +30,7 @@ impl Dispatcher {
         let (letter, profiles) = (&held.letter, &self.partitions[held.partition].state.profiles);
         let profile = profiles.has_recalls().then(|| profiles.get(letter.user)).flatten();
         let of_user = profile.map_or(&[][..], |profile| &profile.recalls);
-        if letter.is_retraction || of_user.is_empty() && !self.controls.has_recalls() {
+        if !letter.is_message() || of_user.is_empty() && !self.controls.has_recalls() {
             return None;
         }
         let label = letter.label();

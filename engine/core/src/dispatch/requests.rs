@@ -1,10 +1,13 @@
 //! What the API asks of a user's owner. A reply to a change waits for the commit that holds it.
 
-use super::Dispatcher;
+use serde::{Deserialize, Serialize};
+
+use super::{Dispatcher, Sighting};
 use crate::Now;
+use crate::device::{Device, DeviceChange};
 use crate::fatigue::{Settings, SettingsPatch};
 use crate::funnel::Stage;
-use crate::identity::{Digest, partition_of};
+use crate::identity::{Digest, UserKey};
 use crate::journal::{self, Change, ParcelInfo};
 use crate::limits::{PARTITION_RECALLS, USER_RECALLS};
 use crate::state::{MessageRecall, Profile};
@@ -13,7 +16,7 @@ use crate::trace::{self, Event, Holdup, Receipt, Step, Story};
 /// Replies that wait for one commit.
 const MOST_REPLIES: usize = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     /// For the part of the trace that the store does not have.
     Look,
@@ -22,9 +25,18 @@ pub enum Request {
     Recall(MessageRecall),
     /// Adds to a story that was read at this version.
     Note(Version, Box<Story>, Note),
+    /// For so many of a batch's messages, in the whole of the user's partition.
+    Watch {
+        batch: u128,
+        messages: usize,
+        deadline_ms: i64,
+    },
+    Collect {
+        batch: u128,
+    },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Note {
     Receipt(Receipt),
     /// It has yet to end.
@@ -33,17 +45,18 @@ pub enum Note {
 }
 
 /// Changes with each note, so that two requests cannot both find theirs missing and add it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     claim: u64,
     notes: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// A trace block of the user's newest events.
     Looked(Version, Vec<u8>),
-    Settings(Settings),
+    Settings(Settings, Vec<Device>),
+    Seen(Vec<Sighting>),
     Done,
     /// The story must be read again.
     Outdated,
@@ -56,21 +69,34 @@ pub enum Reply {
 
 impl Dispatcher {
     /// `poll_reply` gives each request one reply, with the same `asker`.
-    pub fn handle_request(&mut self, asker: usize, user: &str, request: Request, now: Now) {
-        let number = partition_of(user, self.policy.partitions);
+    pub fn handle_request(&mut self, asker: usize, user: UserKey, request: Request, now: Now) {
+        let UserKey { partition: number, digest } = user;
         let Some(partition) = self.partitions.get(number).filter(|own| !own.is_releasing) else {
             return self.replies.push_back((asker, Reply::NotOwner));
         };
-        let digest = Digest::of_user(user);
         let profile = || partition.state.profiles.get(digest).cloned().unwrap_or_default();
         let reply = match request {
             Request::Look => self.look(number, digest, now),
-            Request::ReadSettings => Reply::Settings(profile().settings),
+            Request::ReadSettings => {
+                Reply::Settings(profile().settings, partition.state.devices.of(digest))
+            }
+            Request::Watch { batch, messages, deadline_ms } => {
+                self.watch((number, batch), messages, deadline_ms)
+            }
+            Request::Collect { batch } => return self.collect(asker, (number, batch)),
             _ if partition.open.replies.len() >= MOST_REPLIES => Reply::Busy,
-            Request::ChangeSettings(patch) => {
+            Request::ChangeSettings(mut patch) => {
                 let mut profile = profile();
+                let devices = match patch.devices.take() {
+                    Some(change) => self.change_devices(number, digest, change),
+                    None => partition.state.devices.of(digest),
+                };
+                let old = profile.settings.clone();
                 profile.settings.apply(patch);
-                let reply = Reply::Settings(profile.settings.clone());
+                let reply = Reply::Settings(profile.settings.clone(), devices);
+                if profile.settings == old {
+                    return self.reply_after_commit(asker, number, reply);
+                }
                 return self.save_profile(asker, number, digest, profile, reply);
             }
             Request::Recall(mut recall) => {
@@ -102,6 +128,21 @@ impl Dispatcher {
 
     pub fn poll_reply(&mut self) -> Option<(usize, Reply)> {
         self.replies.pop_front()
+    }
+
+    /// Returns all that the user has now.
+    pub(super) fn change_devices(
+        &mut self,
+        number: u32,
+        user: Digest,
+        change: DeviceChange,
+    ) -> Vec<Device> {
+        let (mut devices, mut packed) =
+            (self.partitions[number].state.devices.of(user), Vec::new());
+        change.apply(&mut devices);
+        devices.iter().for_each(|device| journal::pack(&mut packed, device));
+        self.journal(number, Change::Registered { user, devices: &packed });
+        devices
     }
 
     fn save_profile(
@@ -138,7 +179,7 @@ impl Dispatcher {
     fn look(&self, number: u32, digest: Digest, now: Now) -> Reply {
         let mut block = self.partitions[number].state.trace.block(self.bucket_of(digest));
         let of_user = self.handles_of(digest).into_iter().map(|handle| &self.messages[handle]);
-        for held in of_user.filter(|held| !held.letter.is_retraction) {
+        for held in of_user.filter(|held| held.letter.is_message()) {
             let holdup = match (held.is_in_flight, held.is_on_wheel) {
                 (true, _) => Holdup::InFlight,
                 (_, true) => Holdup::Timer,

@@ -63,6 +63,7 @@ impl Dispatcher {
         if let (Some(label), Destination::Dead(reason)) = (&reroute.label, &reroute.to) {
             let subject = Subject { label, lane, offset, accepted_ms: time_ms.min(now.wall_ms) };
             let (cause, reach) = (Cause::Invalid(reason.to_string()), Reach::NeverArrived);
+            self.report_outcome(number, subject, (outcome, &cause, reach), now);
             self.trace_subject(number, subject, Step::Ended { outcome, cause, reach }, now);
             self.count(number, subject, Stage::Failed);
         }

@@ -1,17 +1,17 @@
 //! Retractions: letters that tell a channel to withdraw a message.
 //!
-//! One is stored by the same commit that calls for it, so a crash neither loses nor doubles it. A
-//! campaign's deliveries are found in the trace, bucket by bucket, behind a journaled cursor.
+//! A campaign's deliveries are found in the trace, bucket by bucket, behind a journaled cursor.
 
 use bytes::Bytes;
 
+use super::outbox::side_letter;
 use super::partition::Partition;
 use super::{Dispatcher, Scan};
-use crate::identity::{DeliveryId, Digest, OrderKey};
-use crate::journal::{Change, FormatError, Letter, RetractionCursor};
+use crate::identity::DeliveryId;
+use crate::journal::{Change, FormatError, Kind, Letter, RetractionCursor};
 use crate::label::Label;
-use crate::limits::DEFAULT_TTL_MS;
 use crate::message::Message;
+use crate::policy::HUB;
 use crate::trace::{self, Reach, Step, Subject};
 use crate::{Failure, Lane, Now, Outcome};
 
@@ -24,7 +24,7 @@ impl Dispatcher {
         let label = Label::unpack(subject.label);
         let channel = match label.channel {
             "" => Some(self.policy.default_channel),
-            name => self.policy.channel_named(name),
+            name => self.policy.channel_or_hub_named(name),
         };
         self.trace_subject(number, subject, Step::RetractionQueued, now);
         self.hurry(number);
@@ -32,24 +32,10 @@ impl Dispatcher {
             let failure = Step::RetractionEnded(Outcome::Failed(Failure::ChannelRemoved));
             return self.trace_subject(number, subject, failure, now);
         };
-        let label = Label { channel: &self.policy.channels[channel].name, ..label };
+        let label = Label { channel: self.policy.channel_or_hub_name(channel), ..label };
         let letter = retraction(subject, label, now);
         let route = self.routes.id(channel, subject.lane, None);
-        self.partitions[number].retractions.push((route, letter));
-    }
-
-    pub(super) fn store_retractions(&mut self, number: u32, now: Now) {
-        let mut letters = std::mem::take(&mut self.partitions[number].retractions);
-        letters.sort_by_key(|&(route, _)| route);
-        for group in letters.chunk_by(|one, other| one.0 == other.0) {
-            self.store_letters(
-                number,
-                group.iter().map(|(_, letter)| letter),
-                group[0].0,
-                None,
-                now,
-            );
-        }
+        self.partitions[number].outbox.push((route, letter));
     }
 
     /// The runtime answers with a few blocks.
@@ -71,7 +57,7 @@ impl Dispatcher {
                 && Lane::ALL.into_iter().all(|lane| self.can_store(partition.claim.partition, lane))
                 && !partition.is_scanning
                 && !partition.is_releasing
-                && partition.retractions.len() < self.bounds.parcel_messages
+                && partition.outbox.len() < self.bounds.parcel_messages
         })?;
         let (claim, cursor) = (partition.claim, partition.state.base.retracting);
         let (number, bucket) = (claim.partition, cursor.bucket);
@@ -139,25 +125,9 @@ fn retraction(subject: Subject, label: Label, now: Now) -> Letter {
     (message.user, message.id, message.lane) = (user.into(), id, Some(subject.lane));
     (message.tenant, message.campaign) = (tenant_name, campaign);
     (message.scene, message.channel) = (scene, channel_name);
-    let mut text = subject.label.to_vec();
-    message.encode_retraction(delivery_id, &mut text);
-    Letter {
-        offset: subject.offset,
-        user: Digest::of_user(user),
-        // Its own line, since the user's may be paused.
-        order: OrderKey::new(tenant, user, subject.lane, ""),
-        delivery_id,
-        accepted_ms: subject.accepted_ms,
-        due_ms: now.wall_ms,
-        wake_ms: now.wall_ms,
-        expires_ms: now.wall_ms + DEFAULT_TTL_MS,
-        has_own_expiry: true,
-        attempts: 0,
-        goes_alone: false,
-        maybe_sent_ms: None,
-        is_retraction: true,
-        is_counted: true,
-        label_bytes: subject.label.len() as u16,
-        text: text.into(),
-    }
+    let mut json = Vec::new();
+    message.encode_retraction(delivery_id, &mut json);
+    let mut letter = side_letter(Kind::Retraction, subject, delivery_id, &json, now);
+    letter.audience.is_any_channel = channel == HUB;
+    letter
 }

@@ -98,7 +98,7 @@ impl Routes {
         let mut all = Vec::new();
         for (channel, slots) in slots.iter().enumerate() {
             // Enough to fill every slot, and as much again in reserve.
-            let count = 2 * slots.total * policy.channels[channel].batch;
+            let count = 2 * slots.total * policy.channels.get(channel).map_or(1, |it| it.batch);
             let count = count.clamp(part(bounds.window), WIDEST_WINDOW);
             let mut limits = [Tally { count, bytes: part(bounds.window_bytes) }; 4];
             limits[Hold::OnWheel as usize].count = part(bounds.wheel);
@@ -135,7 +135,7 @@ impl Routes {
     /// Absent if its channel has left the config. If its tenant has, it is the shared route's.
     pub fn of_parcel(&self, parcel: &ParcelInfo, policy: &Policy) -> Option<RouteId> {
         let tenant = parcel.tenant.as_deref().and_then(|name| policy.tenant_named(name));
-        Some(self.id(policy.channel_named(&parcel.channel)?, parcel.lane, tenant))
+        Some(self.id(policy.channel_or_hub_named(&parcel.channel)?, parcel.lane, tenant))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = RouteId> + use<> {

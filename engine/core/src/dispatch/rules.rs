@@ -2,9 +2,11 @@
 
 use super::Dispatcher;
 use super::held::{Handle, Held};
-use crate::fatigue::{Excess, Settings, Stamp, Zone};
+use crate::fatigue::{Excess, Origin, Settings, Stamp, Zone};
 use crate::journal::Change;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
+use crate::message::judge_delivery;
+use crate::policy::Policy;
 use crate::trace::{Cause, Step};
 use crate::{Failure, Lane, Now, Outcome};
 
@@ -35,6 +37,9 @@ impl Dispatcher {
 
     /// A message that does not pass has ended, or waits for its time or for a commit.
     pub(super) fn passes_rules(&mut self, handle: Handle, now: Now) -> bool {
+        if self.messages[handle].edition != self.edition && !self.passes_new_policy(handle, now) {
+            return false;
+        }
         let held = &self.messages[handle];
         match self.objection(held, now.wall_ms) {
             Some(Objection::End(outcome, cause)) => self.finish(handle, outcome, cause, now),
@@ -45,6 +50,24 @@ impl Dispatcher {
         false
     }
 
+    /// Holds a message that was in memory during a reload against the new caps and content rules.
+    fn passes_new_policy(&mut self, handle: Handle, now: Now) -> bool {
+        let Policy { caps, filter, .. } = &*self.policy;
+        let held = &mut self.messages[handle];
+        held.edition = self.edition;
+        if held.letter.is_message() && !held.is_reserved {
+            let label = held.letter.label();
+            let origin = Origin::new(label.tenant, label.scene);
+            held.origin = caps.cover(held.lane, origin).then_some(origin);
+        }
+        let finding = judge_delivery(&held.letter.body(), filter, &mut self.text_scratch);
+        finding.map(|finding| self.finish(handle, Outcome::Blocked, finding.into(), now)).is_none()
+    }
+
+    pub(super) fn has_objection(&self, held: &Held, now: Now) -> bool {
+        held.edition != self.edition || self.objection(held, now.wall_ms).is_some()
+    }
+
     fn objection(&self, held: &Held, now_ms: i64) -> Option<Objection> {
         if self.recall_of(held).is_some() {
             return Some(Objection::End(Outcome::Recalled, Cause::None));
@@ -52,7 +75,7 @@ impl Dispatcher {
         if held.is_expired(now_ms) {
             return Some(Objection::End(Outcome::Expired, Cause::None));
         }
-        if held.letter.is_retraction {
+        if !held.letter.is_message() {
             return None;
         }
         if self.removed_tenants.iter().any(|tenant| tenant == held.letter.label().tenant) {

@@ -4,10 +4,11 @@ use bytes::Bytes;
 use corelane_content::Finding;
 
 use super::held::{Held, Hold, Tally};
+use super::legs::Round;
 use super::{Destination, Dispatcher, Provenance, Record, seconds};
 use crate::fatigue::Origin;
 use crate::identity::{DeliveryId, Digest, OrderKey, partition_of};
-use crate::journal::{Change, Letter, Place};
+use crate::journal::{self, Audience, Change, Kind, Letter, Place};
 use crate::label::Label;
 use crate::message::{FieldError, Message};
 use crate::policy::DEFAULT_TENANT;
@@ -111,7 +112,11 @@ impl Dispatcher {
         if !message.has_users() {
             message.render(&self.policy.templates)?;
         }
-        self.policy.channel_of(message)
+        let channel = self.policy.channel_of(message)?;
+        if record.provenance == Provenance::Producer {
+            self.policy.check_push(message, channel)?;
+        }
+        Ok(channel)
     }
 
     fn accept(
@@ -123,13 +128,17 @@ impl Dispatcher {
         now: Now,
     ) {
         let Record { lane, partition: number, offset, .. } = record;
+        let channel = self.home_of(number, message, channel);
         let letter = self.write_letter(record, message, channel, now);
         self.count_accepted(record, letter.packed_label(), now);
         let (label, place) = (label_of(message, ""), Place::Log { offset });
         let Letter { accepted_ms, due_ms, .. } = letter;
         let mut held = self.revive(letter, label, (number, lane, channel), place, now);
 
-        let id = can_repeat.then(|| Digest::of_message(label.tenant, label.user, label.id));
+        let id = can_repeat.then(|| match &message.resend {
+            None => Digest::of_message(label.tenant, label.user, label.id),
+            Some(resend) => Digest::of_resend(label.tenant, label.user, label.id, resend),
+        });
         if id.is_some_and(|id| !self.partitions[number].take_id(id, seconds(accepted_ms))) {
             self.end(held, Outcome::Duplicate, Cause::None, now);
             return;
@@ -162,12 +171,18 @@ impl Dispatcher {
         channel: usize,
         now: Now,
     ) -> Letter {
-        let label = label_of(message, &self.policy.channels[channel].name);
+        let label = label_of(message, self.policy.channel_or_hub_name(channel));
         let Label { tenant, user, id, channel, .. } = label;
         let delivery_id = DeliveryId::of_message(tenant, user, id, channel);
         self.scratch.clear();
         label.pack(&mut self.scratch);
         let label_bytes = self.scratch.len() as u16;
+        message.tokens.iter().for_each(|token| journal::pack(&mut self.scratch, token));
+        let audience = Audience {
+            is_any_channel: message.channel.is_none() && message.tokens.is_empty(),
+            tokens_bytes: (self.scratch.len() - usize::from(label_bytes)) as u32,
+            ..Audience::default()
+        };
         message.encode_delivery(delivery_id, &mut self.scratch);
 
         let accepted_ms = record.accepted_ms(now);
@@ -188,10 +203,11 @@ impl Dispatcher {
             attempts: 0,
             goes_alone: false,
             maybe_sent_ms: None,
-            is_retraction: false,
+            kind: Kind::Message,
             is_counted: true,
             label_bytes,
             text: Bytes::copy_from_slice(&self.scratch),
+            audience,
         }
     }
 
@@ -210,7 +226,7 @@ impl Dispatcher {
                 (Hold::Returned, id.claim == self.partitions[partition].claim.sequence)
             }
         };
-        let tenant = self.policy.tenant_limiting(label.tenant).filter(|_| !letter.is_retraction);
+        let tenant = self.policy.tenant_limiting(label.tenant).filter(|_| letter.is_message());
         let mut held = Held {
             letter,
             partition,
@@ -228,9 +244,11 @@ impl Dispatcher {
             has_token: false,
             is_on_wheel: false,
             is_in_flight: false,
+            round: Round::default(),
+            edition: self.edition,
         };
         let caps = &self.policy.caps;
-        if caps.touch(lane) && !held.letter.is_retraction {
+        if caps.touch(lane) && held.letter.is_message() {
             let origin = Origin::new(label.tenant, label.scene);
             held.origin = caps.cover(lane, origin).then_some(origin);
             let history = self.partitions[partition].state.fatigue.history(held.letter.user);

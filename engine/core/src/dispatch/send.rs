@@ -6,11 +6,14 @@ use std::collections::VecDeque;
 use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
+use super::channel::Channel;
 use super::held::{Handle, Held};
+use super::legs::Leg;
 use super::partition::ShelfKey;
 use super::route::RouteId;
 use super::{Attempt, Delivery, Dispatcher};
 use crate::identity::OrderKey;
+use crate::journal::Letter;
 use crate::{Lane, Now, limits};
 
 /// The most messages that one `poll_attempt` looks at for a channel without sending them.
@@ -20,7 +23,13 @@ const SKIP_BUDGET: usize = 32;
 pub(super) struct Flight {
     pub channel: usize,
     pub lane: Lane,
-    pub messages: SmallVec<[Handle; 1]>,
+    pub legs: SmallVec<[Leg; 1]>,
+}
+
+enum Next {
+    Leg(Leg),
+    Skipped,
+    Nothing,
 }
 
 impl Dispatcher {
@@ -95,33 +104,31 @@ impl Dispatcher {
     }
 
     fn fill_attempt(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Attempt> {
-        let (batch, turns) = (self.channels[channel].batch, &self.channels[channel].turns[lane]);
-        let ready = turns.iter().take(batch).map(|&route| self.routes[route].ready.len());
-        let most = ready.sum::<usize>().min(batch);
-        let mut flight = Flight { channel, lane, messages: SmallVec::with_capacity(most) };
+        let Channel { batch, ref turns, ref legs, .. } = self.channels[channel];
+        let ready = turns[lane].iter().take(batch).map(|&route| self.routes[route].ready.len());
+        let most = (ready.sum::<usize>() + legs[lane].len()).min(batch);
+        let mut flight = Flight { channel, lane, legs: SmallVec::with_capacity(most) };
         let mut deliveries = SmallVec::<[Delivery; 1]>::with_capacity(most);
         let (mut bytes, mut skipped, mut expires_ms) = (0, 0, i64::MAX);
         while deliveries.len() < batch
             && bytes < limits::ATTEMPT_BYTES
             && skipped < SKIP_BUDGET + deliveries.len()
-            && let Some(handle) = self.next_ready(channel, lane)
         {
-            let goes_alone = self.messages[handle].letter.goes_alone;
-            if goes_alone && !deliveries.is_empty() {
-                self.make_ready(handle);
-                break;
-            }
-            if !(self.passes_rules(handle, now) && self.expose(handle)) {
-                skipped += 1;
-                continue;
-            }
-            let Held { letter, read_us, .. } = &mut self.messages[handle];
-            let body = letter.body();
-            bytes += body.len();
-            expires_ms = expires_ms.min(letter.expires_ms);
-            let waited_us = read_us.take().map(|read_us| now.steady_us - read_us);
-            deliveries.push(Delivery { id: letter.delivery_id, body, waited_us });
-            flight.messages.push(handle);
+            let leg = match self.next_leg(channel, lane, deliveries.is_empty(), now) {
+                Next::Leg(leg) => leg,
+                Next::Skipped => {
+                    skipped += 1;
+                    continue;
+                }
+                Next::Nothing => break,
+            };
+            let delivery = self.delivery_for(&leg, channel, now);
+            let Letter { goes_alone, expires_ms: own_expiry_ms, .. } =
+                self.messages[leg.handle].letter;
+            bytes += delivery.body.len();
+            expires_ms = expires_ms.min(own_expiry_ms);
+            deliveries.push(delivery);
+            flight.legs.push(leg);
             if goes_alone {
                 break;
             }
@@ -129,12 +136,44 @@ impl Dispatcher {
         if deliveries.is_empty() {
             return None;
         }
-        self.channels[channel].in_flight[lane] += 1;
+        self.channels[channel].note_request(lane, now.steady_us);
         Some(Attempt { id: self.flights.insert(flight), channel, lane, deliveries, expires_ms })
     }
 
+    fn next_leg(&mut self, channel: usize, lane: Lane, is_first: bool, now: Now) -> Next {
+        let Channel { turns, legs, .. } = &mut self.channels[channel];
+        if let Some(leg) = legs[lane].next(!turns[lane].is_empty()) {
+            if self.messages[leg.handle].letter.goes_alone && !is_first {
+                legs[lane].put_back(leg);
+                return Next::Nothing;
+            }
+            if self.may_still_leave(&leg, channel, now) {
+                return Next::Leg(leg);
+            }
+            self.withhold(leg, now);
+            return Next::Skipped;
+        }
+        // The hub's slots are taken as its messages spread, not as a request is complete.
+        if channel == self.policy.hub() && !self.channels[channel].sendable()[lane] {
+            return Next::Nothing;
+        }
+        let Some(handle) = self.next_ready(channel, lane) else { return Next::Nothing };
+        if self.messages[handle].letter.goes_alone && !is_first {
+            self.make_ready(handle);
+            return Next::Nothing;
+        }
+        if !self.passes_rules(handle, now) {
+            return Next::Skipped;
+        }
+        let leg = match self.targets(&self.messages[handle]) {
+            None => self.expose(handle).then_some(Leg { handle, token: None }),
+            Some(targets) => self.spread(handle, targets, now),
+        };
+        leg.map_or(Next::Skipped, Next::Leg)
+    }
+
     /// Counts a message as in flight, unless it must wait for a commit first.
-    fn expose(&mut self, handle: Handle) -> bool {
+    pub(super) fn expose(&mut self, handle: Handle) -> bool {
         let Held { partition: number, lane, channel, route, .. } = self.messages[handle];
         let partition = &mut self.partitions[number];
         let exposure = &mut partition.lanes[lane].exposures[channel];

@@ -9,9 +9,10 @@
 //! it was ahead of. Offsets tell: such a message passes the shelf, and the shelf waits until it has.
 
 use super::Dispatcher;
+use super::channel::Channel;
 use super::held::{Handle, Hold};
 use super::partition::{Partition, Shelf, ShelfKey};
-use super::route::RouteId;
+use super::route::{Route, RouteId};
 use crate::journal::{Letter, ParcelId, ParcelInfo};
 use crate::trace::{Holdup, Step};
 use crate::{Lane, Now};
@@ -70,26 +71,34 @@ impl Dispatcher {
         Some(Some(held.letter.offset) > shelf.last_offset)
     }
 
-    /// Whether a route is full and parks what comes next. For a dead channel that is the only one it
+    /// Whether a route is full and parks what comes next. For a stuck channel that is the only one it
     /// never starts to, since nothing behind its backlog could leave either.
     pub(super) fn overflows(&self, id: RouteId) -> bool {
         let route = &self.routes[id];
         route.is_full(Hold::FromLog)
             && (route.route_shelves > 0
                 || self.is_held_back(id)
-                || self.channels.len() > 1 && self.channels[route.channel].is_dead())
+                || self.policy.channels.len() > 1 && self.channel_holdup(id).is_some())
+    }
+
+    /// The hub goes on past a dead channel, and only as fast as a throttled one.
+    fn channel_holdup(&self, route: RouteId) -> Option<Holdup> {
+        let Route { channel, lane, .. } = self.routes[route];
+        let is_throttled = |channel: &Channel| channel.is_throttled(lane);
+        if self.channels[channel].is_dead(lane) {
+            return Some(Holdup::DeadChannel);
+        }
+        let used = if channel == self.policy.hub() { 0..channel } else { channel..channel + 1 };
+        self.channels[used].iter().any(is_throttled).then_some(Holdup::ThrottledChannel)
     }
 
     /// What keeps a route's messages waiting.
     pub(super) fn holdup(&self, route: RouteId) -> Holdup {
-        if self.is_paused(route) {
-            Holdup::PausedTenant
-        } else if self.channels[self.routes[route].channel].is_dead() {
-            Holdup::DeadChannel
-        } else if self.is_limited(route) {
-            Holdup::ThrottledTenant
-        } else {
-            Holdup::Turn
+        match self.channel_holdup(route) {
+            _ if self.is_paused(route) => Holdup::PausedTenant,
+            Some(holdup) => holdup,
+            None if self.is_limited(route) => Holdup::ThrottledTenant,
+            None => Holdup::Turn,
         }
     }
 

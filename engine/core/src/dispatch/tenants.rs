@@ -2,7 +2,7 @@
 
 use super::held::Handle;
 use super::route::{Route, RouteId};
-use super::{Dispatcher, Lease};
+use super::{Budget, Dispatcher, Lease};
 use crate::Lane;
 use crate::control::Limits;
 
@@ -96,35 +96,42 @@ impl Dispatcher {
         self.give_turns(tenant);
     }
 
-    /// A tenant has one lease under way at a time. The runtime answers it when the rate allows.
+    /// A budget has one lease under way at a time. The runtime answers it when the rate allows.
     pub fn poll_lease(&mut self) -> Option<Lease> {
-        let lease = (0..self.allowances.len()).find_map(|tenant| self.needed_lease(tenant))?;
-        self.allowances[lease.tenant].is_leasing = true;
-        Some(lease)
+        let of_tenant =
+            (0..self.allowances.len()).find_map(|tenant| self.next_tenant_lease(tenant));
+        of_tenant.or_else(|| self.next_channel_lease())
     }
 
-    /// A shard stocks what its ready messages need, up to 100 ms of the rate. Idle shards together
-    /// keep 10 ms of it, so that a tenant well under its rate waits for no lease.
-    fn needed_lease(&self, tenant: usize) -> Option<Lease> {
+    fn next_tenant_lease(&mut self, tenant: usize) -> Option<Lease> {
         let Allowance { limits, tokens, kept, is_leasing } = self.allowances[tenant];
         let rate = limits.rate.filter(|_| !is_leasing && !limits.is_paused)?;
         let paying = self.routes.of_tenant(tenant).filter(|&route| self.payer(route).is_some());
         let ready: usize = paying.map(|route| self.routes[route].ready.len()).sum();
-        let idle = rate / 100 / self.seat.shards as u32;
-        let stock = (ready as u32 + kept).clamp(idle, 1 + rate / 10);
-        (tokens < stock && tokens <= stock / 2).then(|| Lease {
-            tenant,
-            rate,
-            tokens: stock - tokens,
-        })
+        let tokens = self.tokens_to_lease(rate, tokens, ready as u32 + kept)?;
+        self.allowances[tenant].is_leasing = true;
+        Some(Lease { budget: Budget::Tenant(tenant), rate, tokens })
+    }
+
+    /// A shard stocks what its ready messages need, up to 100 ms of the rate. Idle shards together
+    /// keep 10 ms of it, so that traffic well under the rate waits for no lease.
+    pub(super) fn tokens_to_lease(&self, rate: u32, tokens: u32, needed: u32) -> Option<u32> {
+        let stock = needed.clamp(rate / 100 / self.seat.shards as u32, 1 + rate / 10);
+        (tokens < stock && tokens <= stock / 2).then(|| stock - tokens)
     }
 
     pub fn handle_leased(&mut self, lease: Lease) {
-        let allowance = &mut self.allowances[lease.tenant];
-        if allowance.limits.rate == Some(lease.rate) {
-            allowance.tokens += lease.tokens;
-            allowance.is_leasing = false;
-            self.give_turns(lease.tenant);
+        match lease.budget {
+            Budget::Tenant(tenant) if self.allowances[tenant].limits.rate == Some(lease.rate) => {
+                self.allowances[tenant].tokens += lease.tokens;
+                self.allowances[tenant].is_leasing = false;
+                self.give_turns(tenant);
+            }
+            Budget::Tenant(_) => {}
+            Budget::Channel { channel, is_reserved } => {
+                let throttle = self.channels[channel].throttle.iter_mut();
+                throttle.for_each(|throttle| throttle.add(is_reserved, lease.tokens));
+            }
         }
     }
 }

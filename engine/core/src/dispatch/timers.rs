@@ -18,7 +18,8 @@ impl Dispatcher {
         let held = &mut self.messages[handle];
         let Held { partition: number, lane, route, .. } = *held;
         let (order, is_far) = (held.letter.order, held.letter.wake_ms - now.wall_ms > NEAR_MS);
-        let is_from_store = held.is_from_store();
+        let (is_from_store, has_delivered) =
+            (held.is_from_store(), held.letter.audience.has_delivered);
         held.read_us = None;
         if std::mem::take(&mut held.has_gate) {
             self.pass_gate(number, order, now);
@@ -26,7 +27,8 @@ impl Dispatcher {
         // A parked message moves out of its parcel, or it would hold up those parked behind it.
         let has_room = !self.routes[route].is_full(Hold::OnWheel)
             && !self.routes[route].is_full(Hold::Returned);
-        let goes_to_store = is_far || is_from_store || !has_room;
+        // Read from the log again, it would go to the devices that have it too.
+        let goes_to_store = is_far || is_from_store || !has_room || has_delivered;
         let may_store = self.can_store(number, lane) || is_far && is_from_store;
         if self.partitions[number].is_releasing || goes_to_store && may_store {
             return self.stage(handle, now);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{QuietHours, Zone};
+use crate::device::DeviceChange;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -19,12 +20,14 @@ pub struct OptOut {
 }
 
 /// Each field that is present replaces the setting, or with `Some(None)` clears it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SettingsPatch {
     pub zone: Option<Option<Zone>>,
     pub quiet_hours: Option<Option<QuietHours>>,
     pub opted_out_scenes: Option<Vec<String>>,
     pub opted_out_tenants: Option<Vec<String>>,
+    /// These are kept apart from the settings.
+    pub devices: Option<DeviceChange>,
 }
 
 impl SettingsPatch {
@@ -34,6 +37,7 @@ impl SettingsPatch {
             quiet_hours: Some(None),
             opted_out_scenes: Some(Vec::new()),
             opted_out_tenants: Some(Vec::new()),
+            devices: Some(DeviceChange::Replace(Vec::new())),
         }
     }
 }

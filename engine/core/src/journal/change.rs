@@ -101,6 +101,16 @@ pub enum Change<'a> {
     RecallsLapsed {
         before_ms: i64,
     },
+    /// All of a user's devices, packed one after the other.
+    Registered {
+        user: Digest,
+        #[serde(serialize_with = "in_one_piece")]
+        devices: &'a [u8],
+    },
+    DevicePage {
+        #[serde(serialize_with = "in_one_piece")]
+        image: &'a [u8],
+    },
 }
 
 /// Where a message is kept until it ends.

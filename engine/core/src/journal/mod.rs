@@ -4,6 +4,7 @@
 //! a variant may be added at the end of an enum, and any other change needs a new version.
 
 mod change;
+mod letter;
 mod parcel;
 mod version_1;
 
@@ -12,10 +13,12 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::change::{Base, Change, Place, RetractionCursor};
+pub(crate) use self::letter::{Audience, NEVER};
+pub use self::letter::{Kind, Letter, decode_parcel};
 pub(crate) use self::parcel::campaign_bit;
-pub use self::parcel::{Letter, ParcelId, ParcelInfo, Wait, decode_parcel};
+pub use self::parcel::{ParcelId, ParcelInfo, Wait};
 
-pub const FORMAT_VERSION: u8 = 2;
+pub const FORMAT_VERSION: u8 = 3;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum FormatError {
@@ -54,7 +57,8 @@ pub(crate) fn upgrade_entry(entry: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> 
 pub(crate) fn contents(record: &[u8]) -> Result<&[u8], FormatError> {
     match record {
         [] => Ok(record),
-        [FORMAT_VERSION, contents @ ..] => Ok(contents),
+        // Only letters differ between these.
+        [2..=FORMAT_VERSION, contents @ ..] => Ok(contents),
         [version, ..] => Err(FormatError::UnknownVersion(*version)),
     }
 }

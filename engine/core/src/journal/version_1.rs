@@ -162,10 +162,11 @@ pub(super) fn decode_letters(packed: &[u8]) -> Result<Vec<super::Letter>, Format
             attempts: old.attempts,
             goes_alone: old.goes_alone,
             maybe_sent_ms: old.maybe_sent_ms,
-            is_retraction: false,
+            kind: super::Kind::Message,
             is_counted: false,
             label_bytes,
             text: Bytes::from(text),
+            audience: Default::default(),
         });
         Ok(())
     })?;

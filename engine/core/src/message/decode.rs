@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use serde::Deserialize;
+use smallvec::SmallVec;
+
 use super::members::{self, Member, Members};
 use super::{FieldError, Message, Moment, as_text, too_large};
+use crate::device::check_token;
 use crate::{Lane, limits};
 
-pub const FIELDS: [&str; 17] = [
+pub const FIELDS: [&str; 20] = [
     "user",
     "id",
     "lane",
@@ -25,6 +29,9 @@ pub const FIELDS: [&str; 17] = [
     "users",
     "template",
     "params",
+    "tokens",
+    "options",
+    "resend",
 ];
 
 impl<'a> Message<'a> {
@@ -58,6 +65,7 @@ impl<'a> Message<'a> {
         let (field, problem) = match (self.user.is_empty(), self.has_users(), &self.template) {
             (true, false, _) => ("user", "is required"),
             (false, true, _) => ("users", "give `user` or `users`, not both"),
+            (_, true, _) if !self.tokens.is_empty() => ("tokens", "go with `user`, not `users`"),
             (.., Some(_)) if has_text => ("template", "give it, or `title` and `body`, not both"),
             (.., None) if self.params.is_some() => ("params", "needs a `template`"),
             _ => return Ok(()),
@@ -81,6 +89,9 @@ impl<'a> Message<'a> {
             "users" => self.users = Some(field.json),
             "template" => self.template = Some(field.name()?),
             "params" => self.params = Some(field.object()?),
+            "tokens" => self.tokens = field.tokens()?,
+            "options" => self.set_options(field.json)?,
+            "resend" => self.resend = Some(field.name_or_integer()?),
             "delay" | "send_at" if self.start.is_some() => {
                 return Err(field.error("give `delay` or `send_at`, not both"));
             }
@@ -177,6 +188,31 @@ impl<'a> Field<'a> {
             return Err(self.error(format!("nests deeper than {} levels", limits::DATA_DEPTH)));
         }
         Ok(self.json)
+    }
+
+    fn tokens(self) -> Result<SmallVec<[Cow<'a, str>; 1]>, FieldError> {
+        #[derive(Deserialize)]
+        struct Token<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        self.within(self.json.len(), limits::TOKENS_BYTES)?;
+        let given: SmallVec<[Token; 1]> = serde_json::from_str(self.json)
+            .map_err(|_| self.error("must be an array of strings"))?;
+        match given.len() {
+            0 => return Err(self.error("must not be empty")),
+            1..=limits::DEVICES => {}
+            count => {
+                let problem = format!("has {count} tokens; the limit is {}", limits::DEVICES);
+                return Err(self.error(problem).past_limit());
+            }
+        }
+        let mut tokens = SmallVec::new();
+        for Token(token) in given {
+            check_token(&token).map_err(|problem| self.error(problem))?;
+            if !tokens.contains(&token) {
+                tokens.push(token);
+            }
+        }
+        Ok(tokens)
     }
 
     fn wait(self, range_ms: RangeInclusive<i64>, range: &str) -> Result<Moment<'a>, FieldError> {

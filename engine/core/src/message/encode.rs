@@ -8,6 +8,15 @@ impl Message<'_> {
     /// The message as a log stores it: one of its [`Copies`](super::Copies).
     pub fn encode(&self, out: &mut Vec<u8>) {
         self.write_members(out);
+        for (index, token) in self.tokens.iter().enumerate() {
+            out.extend_from_slice(if index == 0 { br#","tokens":["# } else { b"," });
+            write_string(token, out);
+        }
+        out.extend((!self.tokens.is_empty()).then_some(b']'));
+        if let Some(resend) = &self.resend {
+            out.extend_from_slice(br#","resend":"#);
+            write_string(resend, out);
+        }
         out.push(b'}');
     }
 
@@ -60,17 +69,20 @@ impl Message<'_> {
                 out.extend_from_slice(json.as_bytes());
             }
         }
-        if let Some(data) = &self.data {
-            out.extend_from_slice(br#","data":"#);
+        for (key, object) in
+            [(r#","data":"#, self.data.as_deref()), (r#","options":"#, self.options)]
+        {
+            let Some(object) = object else { continue };
+            out.extend_from_slice(key.as_bytes());
             // In well-formed JSON a raw line break can only be white space.
             out.extend(
-                data.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
+                object.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
             );
         }
     }
 }
 
-fn write_string(text: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
     if plain_len(text) == text.len() {
         out.push(b'"');
         out.extend_from_slice(text.as_bytes());

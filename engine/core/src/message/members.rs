@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::plain::plain_len;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub key: Cow<'a, str>,
     /// Well-formed JSON of any type.
     pub json: &'a str,
@@ -22,10 +22,10 @@ pub(super) struct Member<'a> {
     pub plain: Option<&'a str>,
 }
 
-pub(super) type Members<'a> = SmallVec<[Member<'a>; 12]>;
+pub(crate) type Members<'a> = SmallVec<[Member<'a>; 12]>;
 
 /// Fills an empty list, which is too large to be returned cheaply.
-pub(super) fn read<'a>(object: &'a str, members: &mut Members<'a>) -> serde_json::Result<()> {
+pub(crate) fn read<'a>(object: &'a str, members: &mut Members<'a>) -> serde_json::Result<()> {
     if skim(object, members).is_none() {
         *members = parse(object)?;
     }

@@ -1,6 +1,7 @@
 //! The message format: the same JSON over HTTP, in the logs and, with two more fields, on the way out.
 
 mod decode;
+mod delivery;
 mod encode;
 mod expand;
 mod members;
@@ -12,12 +13,18 @@ use std::borrow::Cow;
 use std::fmt;
 
 pub use decode::FIELDS;
+pub(crate) use delivery::{content_of_delivery, for_device};
+pub(crate) use encode::write_string;
 pub use expand::Copies;
+pub(crate) use members::{Member, Members, read as read_members};
 pub use split::Splitter;
-pub(crate) use texts::judge_delivery;
+pub(crate) use texts::{judge_delivery, split_at_string};
+
+use smallvec::SmallVec;
 
 use crate::Lane;
-use crate::limits::{DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MESSAGE_BYTES};
+use crate::limits::{DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MESSAGE_BYTES, OPTIONS_BYTES};
+use crate::push::{Content, Provider};
 
 /// A checked message that borrows from the bytes it was read from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +37,9 @@ pub struct Message<'a> {
     pub campaign: Option<Cow<'a, str>>,
     pub scene: Option<Cow<'a, str>>,
     pub channel: Option<Cow<'a, str>>,
+    /// A repeat of an id is dropped only if this is the same too.
+    pub resend: Option<Cow<'a, str>>,
+    pub tokens: SmallVec<[Cow<'a, str>; 1]>,
     template: Option<Cow<'a, str>>,
     // These stay as the JSON that was written. Content is only ever passed on.
     users: Option<&'a str>,
@@ -37,6 +47,7 @@ pub struct Message<'a> {
     title: Option<Cow<'a, str>>,
     body: Option<Cow<'a, str>>,
     data: Option<Cow<'a, str>>,
+    options: Option<&'a str>,
     start: Option<Moment<'a>>,
     expiry: Option<Moment<'a>>,
 }
@@ -56,7 +67,7 @@ impl Moment<'_> {
     }
 }
 
-impl Message<'_> {
+impl<'a> Message<'a> {
     pub fn has_users(&self) -> bool {
         self.users.is_some()
     }
@@ -69,6 +80,23 @@ impl Message<'_> {
     /// Gives it this JSON object as its `data`, unless it has its own.
     pub fn fill_data(&mut self, json: String) {
         self.data.get_or_insert(json.into());
+    }
+
+    fn content(&self) -> Content<'_> {
+        let [title, body, data] = [&self.title, &self.body, &self.data].map(Option::as_deref);
+        Content { title, body, data, options: self.options, ..Content::default() }
+    }
+
+    pub(crate) fn check_push(&self, provider: Option<Provider>) -> Result<(), FieldError> {
+        self.content().check(provider, self.tokens.iter().map(AsRef::as_ref))
+    }
+
+    /// Takes well-formed JSON.
+    pub fn set_options(&mut self, json: &'a str) -> Result<(), FieldError> {
+        let field = decode::Field { name: "options", json, plain: None };
+        field.within(json.len(), OPTIONS_BYTES)?;
+        self.options = Some(field.object()?);
+        Ok(())
     }
 
     pub fn has_own_expiry(&self) -> bool {
@@ -111,11 +139,11 @@ impl FieldError {
         FieldError { field: Some(field.to_owned()), problem: problem.into(), too_large: false }
     }
 
-    fn whole(problem: impl Into<String>) -> FieldError {
+    pub(crate) fn whole(problem: impl Into<String>) -> FieldError {
         FieldError { field: None, problem: problem.into(), too_large: false }
     }
 
-    fn past_limit(self) -> FieldError {
+    pub(crate) fn past_limit(self) -> FieldError {
         FieldError { too_large: true, ..self }
     }
 }
@@ -131,7 +159,7 @@ impl fmt::Display for FieldError {
 
 impl std::error::Error for FieldError {}
 
-fn too_large() -> FieldError {
+pub fn too_large() -> FieldError {
     let limits = format!("{MESSAGE_BYTES} bytes, or {FAN_OUT_BYTES} with `users`");
     FieldError::whole(format!("the message is larger than {limits}")).past_limit()
 }

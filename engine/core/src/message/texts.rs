@@ -1,17 +1,17 @@
-//! Holds all that a user would read against the content rules: title, body, and the strings in data.
+//! Holds all that a user would read against the content rules: title, body, and the strings in data
+//! and in payloads for providers.
 
 use std::borrow::Cow;
 
 use corelane_content::{Filter, Finding};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::Message;
 use super::plain::plain_len;
+use super::{Message, content_of_delivery};
+use crate::push::Content;
 
 impl Message<'_> {
     pub(crate) fn judge(&self, filter: &Filter, scratch: &mut String) -> Option<Finding> {
-        judge([&self.title, &self.body, &self.data].map(Option::as_deref), filter, scratch)
+        judge(self.content(), filter, scratch)
     }
 }
 
@@ -21,44 +21,34 @@ pub(crate) fn judge_delivery(
     filter: &Filter,
     scratch: &mut String,
 ) -> Option<Finding> {
-    #[derive(Deserialize)]
-    struct Content<'a> {
-        #[serde(borrow)]
-        title: Option<&'a RawValue>,
-        body: Option<&'a RawValue>,
-        data: Option<&'a RawValue>,
-    }
-    let Content { title, body, data } = serde_json::from_slice(json).ok()?;
-    judge([title, body, data].map(|part| part.map(RawValue::get)), filter, scratch)
+    judge(content_of_delivery(json).ok()?, filter, scratch)
 }
 
-fn judge(parts: [Option<&str>; 3], filter: &Filter, scratch: &mut String) -> Option<Finding> {
-    parts
-        .into_iter()
-        .flatten()
-        .flat_map(string_values)
-        .find_map(|text| filter.judge(&text, scratch))
+fn judge(content: Content, filter: &Filter, scratch: &mut String) -> Option<Finding> {
+    let parts = content.shown_parts().into_iter().flatten();
+    parts.flat_map(string_values).find_map(|text| filter.judge(&text, scratch))
+}
+
+/// What comes before the first string in well-formed JSON, the string with its quotes, and the rest.
+pub(crate) fn split_at_string(json: &str) -> Option<[&str; 3]> {
+    let (before, string) = json.split_at(json.find('"')?);
+    let mut end = 1 + plain_len(&string[1..]);
+    while string[end..].starts_with('\\') {
+        end += 2;
+        end += plain_len(&string[end..]);
+    }
+    Some([before, &string[..=end], &string[end + 1..]])
 }
 
 /// The text of each string in well-formed JSON that is not a key.
 fn string_values(mut json: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::from_fn(move || {
         loop {
-            let string = &json[json.find('"')?..];
-            let plain_end = 1 + plain_len(&string[1..]);
-            let mut end = plain_end;
-            while string[end..].starts_with('\\') {
-                end += 2;
-                end += plain_len(&string[end..]);
-            }
-            json = &string[end + 1..];
+            let string;
+            [_, string, json] = split_at_string(json)?;
             if !json.trim_ascii_start().starts_with(':') {
-                let is_plain = end == plain_end;
-                return Some(if is_plain {
-                    string[1..end].into()
-                } else {
-                    unescape(&string[..=end])
-                });
+                let text = &string[1..string.len() - 1];
+                return Some(if text.contains('\\') { unescape(string) } else { text.into() });
             }
         }
     })

@@ -5,6 +5,7 @@
 
 mod buckets;
 mod dedup;
+mod devices;
 mod fatigue;
 mod pending;
 mod profiles;
@@ -14,6 +15,7 @@ use std::borrow::Cow;
 
 pub use buckets::Buckets;
 pub use dedup::Dedup;
+pub use devices::Devices;
 pub use fatigue::Fatigue;
 pub use pending::Pending;
 pub use profiles::{MessageRecall, Profile, Profiles};
@@ -35,6 +37,7 @@ pub struct State {
     pub fatigue: Fatigue,
     pub dedup: Dedup,
     pub profiles: Profiles,
+    pub devices: Devices,
     pub trace: Buckets,
     /// How much the journal has grown since the last snapshot began, the snapshot aside.
     pub(crate) journal_bytes: usize,
@@ -48,6 +51,7 @@ impl State {
             fatigue: Fatigue::default(),
             dedup: Dedup::new(policy.dedup_window_s, budget_bytes),
             profiles: Profiles::default(),
+            devices: Devices::default(),
             trace: Buckets::new(policy.partitions),
             journal_bytes: 0,
         }
@@ -65,6 +69,7 @@ impl State {
             Change::FatiguePage { page, image } => self.fatigue.load_page(page.into(), image),
             Change::DedupPage { page, image } => self.dedup.load_page(page.into(), image),
             Change::ProfilePage { page, image } => self.profiles.load_page(page.into(), image),
+            Change::DevicePage { image } => self.devices.load_page(image),
             Change::TracePage { bucket, image } => {
                 self.trace.drop_oldest(bucket, usize::MAX);
                 self.trace.append(bucket, image);
@@ -111,11 +116,13 @@ impl State {
             Change::CountsSealed => self.base.funnel.seal(),
             Change::Retracting(cursor) => self.base.retracting = cursor,
             Change::RecallsLapsed { before_ms } => self.profiles.drop_recalls(before_ms),
+            Change::Registered { user, devices } => self.devices.set(user, devices),
             // A snapshot describes the state and changes nothing.
             Change::Base(_)
             | Change::FatiguePage { .. }
             | Change::DedupPage { .. }
             | Change::ProfilePage { .. }
+            | Change::DevicePage { .. }
             | Change::TracePage { .. } => {}
         }
     }
@@ -140,6 +147,7 @@ impl State {
             + 22 * self.dedup.ids()
             + 32 * self.profiles.users()
             + 64 * self.base.parcels.len()
+            + self.devices.bytes()
             + self.trace.bytes()
     }
 
@@ -169,6 +177,11 @@ impl State {
         image.clear();
         self.profiles.save_page(step, &mut image);
         journal::append(entry, &Change::ProfilePage { page, image: &image });
+        image.clear();
+        self.devices.save_page(step, &mut image);
+        if !image.is_empty() {
+            journal::append(entry, &Change::DevicePage { image: &image });
+        }
         let image = self.trace.events(page);
         journal::append(entry, &Change::TracePage { bucket: page, image });
     }

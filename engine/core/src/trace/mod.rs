@@ -6,11 +6,13 @@
 
 mod reader;
 mod story;
+mod wording;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::{Position, Query, Reader};
 pub use self::story::{Status, Story};
+pub use self::wording::{ending_reason, failed_attempt};
 use crate::identity::Digest;
 use crate::journal::{self, FormatError};
 use crate::label::Label;
@@ -76,6 +78,22 @@ pub enum Step {
     Receipt(Receipt),
     /// Where a message in the owner's memory stands. It is told, and never stored.
     Held(Holdup),
+    /// One device's answer. Only a dead token is told in full.
+    Device {
+        channel: String,
+        token: String,
+        fate: Fate,
+        status: Option<u16>,
+        reason: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    Delivered,
+    ToBeRetried,
+    Refused,
+    Dead { was_removed: bool },
 }
 
 /// The rule that decided.
@@ -89,6 +107,8 @@ pub enum Cause {
     BlockedWord(String),
     BlockedLink(String),
     Invalid(String),
+    /// The reason that the provider gave.
+    Provider(String),
 }
 
 /// Whether a message that has ended is with its user.
@@ -109,6 +129,7 @@ pub enum Holdup {
     ThrottledTenant,
     InFlight,
     Timer,
+    ThrottledChannel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

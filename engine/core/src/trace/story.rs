@@ -1,10 +1,12 @@
 //! One message's steps, and what they add up to.
 
-use super::{Holdup, Reach, Step, Subject};
+use serde::{Deserialize, Serialize};
+
+use super::{Fate, Holdup, Reach, Step, Subject};
 use crate::label::Label;
 use crate::{Lane, Outcome};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Story {
     pub(super) label: Vec<u8>,
     pub lane: Lane,
@@ -83,6 +85,7 @@ impl Story {
             || self.steps.iter().any(|(_, step)| match step {
                 Step::Ended { reach, .. } => *reach != Reach::NeverArrived,
                 Step::AttemptFailed { may_have_arrived, .. } => *may_have_arrived,
+                Step::Device { fate, .. } => *fate == Fate::Delivered,
                 _ => false,
             })
     }

@@ -8,7 +8,7 @@ use corelane_core::control::{Controls, Directive};
 use corelane_core::dispatch::*;
 use corelane_core::fatigue::{Cap, Caps};
 use corelane_core::funnel::Counts;
-use corelane_core::identity::partition_of;
+use corelane_core::identity::{UserKey, partition_of};
 use corelane_core::journal::{ParcelId, decode_parcel};
 use corelane_core::limits::Bounds;
 use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
@@ -23,7 +23,7 @@ pub const PARTITIONS: u32 = 2;
 pub const EPOCH_MS: i64 = 1_800_000_000_000;
 
 pub fn policy(channels: &[&str], max_in_flight: usize, batch: usize) -> Policy {
-    let channel = |name: &&str| ChannelPolicy { name: name.to_string(), batch, max_in_flight };
+    let channel = |name: &&str| ChannelPolicy::new(name, batch, max_in_flight);
     Policy::new(PARTITIONS, channels.iter().map(channel).collect())
 }
 
@@ -62,6 +62,8 @@ pub struct Seen {
     pub user: String,
     pub tenant: String,
     pub is_retraction: bool,
+    pub token: String,
+    pub json: Bytes,
     pub lane: Lane,
     pub channel: usize,
     pub at_ms: i64,
@@ -74,6 +76,7 @@ pub struct Stored {
     pub entries: BTreeMap<u64, Bytes>,
     pub parcels: HashMap<ParcelId, Bytes>,
     pub floor: u64,
+    pub failures: Vec<Bytes>,
     /// By bucket and sequence.
     pub blocks: BTreeMap<(u8, u64), Bytes>,
     /// By tenant, campaign and lane, each with its generation.
@@ -83,7 +86,7 @@ pub struct Stored {
 type Log = Vec<(i64, Provenance, Bytes)>;
 
 enum Event {
-    Answered(AttemptId, Answer),
+    Answered(AttemptId, Verdict),
     Committed(Commit),
     Filed(Claim, u64, Filing),
     Fetched(Fetch),
@@ -108,8 +111,8 @@ pub struct World {
     pub stored_letters: usize,
     pub replies: Vec<Reply>,
     pub controls: Controls,
-    /// For each tenant, when its rate is next free.
-    rates_free_ms: HashMap<usize, i64>,
+    /// For each budget, when its rate is next free.
+    rates_free_ms: HashMap<Budget, i64>,
     pub stores: Vec<Stored>,
     pub seen: Vec<Seen>,
     pub endings: Vec<(String, Outcome)>,
@@ -181,6 +184,11 @@ impl World {
         self.dispatcher.as_mut().unwrap().handle_directive(directive, now);
     }
 
+    pub fn reload(&mut self, policy: Policy) {
+        self.dispatcher.as_mut().unwrap().handle_policy(Arc::new(policy.clone()));
+        self.policy = policy;
+    }
+
     pub fn report_log_ends(&mut self) {
         let now = self.now();
         for number in 0..PARTITIONS {
@@ -204,7 +212,12 @@ impl World {
     /// Runs until the reply has come.
     pub fn ask(&mut self, user: &str, request: Request) -> Reply {
         let now = self.now();
-        self.dispatcher.as_mut().unwrap().handle_request(0, user, request, now);
+        self.dispatcher.as_mut().unwrap().handle_request(
+            0,
+            UserKey::new(user, PARTITIONS),
+            request,
+            now,
+        );
         self.run_while(|world| world.replies.is_empty(), i64::MAX);
         self.replies.pop().unwrap()
     }
@@ -390,6 +403,8 @@ impl World {
                     user,
                     tenant: field(&delivery.body, "tenant"),
                     is_retraction: field(&delivery.body, "type") == "retraction",
+                    token: delivery.token().into(),
+                    json: delivery.json(),
                     lane,
                     channel,
                     at_ms: time_ms,
@@ -397,7 +412,14 @@ impl World {
                     answered_ms,
                 });
             }
-            self.events.push((answered_ms, Event::Answered(attempt.id, answer)));
+            let blame = match answer {
+                _ if self.policy.channels[channel].provider.is_none() => Blame::Request,
+                Answer::Refused { status: 410 } => Blame::Token { dead_since_ms: now.wall_ms },
+                Answer::Failed { status: None, .. } => Blame::Channel { pause_ms: 0 },
+                _ => Blame::Request,
+            };
+            let verdict = Verdict { blame, ..answer.into() };
+            self.events.push((answered_ms, Event::Answered(attempt.id, verdict)));
         }
         while let Some(fetch) = dispatcher.poll_fetch(now) {
             self.events.push((time_ms + self.rng.random_range(1..5), Event::Fetched(fetch)));
@@ -406,7 +428,7 @@ impl World {
             self.events.push((time_ms + 1, Event::Scanned(scan)));
         }
         while let Some(lease) = dispatcher.poll_lease() {
-            let free_ms = self.rates_free_ms.entry(lease.tenant).or_default();
+            let free_ms = self.rates_free_ms.entry(lease.budget).or_default();
             let start_ms = time_ms.max(*free_ms);
             *free_ms = start_ms + i64::from((lease.tokens * 1000).div_ceil(lease.rate));
             self.events.push((start_ms, Event::Leased(lease)));
@@ -418,7 +440,7 @@ impl World {
             self.events.push((time_ms + 2, Event::Rerouted(reroute)));
         }
         while let Some(ending) = dispatcher.poll_ending() {
-            if !ending.letter.as_ref().is_some_and(|letter| letter.is_retraction) {
+            if ending.letter.as_ref().is_none_or(|letter| letter.is_message()) {
                 let id = ending.letter.map(|letter| letter.label().id.to_owned());
                 self.endings.push((id.unwrap_or_default(), ending.outcome));
             }
@@ -431,6 +453,7 @@ impl World {
         let store = &mut self.stores[commit.claim.partition as usize];
         let letters = commit.parcels.iter().map(|(_, parcel)| decode_parcel(parcel).unwrap().len());
         self.stored_letters += letters.sum::<usize>();
+        store.failures.extend(commit.failures.iter().map(|record| record.bytes.clone()));
         store.parcels.extend(commit.parcels.iter().cloned());
         assert!(store.entries.insert(commit.sequence, commit.entry.clone()).is_none());
         commit.released.iter().for_each(|id| assert!(store.parcels.remove(id).is_some()));

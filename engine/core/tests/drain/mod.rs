@@ -21,7 +21,7 @@ const EPOCH_MS: i64 = 1_800_000_000_000;
 /// Dedup, and a cap of three on `bulk`, both over the same window.
 pub fn policy(batch: usize, window_s: u32) -> Policy {
     let window_ms = i64::from(window_s) * 1000;
-    let channel = ChannelPolicy { name: "hook".into(), batch, max_in_flight: 256 };
+    let channel = ChannelPolicy::new("hook", batch, 256);
     let caps = Caps(vec![Cap::new("three", 3, window_ms)]);
     Policy { caps, dedup_window_s: window_s, ..Policy::new(1, vec![channel]) }
 }

@@ -6,9 +6,11 @@
 use std::sync::Arc;
 
 use corelane_core::control::{CampaignRecall, Controls, Directive};
+use corelane_core::device::{Device, DeviceChange};
 use corelane_core::dispatch::{Answer, Claim, Dispatcher, Provenance, Record, Request, Seat};
+use corelane_core::failed::FailedMessage;
 use corelane_core::fatigue::{Cap, Caps, Origin, SettingsPatch, Stamp};
-use corelane_core::identity::{DeliveryId, Digest, OrderKey};
+use corelane_core::identity::{DeliveryId, Digest, OrderKey, UserKey};
 use corelane_core::journal::decode_parcel;
 use corelane_core::label::Label;
 use corelane_core::limits::Bounds;
@@ -19,12 +21,17 @@ use corelane_core::{Lane, Now};
 /// Stored records, with a blank line between them. Each is its kind, and then lines of hex.
 const VERSION_1: &str = include_str!("version-1.txt");
 const VERSION_2: &str = include_str!("version-2.txt");
+const VERSION_3: &str = include_str!("version-3.txt");
 const NOW: Now = Now { wall_ms: 1_800_000_000_000, steady_us: 0 };
 
 fn policy() -> Policy {
-    let channel = ChannelPolicy { name: "hook".into(), batch: 1, max_in_flight: 8 };
+    let channel = ChannelPolicy::new("hook", 1, 8);
     let caps = Caps(vec![Cap::new("three", 3, 60_000)]);
     Policy { caps, dedup_budget_bytes: 1 << 20, ..Policy::new(1, vec![channel]) }
+}
+
+fn device() -> Device {
+    Device { channel: "hook".into(), token: "phone".into(), registered_ms: NOW.wall_ms }
 }
 
 fn hex(bytes: &[u8]) -> String {
@@ -40,7 +47,7 @@ fn released(version: &str, kind: &str) -> Vec<Vec<u8>> {
 }
 
 /// A short history with most kinds of change in it, and a snapshot at its end. It is what version 1
-/// was written from, and a user's settings and a schedule.
+/// was written from, and a user's settings, a device and a schedule.
 fn history() -> Vec<(&'static str, Vec<u8>)> {
     let bounds =
         Bounds { followers: 0, parcel_messages: 1, journal_bytes: 1500, ..Bounds::default() };
@@ -53,10 +60,11 @@ fn history() -> Vec<(&'static str, Vec<u8>)> {
         quiet_hours: Some("22:00-08:00".parse().ok()),
         opted_out_scenes: Some(vec!["sale".into()]),
         opted_out_tenants: None,
+        devices: Some(DeviceChange::Add(device())),
     };
-    dispatcher.handle_request(0, "di", Request::ChangeSettings(settings), NOW);
+    dispatcher.handle_request(0, UserKey::new("di", 1), Request::ChangeSettings(settings), NOW);
     let recall = MessageRecall { tenant: None, id: "9".into(), retracts: true, at_ms: NOW.wall_ms };
-    dispatcher.handle_request(0, "di", Request::Recall(recall), NOW);
+    dispatcher.handle_request(0, UserKey::new("di", 1), Request::Recall(recall), NOW);
     let records = [
         (Lane::Bulk, 0, r#"{"user":"ann","id":1,"title":"Hi"}"#),
         (Lane::Bulk, 1, r#"{"user":"ann","id":1}"#),
@@ -70,7 +78,7 @@ fn history() -> Vec<(&'static str, Vec<u8>)> {
         (
             Lane::Normal,
             0,
-            r#"{"user":"di","id":3,"campaign":"spring","scene":"news","delay":"9d"}"#,
+            r#"{"user":"di","id":3,"campaign":"spring","scene":"news","delay":"9d","tokens":["tv"]}"#,
         ),
     ];
     for (lane, offset, json) in records {
@@ -88,6 +96,7 @@ fn history() -> Vec<(&'static str, Vec<u8>)> {
         let now = Now { steady_us: second * 1_000_000, ..NOW };
         let commit = dispatcher.poll_commit(now).unwrap();
         stored.push(("entry", commit.entry.to_vec()));
+        stored.extend(commit.failures.iter().map(|it| ("failure", it.bytes.to_vec())));
         stored.extend(commit.parcels.iter().map(|(_, parcel)| ("parcel", parcel.to_vec())));
         dispatcher.handle_committed(commit.claim, now);
         dispatcher.handle_filed(commit.claim, now);
@@ -111,7 +120,7 @@ fn everything_is_written_as_released() {
         format!("{kind}\n{}\n", lines.join("\n"))
     };
     let written = Vec::from_iter(history().into_iter().map(record)).join("\n");
-    assert_eq!(written, VERSION_2);
+    assert_eq!(written, VERSION_3);
 }
 
 #[test]
@@ -145,6 +154,26 @@ fn a_journal_of_version_2_and_its_snapshot_alone_give_the_same_state() {
     }
     let limit = Directive::decode(&released(VERSION_2, "directive")[1]).unwrap();
     assert!(matches!(limit, Directive::Limit { is_paused: Some(true), rate: Some(Some(9)), .. }));
+}
+
+#[test]
+fn letters_of_version_2_are_messages_that_keep_their_bodies() {
+    let letter = &decode_parcel(&released(VERSION_2, "parcel")[1]).unwrap()[0];
+    let message = r#"{"user":"di","id":"3","lane":"normal","campaign":"spring","scene":"news"}"#;
+    assert!(letter.is_message());
+    assert_eq!(letter.as_message().unwrap(), message);
+}
+
+#[test]
+fn version_3_keeps_devices_tokens_and_failures() {
+    let entries = released(VERSION_3, "entry");
+    for state in [&entries[..], &entries[3..]].map(replay) {
+        assert_eq!(state.devices.of(Digest::of_user("di")), [device()]);
+    }
+    let letter = &decode_parcel(&released(VERSION_3, "parcel")[1]).unwrap()[0];
+    assert!(letter.as_message().unwrap().ends_with(r#""tokens":["tv"]}"#));
+    let (failed, letter) = FailedMessage::decode(&released(VERSION_3, "failure")[0]).unwrap();
+    assert_eq!((&*failed.reason, letter.label().user), ("the channel answered 410", "bob"));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 pub mod accounts;
 pub mod claims;
+pub mod devices;
 pub mod envelopes;
+pub mod failures;
 pub mod messages;
 mod money;
 pub mod overview;

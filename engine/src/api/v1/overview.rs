@@ -15,6 +15,7 @@ use crate::metrics::{BOUNDS_US, LaneMetrics};
 #[derive(Serialize, ToSchema)]
 struct Overview {
     time: Time,
+    served_partitions: Vec<u32>,
     lanes: Vec<LaneFigures>,
 }
 
@@ -67,7 +68,8 @@ pub fn read_overview(call: Call) -> Result<Response, Problem> {
             },
         }
     });
-    reply(StatusCode::OK, &Overview { time: Time(clock::wall_ms()), lanes: lanes.into() })
+    let (time, served_partitions) = (Time(clock::wall_ms()), status.board.served().collect());
+    reply(StatusCode::OK, &Overview { time, served_partitions, lanes: lanes.into() })
 }
 
 /// For how long this node drops a repeated id

@@ -85,7 +85,9 @@ async fn recall_campaign(api: &Api, recall: CampaignRecall) -> Result<(), Proble
 /// The owner stops the message first, and retracts it if it arrives after that. The trace then
 /// tells what had arrived before.
 async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> Result<(), Problem> {
-    if let Reply::TooManyRecalls = api.ask_owner(user, Request::Recall(recall.clone())).await? {
+    if let Reply::TooManyRecalls =
+        api.ask_owner(api.key_of(user), Request::Recall(recall.clone())).await?
+    {
         let detail =
             "the tenant has too many recent recalls for this user, or in the user's partition";
         return Err(Problem::new(StatusCode::CONFLICT, detail));

@@ -44,6 +44,32 @@ pub struct Message {
     expires_at: Option<Time>,
     /// In place of `expires_at`: a duration from when it is due. The default is `24h`.
     ttl: Option<String>,
+    /// In place of the user's devices: tokens on the message's channel.
+    #[schema(max_items = 32)]
+    tokens: Option<Vec<String>>,
+    options: Option<Options>,
+    /// A repeat of an id is dropped only if this is the same too.
+    resend: Option<Name>,
+}
+
+/// For APNs and FCM.
+#[derive(ToSchema)]
+struct Options {
+    sound: Option<String>,
+    badge: Option<u32>,
+    category: Option<String>,
+    thread_id: Option<String>,
+    collapse_id: Option<String>,
+    /// A URL.
+    image: Option<String>,
+    /// `high` or `normal`. The default goes by the lane.
+    priority: Option<String>,
+    /// `headers`, and a `payload` that is merged into the one that is built.
+    #[schema(value_type = Option<Object>)]
+    apns: Option<Value>,
+    /// Fields of FCM's `message`, merged into those that are built.
+    #[schema(value_type = Option<Object>)]
+    fcm: Option<Value>,
 }
 
 #[derive(ToSchema, serde::Serialize)]

@@ -1,5 +1,6 @@
-//! `/v1/users/{user}`: a user's time zone, quiet hours and opt-outs.
+//! `/v1/users/{user}`: a user's time zone, quiet hours, opt-outs and devices.
 
+use corelane_core::device::{self, DeviceChange};
 use corelane_core::dispatch::{Reply, Request};
 use corelane_core::fatigue::{self, SettingsPatch, Zone};
 use corelane_core::limits::OPT_OUTS;
@@ -9,15 +10,16 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::devices::{Device, checked_list, register};
 use crate::api::Response;
-use crate::api::call::{Call, Name, given, reply};
+use crate::api::call::{Call, Name, given, no_content, reply};
 use crate::api::inquire::unexpected;
 use crate::api::problem::Problem;
 
 /// In a request, a field that is left out is kept, and a null clears it.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Settings {
+pub struct Settings {
     /// An IANA name, such as `Asia/Shanghai`.
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<String>)]
@@ -28,6 +30,10 @@ struct Settings {
     #[serde(default, deserialize_with = "opt_out")]
     #[schema(value_type = Option<OptOut>)]
     opt_out: Option<Option<OptOut>>,
+    /// Replaces the user's list. Each token is taken from any other user who has it.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<Device>>)]
+    devices: Option<Option<Vec<Device>>>,
 }
 
 /// They defer `normal` and `bulk`. A start equal to the end means none.
@@ -88,12 +94,13 @@ impl TryFrom<Settings> for SettingsPatch {
             quiet_hours: quiet_hours.map_err(|problem| Problem::invalid("quiet_hours", problem))?,
             opted_out_scenes: opt_out.scenes.map(names).transpose()?,
             opted_out_tenants: opt_out.tenants.map(names).transpose()?,
+            devices: None,
         })
     }
 }
 
-impl From<fatigue::Settings> for Settings {
-    fn from(settings: fatigue::Settings) -> Settings {
+impl Settings {
+    fn new(settings: fatigue::Settings, devices: Vec<device::Device>) -> Settings {
         let fatigue::OptOut { scenes, tenants } = *settings.opt_out.unwrap_or_default();
         let [scenes, tenants] =
             [scenes, tenants].map(|all| Some(Some(all.into_iter().map(Name).collect())));
@@ -105,13 +112,16 @@ impl From<fatigue::Settings> for Settings {
             timezone: Some(settings.zone),
             quiet_hours: Some(settings.quiet_hours.map(hours)),
             opt_out: Some(Some(OptOut { scenes, tenants })),
+            devices: Some(Some(devices.into_iter().map(Device::from).collect())),
         }
     }
 }
 
-async fn ask(call: Call<'_>, user: &str, request: Request) -> Result<Response, Problem> {
-    match call.api.ask_owner(user, request).await? {
-        Reply::Settings(settings) => reply(StatusCode::OK, &Settings::from(settings)),
+pub(super) fn show(owners_reply: Reply) -> Result<Response, Problem> {
+    match owners_reply {
+        Reply::Settings(settings, devices) => {
+            reply(StatusCode::OK, &Settings::new(settings, devices))
+        }
         _ => Err(unexpected()),
     }
 }
@@ -125,7 +135,7 @@ async fn ask(call: Call<'_>, user: &str, request: Request) -> Result<Response, P
     responses((status = 200, description = "Empty for an unknown user", body = Settings)),
 )]
 pub async fn read(call: Call<'_>, user: String) -> Result<Response, Problem> {
-    ask(call, &user, Request::ReadSettings).await
+    show(call.api.ask_owner(call.api.key_of(&user), Request::ReadSettings).await?)
 }
 
 /// Change a user's settings. Needs the `users` right
@@ -138,11 +148,14 @@ pub async fn read(call: Call<'_>, user: String) -> Result<Response, Problem> {
     responses((status = 200, description = "Durable, and in force", body = Settings)),
 )]
 pub async fn change(mut call: Call<'_>, user: String) -> Result<Response, Problem> {
-    let patch = call.json::<Settings>().await?.try_into()?;
-    ask(call, &user, Request::ChangeSettings(patch)).await
+    let mut settings: Settings = call.json().await?;
+    let devices =
+        settings.devices.take().map(|given| checked_list(given.unwrap_or_default(), call.policy));
+    let devices = devices.transpose()?.map(DeviceChange::Replace);
+    show(register(call.api, &user, SettingsPatch { devices, ..settings.try_into()? }).await?)
 }
 
-/// Erase a user's settings. Needs the `users` right
+/// Erase a user's settings and devices. Needs the `users` right
 #[utoipa::path(
     delete,
     path = "/v1/users/{user}",
@@ -151,8 +164,5 @@ pub async fn change(mut call: Call<'_>, user: String) -> Result<Response, Proble
     responses((status = 204, description = "Erased. What counts toward caps is kept")),
 )]
 pub async fn erase(call: Call<'_>, user: String) -> Result<Response, Problem> {
-    call.api.ask_owner(&user, Request::ChangeSettings(SettingsPatch::erasing_all())).await?;
-    let mut response = Response::default();
-    *response.status_mut() = StatusCode::NO_CONTENT;
-    Ok(response)
+    register(call.api, &user, SettingsPatch::erasing_all()).await.map(|_| no_content())
 }

@@ -2,7 +2,9 @@
 
 use corelane_core::Outcome;
 use corelane_core::label::Label;
-use corelane_core::trace::{self, Cause, Holdup, Reach, Receipt, Step, Story};
+use corelane_core::trace::{
+    self, Cause, Fate, Holdup, Reach, Receipt, Step, Story, ending_reason, failed_attempt,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -48,7 +50,7 @@ pub fn status(
         trace::Status::Ended(Outcome::Expired) => {
             let last_failure = story.steps.iter().rev().find_map(|(_, step)| match *step {
                 Step::AttemptFailed { status, may_have_arrived, .. } => {
-                    Some(failure(status, may_have_arrived))
+                    Some(failed_attempt(status, may_have_arrived))
                 }
                 _ => None,
             });
@@ -67,60 +69,42 @@ pub fn step(step: &Step, label: &Label) -> (&'static str, Option<String>) {
         Step::Scheduled { due_ms } => ("scheduled", Some(format!("due at {}", Time(*due_ms)))),
         Step::Parked(why) | Step::Held(why) => ("parked", Some(holdup(*why, label))),
         Step::Deferred { until_ms, cause } => {
-            let rule = rule(cause, label).unwrap_or_default();
+            let rule = cause.words(label).unwrap_or_default();
             ("deferred", Some(format!("{rule}; deferred until {}", Time(*until_ms))))
         }
         Step::AttemptFailed { status, may_have_arrived, next_ms } => {
-            let failure = failure(*status, *may_have_arrived);
+            let failure = failed_attempt(*status, *may_have_arrived);
             ("attempt_failed", Some(format!("{failure}; not again before {}", Time(*next_ms))))
         }
-        Step::Ended { outcome, cause, reach } => ending(*outcome, rule(cause, label), *reach),
+        Step::Ended { outcome, cause, reach } => {
+            let name = if *outcome == Outcome::Dead { "failed" } else { outcome.name() };
+            (name, ending_reason(*outcome, cause, *reach, label))
+        }
+        Step::Device { channel, token, fate, status, reason } => {
+            let (name, what) = device(*fate, *status, reason);
+            (name, Some(format!("for token {token}, channel {channel:?} {what}")))
+        }
         Step::RecallRequested => ("recall_requested", None),
         Step::RetractionQueued => ("retraction_queued", None),
         Step::RetractionEnded(Outcome::Delivered) => ("retracted", None),
         Step::RetractionEnded(outcome) => {
-            ("retraction_failed", ending(*outcome, None, Reach::NeverArrived).1)
+            ("retraction_failed", ending_reason(*outcome, &Cause::None, Reach::NeverArrived, label))
         }
         Step::Receipt(Receipt::Opened) => ("opened", None),
         Step::Receipt(Receipt::Clicked) => ("clicked", None),
     }
 }
 
-fn ending(outcome: Outcome, rule: Option<String>, reach: Reach) -> (&'static str, Option<String>) {
-    let detail = match (outcome, rule) {
-        (Outcome::Expired, Some(rule)) => {
-            Some(format!("{rule}, and it would expire before that is over"))
-        }
-        (Outcome::Expired, None) => Some("its time ran out".into()),
-        (Outcome::Failed(failure), _) => Some(failure.to_string()),
-        (Outcome::Duplicate, _) => Some("the same id was sent again, and dropped".into()),
-        (Outcome::Recalled, _) if reach != Reach::NeverArrived => {
-            Some("an earlier attempt may have arrived".into())
-        }
-        (_, rule) => rule,
-    };
-    (if outcome == Outcome::Dead { "failed" } else { outcome.name() }, detail)
-}
-
-fn failure(status: Option<u16>, may_have_arrived: bool) -> String {
-    match status {
-        Some(status) => format!("the channel answered {status}"),
-        None if may_have_arrived => "the channel gave no answer".into(),
-        None => "the channel could not be reached".into(),
+fn device(fate: Fate, status: Option<u16>, reason: &str) -> (&'static str, String) {
+    let answer = status.map_or("gave no answer".into(), |status| format!("answered {status}"));
+    let answer = format!("{answer} {reason}").trim_end().to_owned();
+    match fate {
+        Fate::Delivered => ("device_delivered", "has it".into()),
+        Fate::ToBeRetried => ("device_attempt_failed", answer),
+        Fate::Refused => ("device_failed", answer),
+        Fate::Dead { was_removed: true } => ("dead_token", format!("{answer}; it was removed")),
+        Fate::Dead { was_removed: false } => ("dead_token", answer),
     }
-}
-
-fn rule(cause: &Cause, label: &Label) -> Option<String> {
-    Some(match cause {
-        Cause::None => return None,
-        Cause::Cap(name) => format!("the user is at the limit of cap {name:?}"),
-        Cause::QuietHours => "it is the user's quiet hours".into(),
-        Cause::OptedOutOfScene => format!("the user has opted out of scene {:?}", label.scene),
-        Cause::OptedOutOfTenant => format!("the user has opted out of tenant {:?}", label.tenant),
-        Cause::BlockedWord(word) => format!("it has the blocked word {word:?}"),
-        Cause::BlockedLink(host) => format!("it links to {host:?}, which is not an allowed host"),
-        Cause::Invalid(problem) => problem.clone(),
-    })
 }
 
 fn holdup(holdup: Holdup, label: &Label) -> String {
@@ -128,6 +112,7 @@ fn holdup(holdup: Holdup, label: &Label) -> String {
         Holdup::Turn | Holdup::Timer => "it waits for its turn".into(),
         Holdup::BusyUser => "it waits behind the user's earlier messages".into(),
         Holdup::DeadChannel => format!("channel {:?} is not answering", label.channel),
+        Holdup::ThrottledChannel => format!("channel {:?} is throttled to its rate", label.channel),
         Holdup::PausedTenant => format!("tenant {:?} is paused", label.tenant),
         Holdup::ThrottledTenant => format!("tenant {:?} is throttled to its rate", label.tenant),
         Holdup::InFlight => "it has been sent, and awaits the channel's answer".into(),

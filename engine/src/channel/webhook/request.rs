@@ -3,11 +3,11 @@
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use corelane_core::dispatch::Attempt;
+use corelane_core::dispatch::{Attempt, Delivery};
 use corelane_core::identity::DeliveryId;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
-use http::{HeaderName, HeaderValue, Request};
+use http::{HeaderName, Request};
 
+use crate::channel::http::post_json;
 use crate::config::WebhookConfig;
 
 const ID: HeaderName = HeaderName::from_static("webhook-id");
@@ -18,25 +18,16 @@ pub fn build(
     config: &WebhookConfig,
     attempt: &Attempt,
     now_ms: i64,
-    is_http2: bool,
 ) -> http::Result<Request<Bytes>> {
     let (id, body) = match &attempt.deliveries[..] {
-        [only] if !config.is_batched => (only.id, only.body.clone()),
+        [only] if !config.is_batched => (only.id, only.json()),
         all => {
-            let bodies: Vec<&[u8]> = all.iter().map(|delivery| &*delivery.body).collect();
+            let bodies: Vec<_> = all.iter().map(Delivery::json).collect();
             let array = [b"[", &bodies.join(&b',')[..], b"]"].concat();
             (DeliveryId::of_batch(all.iter().map(|delivery| delivery.id)), array.into())
         }
     };
-    let endpoint = &config.endpoint;
-    let mut request = if is_http2 {
-        Request::post(endpoint.uri.clone())
-    } else {
-        Request::post(endpoint.target()).header(HOST, endpoint.authority())
-    };
-    request = request
-        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-        .header(CONTENT_LENGTH, body.len());
+    let mut request = post_json(config.origin.endpoint.uri.clone());
     for (name, value) in &config.headers {
         request = request.header(name, value);
     }

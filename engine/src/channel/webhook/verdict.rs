@@ -1,44 +1,28 @@
 //! What a receiver's reply means.
 
-use std::time::{Duration, SystemTime};
-
 use corelane_core::dispatch::Answer;
-use http::header::RETRY_AFTER;
-use http::{HeaderMap, StatusCode};
 
-pub fn judge(status: StatusCode, headers: &HeaderMap) -> Answer {
-    let retry_after_ms = || {
-        let wait = headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
-        wait.map_or(0, |wait| u64::try_from(wait.as_millis()).unwrap_or(u64::MAX))
-    };
-    match status.as_u16() {
+use crate::channel::http::Reply;
+
+pub fn judge(reply: &Reply) -> Answer {
+    match reply.status.as_u16() {
         200..300 => Answer::Delivered,
-        // A gateway cannot say whether the server behind it acted.
-        status @ (502 | 504) => {
-            Answer::Unknown { status: Some(status), retry_after_ms: retry_after_ms() }
-        }
         // These are about the receiver or its config, not the message: a deploy, a lapsed token.
-        status @ (300..=399 | 401 | 403..=405 | 407 | 408 | 425 | 429 | 500..) => {
-            Answer::Failed { status: Some(status), retry_after_ms: retry_after_ms() }
+        300..=399 | 401 | 403..=405 | 407 | 408 | 425 | 429 | 500.. => {
+            reply.to_retry(reply.retry_after_ms().unwrap_or(0))
         }
         status => Answer::Refused { status },
     }
 }
 
-fn retry_after(value: &str) -> Option<Duration> {
-    match value.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, SystemTime};
+
     use super::*;
 
     fn verdict(status: u16, retry_after: &str) -> Answer {
-        let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
-        judge(StatusCode::from_u16(status).unwrap(), &headers)
+        judge(&Reply::of(status, retry_after, ""))
     }
 
     #[test]

@@ -12,8 +12,8 @@ use crate::config::{Backend, Fault, KafkaConfig, MongoConfig, RedisConfig};
 use crate::log::kafka;
 use crate::tls;
 
-const DEFAULT_NAME: &str = "corelane";
 const ESCAPE_HINT: &str = "in a password, percent-encode all but letters and digits";
+pub(super) const DEFAULT_NAME: &str = "corelane";
 
 pub(super) fn backend(file: File) -> Result<Backend, Fault> {
     match (file.kafka, file.mongodb) {

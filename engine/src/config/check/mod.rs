@@ -5,6 +5,9 @@ mod caps;
 mod channels;
 mod content;
 mod envelopes;
+mod gorush;
+mod listener;
+mod reports;
 mod sources;
 
 use std::fmt::Debug;
@@ -15,17 +18,21 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use corelane_core::limits::{MAX_RATE, NAME_BYTES};
-use corelane_core::policy::{ChannelPolicy, Policy, TenantPolicy};
+use corelane_core::policy::{ChannelPolicy, Policy, Reports, TenantPolicy};
 use corelane_core::{Lane, PerLane};
+use itertools::Itertools;
 
+pub(super) use self::channels::Channel;
+pub(super) use self::gorush::Gorush;
+pub(super) use self::reports::Outcomes;
 pub(super) use self::sources::Source;
 pub use self::sources::SourceConfig;
 use super::file::{self, File};
-use super::{ApiKey, Backend, Config, Fault, Right, key_digest};
+use super::{ApiKey, Backend, Config, Fault, Live, Right, key_digest};
 
 const YEAR: Duration = Duration::from_hours(366 * 24);
 
-pub(super) fn config(mut file: File) -> Result<Config, Fault> {
+pub(super) fn config(mut file: File, fixed: toml::Table) -> Result<Config, Fault> {
     let listen = file.listen.take().map_or(SocketAddr::from(([127, 0, 0, 1], 8088)), |at| at.0);
     let keys = keys(&file)?;
     if keys.is_empty() && !listen.ip().to_canonical().is_loopback() {
@@ -36,7 +43,8 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
         return Err(Fault::new(&["listen"], problem));
     }
     let partitions = within(&["partitions"], file.partitions.unwrap_or(32), 1..=1024)?;
-    let (policies, channels) = channels::all(std::mem::take(&mut file.channels))?;
+    let (policies, channels) = channels::all(&mut file)?;
+    let reports = reports::all(&file, &policies)?;
     let window = within(&["dedup", "window"], file.dedup.window, Duration::from_secs(1)..=YEAR)?;
     let memory = file.dedup.memory;
     let memory = within(&["dedup", "memory"], memory, ByteSize::mib(1)..=ByteSize::tib(1))?;
@@ -46,7 +54,7 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
     let quiet_hours = file.quiet_hours.as_deref().map(str::parse).transpose();
     let policy = Policy {
         partitions,
-        default_channel: default_channel(file.default_channel.as_deref(), &policies)?,
+        default_channel: default_channel(file.default_channel.as_deref(), &policies, &reports)?,
         channels: policies,
         tenants: file.tenants.iter().map(tenant).collect::<Result<_, _>>()?,
         caps: caps::all(&file)?,
@@ -57,22 +65,32 @@ pub(super) fn config(mut file: File) -> Result<Config, Fault> {
         templates: content::templates(std::mem::take(&mut file.templates))?.into(),
         filter: content::filter(std::mem::take(&mut file.content))?.into(),
         trace_retention_ms: retention.as_millis() as i64,
+        reports,
     };
+    let gorush = gorush::all(std::mem::take(&mut file.gorush), &policy, &channels)?;
+    let identity = file.tls.as_ref().map(listener::identity).transpose()?;
+    let (http, log_format) = (listener::limits(&file.http, shards)?, file.log.format);
     let envelopes = envelopes::all(std::mem::take(&mut file.envelopes), &policy)?;
     let advertise = file.advertise.take().map(backend::advertise).transpose()?;
     let redis = file.redis.take().map(backend::redis).transpose()?;
     let sources = std::mem::take(&mut file.sources);
     let backend = backend::backend(file)?;
     let sources = sources::all(sources, &backend, &policy)?;
+    channels::refuse_source_topics(&channels, &policy, &sources)?;
     let redis = redis.filter(|_| matches!(backend, Backend::Cluster { .. }));
     let policy = Arc::new(policy);
+    let live = Live { keys, policy: policy.clone(), identity };
     Ok(Config {
         listen,
         advertise,
         shards,
         policy,
+        live,
         channels,
-        keys,
+        http,
+        gorush,
+        log_format,
+        fixed,
         backend,
         redis,
         sources,
@@ -133,14 +151,27 @@ fn shards(
     }
 }
 
-fn default_channel(name: Option<&str>, channels: &[ChannelPolicy]) -> Result<usize, Fault> {
-    let names: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
-    let found = match name {
-        Some(name) => names.iter().position(|other| *other == name),
-        None => (names.len() == 1).then_some(0),
-    };
-    let problem = || format!("must name one of the channels: {}", names.join(", "));
-    found.ok_or_else(|| Fault::new(&["default_channel"], problem()))
+fn channel_named(path: &[&str], name: &str, channels: &[ChannelPolicy]) -> Result<usize, Fault> {
+    let names = || channels.iter().map(|channel| &channel.name).join(", ");
+    let found = channels.iter().position(|channel| channel.name == name);
+    found.ok_or_else(|| Fault::new(path, format!("must name one of the channels: {}", names())))
+}
+
+/// It need not be named where only one is for messages, or where all go to devices alone.
+fn default_channel(
+    name: Option<&str>,
+    channels: &[ChannelPolicy],
+    reports: &Reports,
+) -> Result<usize, Fault> {
+    let is_for_reports =
+        |&at: &usize| [reports.channel, reports.feedback_channel].contains(&Some(at));
+    let for_messages = Vec::from_iter((0..channels.len()).filter(|at| !is_for_reports(at)));
+    let are_providers = for_messages.iter().all(|&at| channels[at].provider.is_some());
+    match (name, &for_messages[..]) {
+        (None, []) if channels.len() == 1 => Ok(0),
+        (None, &[first, ..]) if for_messages.len() == 1 || are_providers => Ok(first),
+        _ => channel_named(&["default_channel"], name.unwrap_or_default(), channels),
+    }
 }
 
 fn keys(file: &File) -> Result<Vec<ApiKey>, Fault> {

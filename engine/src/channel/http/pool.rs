@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures_util::lock::Mutex;
@@ -12,7 +12,8 @@ use tokio_rustls::TlsConnector;
 
 use super::connection::{self, Http1, Http2, Lease};
 use super::resolver::Resolver;
-use crate::config::{HttpVersion, WebhookConfig};
+use super::tunnel;
+use crate::config::{HttpVersion, Origin};
 use crate::runtime;
 use crate::tls;
 
@@ -20,8 +21,12 @@ use crate::tls;
 /// spinning through a receiver that is down.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(100);
 
+/// How long requests wait for a new connection to allow more streams, before they open another.
+const PROVING_PATIENCE: Duration = Duration::from_millis(500);
+const PROVING_POLL: Duration = Duration::from_millis(1);
+
 pub struct Pool {
-    config: Arc<WebhookConfig>,
+    config: Arc<Origin>,
     tls: Option<TlsConnector>,
     idle: RefCell<Vec<Http1>>,
     shared: RefCell<Vec<Rc<Http2>>>,
@@ -32,13 +37,16 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(config: Arc<WebhookConfig>) -> Pool {
+    pub fn new(config: Arc<Origin>) -> Pool {
         let protocols: &[&str] = match config.http {
             HttpVersion::Auto => &["h2", "http/1.1"],
             HttpVersion::One => &["http/1.1"],
             HttpVersion::Two => &["h2"],
         };
-        let tls = config.roots.clone().map(|roots| tls::connector(roots, protocols));
+        let tls = config
+            .roots
+            .clone()
+            .map(|roots| tls::connector_as(config.identity.clone(), roots, protocols));
         let may_negotiate = config.http == HttpVersion::Auto && tls.is_some();
         Pool {
             expects_http2: Cell::new(may_negotiate || config.http == HttpVersion::Two),
@@ -87,13 +95,28 @@ impl Pool {
 
     async fn reuse_or_connect(&self) -> anyhow::Result<Lease> {
         let turn = self.connecting.lock().await;
-        if let Some(lease) = self.reuse().await {
-            return Ok(lease);
+        let mut deadline = Instant::now() + PROVING_PATIENCE;
+        loop {
+            if let Some(lease) = self.reuse().await {
+                return Ok(lease);
+            }
+            if self.config.first_streams > 1 || Instant::now() >= deadline {
+                break;
+            }
+            // The SETTINGS that allow more may come just after the first reply.
+            if self.shared.borrow().last().is_none_or(|newest| newest.is_proven()) {
+                deadline = Instant::now();
+            }
+            runtime::sleep(PROVING_POLL).await;
         }
         let _turn = self.expects_http2.get().then_some(turn);
-        let endpoint = &self.config.endpoint;
-        let addresses = self.resolver.resolve(endpoint).await?;
-        let stream = runtime::connect(&addresses, self.config.timeout / 4).await?;
+        let Origin { endpoint, proxy, timeout, .. } = &*self.config;
+        let first_hop = proxy.as_ref().map_or(endpoint, |proxy| &proxy.endpoint);
+        let addresses = self.resolver.resolve(first_hop).await?;
+        let mut stream = runtime::connect(&addresses, *timeout / 4).await?;
+        if let Some(proxy) = proxy {
+            tunnel::open(&mut stream, proxy, endpoint).await.context("the proxy")?;
+        }
         let Some(tls) = &self.tls else {
             return self.start(stream, self.config.http == HttpVersion::Two).await;
         };
@@ -112,7 +135,7 @@ impl Pool {
         if !is_http2 {
             return Ok(Lease::One(connection::start_http1(io).await?));
         }
-        let connection = Rc::new(connection::start_http2(io).await?);
+        let connection = Rc::new(connection::start_http2(io, self.config.first_streams).await?);
         let stream = connection.open_stream().context("it closed the connection at once")?;
         self.shared.borrow_mut().push(connection);
         Ok(Lease::Two(stream))

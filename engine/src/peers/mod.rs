@@ -1,11 +1,11 @@
-//! The courier: a thread that takes requests to the node that serves their book.
+//! The courier: a thread that takes requests to the node that serves their partition.
 //!
-//! An owner writes its address to the store, beside the book. Nodes speak HTTP/2 to each other's
+//! An owner writes its address to the store, beside its book. Nodes speak HTTP/2 to each other's
 //! API port, and know each other by a secret that the store holds too, so they need no setting up.
 
 mod directory;
-mod pool;
 mod seal;
+mod subjects;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -14,8 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
-use corelane_ledger::limits::ENVELOPE_BYTES;
-use corelane_ledger::request::{News, Reply, Request};
+use corelane_ledger::request::{News, Request};
 use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::client::legacy::Client;
@@ -27,28 +26,32 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
 pub use self::directory::{confirm, own_address};
-use self::pool::Pool;
-pub use self::seal::{SIGNATURE, Seal};
-use super::{Ask, RING_CAPACITY};
+use self::seal::SIGNATURE;
+pub use self::seal::{Seal, Way};
+pub use self::subjects::{PREFIX, Subject};
 use crate::config::RedisConfig;
+use crate::money::{self, Pool};
 use crate::ring::{Sender, funnel};
+use crate::shard;
 use crate::store::{Rows, within};
 
-/// The number in it is that of the encoding of requests and replies.
-pub const PATH: &str = "/peer/1/ledger";
+/// Of a request or a reply. The largest are an envelope's claims, and a bucket of the trace.
+pub const BODY_BYTES: usize = 2 * corelane_ledger::limits::ENVELOPE_BYTES;
+/// That one shard may have waiting, and the thread under way.
+const ERRANDS: usize = 4096;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-/// Short enough that a request outlives an owner that has hung.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
+const PING_INTERVAL: Duration = Duration::from_secs(3);
 /// However many requests fail, an owner's address is read no more often than this.
 const REREAD_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) enum Errand {
-    Forward(Box<Ask>),
+pub enum Errand {
+    User(Box<shard::Ask>),
+    Money(Box<money::Ask>),
     Announce(Box<News>),
 }
 
 /// A shard's end of its ring to the thread.
-pub(super) struct Courier {
+pub struct Courier {
     errands: RefCell<Sender<Errand>>,
     pub seal: Seal,
 }
@@ -60,21 +63,21 @@ impl Courier {
 }
 
 /// The thread ends with the shards, and has nothing to finish.
-pub(super) fn spawn<S: Rows + Send + 'static>(
+pub fn spawn<S: Rows + Send + 'static>(
     (runtime, store): (Runtime, S),
     redis: Option<RedisConfig>,
     partitions: u32,
     shards: usize,
 ) -> anyhow::Result<Vec<Courier>> {
     let seal = runtime.block_on(Seal::fetch(&store)).context("cannot use MongoDB")?;
-    let (senders, mut inbox) = funnel(shards, RING_CAPACITY);
+    let (senders, mut inbox) = funnel(shards, ERRANDS);
     let courier = |errands: Sender<Errand>| Courier { errands: errands.into(), seal: seal.clone() };
     let couriers = senders.into_iter().map(courier).collect();
     std::thread::Builder::new().name("courier".into()).spawn(move || {
         let owners = (0..partitions).map(|_| Mutex::default()).collect();
         let pool = redis.map(|redis| Pool::new(redis, shards));
         let peers = Rc::new(Peers { store, client: client(), seal, owners, pool });
-        let turns = Arc::new(Semaphore::new(RING_CAPACITY));
+        let turns = Arc::new(Semaphore::new(ERRANDS));
         LocalSet::new().block_on(&runtime, async {
             while let Some((_, errand)) = inbox.next().await {
                 let (peers, turn) = (peers.clone(), turns.clone().acquire_owned().await);
@@ -95,8 +98,8 @@ fn client() -> Client<HttpConnector, Full<Bytes>> {
         // Within the time after which a node closes an idle connection.
         .pool_idle_timeout(Duration::from_secs(60))
         .http2_only(true)
-        .http2_keep_alive_interval(REPLY_TIMEOUT)
-        .http2_keep_alive_timeout(REPLY_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_INTERVAL)
         .build(connector)
 }
 
@@ -121,8 +124,12 @@ impl<S: Rows> Peers<S> {
         match (errand, &self.pool) {
             (Errand::Announce(news), Some(pool)) => pool.fill(news.envelope, &news.allowance).await,
             (Errand::Announce(_), None) => {}
-            (Errand::Forward(ask), _) if ask.reply.is_canceled() => {}
-            (Errand::Forward(ask), pool) => {
+            (Errand::User(ask), _) if ask.reply.is_canceled() => {}
+            (Errand::User(ask), _) => {
+                _ = ask.reply.send(self.forward(&(ask.user, ask.request)).await)
+            }
+            (Errand::Money(ask), _) if ask.reply.is_canceled() => {}
+            (Errand::Money(ask), pool) => {
                 let reply = match (&ask.request, pool) {
                     (&Request::Allowance { envelope, .. }, Some(pool)) => {
                         pool.allowance(envelope, async |request| self.forward(&request).await).await
@@ -134,23 +141,26 @@ impl<S: Rows> Peers<S> {
         }
     }
 
-    async fn forward(&self, request: &Request) -> Reply {
+    async fn forward<T: Subject>(&self, request: &T) -> T::Reply {
         let partition = request.partition(self.owners.len() as u32);
-        let Ok(Some(address)) = timeout(REPLY_TIMEOUT, self.address_of(partition)).await else {
-            return Reply::NotOwner;
+        let Ok(Some(address)) = timeout(PING_INTERVAL, self.address_of(partition)).await else {
+            return T::UNSENT;
         };
-        let silence = |_| Err((Reply::Lost, "it does not answer".into()));
+        let silence = |_| Err((T::UNANSWERED, "it does not answer".into()));
         let result =
-            timeout(REPLY_TIMEOUT, self.call(&address, request)).await.unwrap_or_else(silence);
+            timeout(T::TIMEOUT, self.call(&address, request)).await.unwrap_or_else(silence);
         let mut owner = self.owners[partition as usize].lock().await;
         let was_reported = std::mem::replace(&mut owner.is_reported, result.is_err());
         let reply = result.unwrap_or_else(|(reply, problem)| {
             if !was_reported {
-                tracing::warn!(partition, "cannot reach the book's owner at {address}: {problem}");
+                tracing::warn!(
+                    partition,
+                    "cannot reach the partition's owner at {address}: {problem}"
+                );
             }
             reply
         });
-        if matches!(reply, Reply::NotOwner | Reply::Lost) {
+        if T::is_astray(&reply) {
             owner.address = None;
         }
         reply
@@ -167,30 +177,30 @@ impl<S: Rows> Peers<S> {
     }
 
     /// A failure says whether the request may have been acted on, and why it failed.
-    async fn call(&self, address: &str, request: &Request) -> Result<Reply, (Reply, String)> {
-        let unsent = |error: &dyn std::fmt::Display| (Reply::NotOwner, error.to_string());
-        let lost = |error: &dyn std::fmt::Display| (Reply::Lost, error.to_string());
-        let body = postcard::to_stdvec(request).map_err(|error| unsent(&error))?;
-        let signature = self.seal.sign_request(&body);
+    async fn call<T: Subject>(
+        &self,
+        address: &str,
+        request: &T,
+    ) -> Result<T::Reply, (T::Reply, String)> {
+        let unsent = |error: &dyn std::fmt::Display| (T::UNSENT, error.to_string());
+        let lost = |error: &dyn std::fmt::Display| (T::UNANSWERED, error.to_string());
+        let unsealed = || unsent(&"the request cannot be sealed");
+        let (signature, exchange) = self.seal.begin(T::PATH).ok_or_else(unsealed)?;
+        let body = exchange.close(Way::Request, request).ok_or_else(unsealed)?;
+        let post = http::Request::post(format!("http://{address}{}", T::PATH));
         let post =
-            http::Request::post(format!("http://{address}{PATH}")).header(SIGNATURE, &signature);
-        let post = post.body(body.into()).map_err(|error| unsent(&error))?;
+            post.header(SIGNATURE, signature).body(body.into()).map_err(|error| unsent(&error))?;
         let response = self.client.request(post).await;
         let response = response
             .map_err(|error| if error.is_connect() { unsent(&error) } else { lost(&error) })?;
-        let (head, body) = response.into_parts();
-        match head.status {
+        match response.status() {
             StatusCode::OK => {}
-            StatusCode::TOO_MANY_REQUESTS => return Ok(Reply::Busy),
+            StatusCode::TOO_MANY_REQUESTS => return Ok(T::BUSY),
             status if status.is_client_error() => return Err(unsent(&status)),
             status => return Err(lost(&status)),
         }
-        let body =
-            Limited::new(body, ENVELOPE_BYTES).collect().await.map_err(|error| lost(&error))?;
-        let body = body.to_bytes();
-        if !self.seal.is_reply_to(&signature, &head.headers, &body) {
-            return Err(lost(&"its reply is not signed"));
-        }
-        postcard::from_bytes(&body).map_err(|error| lost(&error))
+        let body = Limited::new(response.into_body(), BODY_BYTES).collect().await;
+        let mut body = Vec::from(body.map_err(|error| lost(&error))?.to_bytes());
+        exchange.open(Way::Reply, &mut body).ok_or_else(|| lost(&"its reply is not sealed"))
     }
 }

@@ -30,7 +30,7 @@ const FILL: &str = "
     redis.call('PEXPIRE', KEYS[1], ARGV[4])
 ";
 
-pub(super) struct Pool {
+pub struct Pool {
     redis: RedisLink,
     /// Leaves about half to other nodes.
     takers: u32,

@@ -1,31 +1,36 @@
 //! One request and its reply, over HTTP/1.1 or HTTP/2.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use bytes::Bytes;
 use corelane_core::dispatch::Answer;
 use futures_util::FutureExt;
 use h2::Reason;
-use http::{Request, StatusCode};
+use http::Request;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::verdict::judge;
+use super::Reply;
 use crate::runtime;
 
-/// What is assumed of a server until its SETTINGS arrive, and the most that is ever used.
-const STREAMS_PER_CONNECTION: usize = 100;
-/// A reply's body is read only to keep the connection usable.
+/// The most that are used, whatever the server allows.
+pub const STREAMS_PER_CONNECTION: usize = 100;
+/// Of a reply's body.
 const REPLY_BYTES: usize = 64 * 1024;
 
 pub type Http1 = http1::SendRequest<Full<Bytes>>;
 
+/// The reply, as far as it has come, or else whether the request may have arrived.
+pub type Known = RefCell<Result<Reply, Answer>>;
+
 pub struct Http2 {
     sender: h2::client::SendRequest<Bytes>,
     streams: Cell<usize>,
+    /// APNs allows one stream until it has answered a request.
+    is_proven: Cell<bool>,
     /// No new request goes on it. It closes when the last one has ended.
     is_retired: Rc<Cell<bool>>,
 }
@@ -46,6 +51,7 @@ pub struct Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         self.connection.streams.update(|streams| streams - 1);
+        self.connection.is_proven.set(true);
         self.connection.is_retired.update(|is_retired| is_retired || !self.went_well);
     }
 }
@@ -53,6 +59,10 @@ impl Drop for Stream {
 impl Http2 {
     pub fn is_retired(&self) -> bool {
         self.is_retired.get()
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.is_proven.get()
     }
 
     pub fn has_room(&self) -> bool {
@@ -80,16 +90,18 @@ pub async fn start_http1(
     Ok(sender)
 }
 
+/// `first_streams` is what is assumed of the server until its SETTINGS arrive.
 pub async fn start_http2(
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    first_streams: usize,
 ) -> Result<Http2, h2::Error> {
     let mut builder = h2::client::Builder::new();
-    builder.initial_max_send_streams(STREAMS_PER_CONNECTION).enable_push(false);
+    builder.initial_max_send_streams(first_streams).enable_push(false);
     let (sender, connection) = builder.handshake(io).await?;
     let is_retired = Rc::new(Cell::new(false));
     let has_ended = is_retired.clone();
     runtime::spawn(connection.map(move |_| has_ended.set(true)));
-    Ok(Http2 { sender, streams: Cell::new(0), is_retired })
+    Ok(Http2 { sender, streams: Cell::new(0), is_proven: Cell::new(false), is_retired })
 }
 
 impl Lease {
@@ -97,62 +109,71 @@ impl Lease {
         matches!(self, Lease::Two(_))
     }
 
-    /// Sets `answer` to what is known at each step.
-    pub async fn exchange(
-        &mut self,
-        request: Request<Bytes>,
-        answer: &Cell<Answer>,
-    ) -> anyhow::Result<StatusCode> {
-        answer.set(Answer::UNANSWERED);
+    /// Keeps `known` up to date, so that it is right wherever time runs out.
+    pub async fn exchange(&mut self, request: Request<Bytes>, known: &Known) -> anyhow::Result<()> {
+        *known.borrow_mut() = Err(Answer::UNANSWERED);
         match self {
-            Lease::One(sender) => exchange_http1(sender, request, answer).await,
-            Lease::Two(stream) => exchange_http2(&mut stream.sender, request, answer).await,
+            Lease::One(sender) => exchange_http1(sender, request, known).await,
+            Lease::Two(stream) => exchange_http2(&mut stream.sender, request, known).await,
         }
     }
+}
+
+fn note_unsent(known: &Known) {
+    *known.borrow_mut() = Err(Answer::NOT_SENT);
+}
+
+fn note_head<B>(known: &Known, response: http::Response<B>) -> B {
+    let (head, body) = response.into_parts();
+    *known.borrow_mut() =
+        Ok(Reply { status: head.status, headers: head.headers, body: Vec::new() });
+    body
+}
+
+fn note_body(known: &Known, data: &[u8]) {
+    known.borrow_mut().iter_mut().for_each(|reply| reply.body.extend_from_slice(data));
 }
 
 async fn exchange_http1(
     sender: &mut Http1,
     request: Request<Bytes>,
-    answer: &Cell<Answer>,
-) -> anyhow::Result<StatusCode> {
+    known: &Known,
+) -> anyhow::Result<()> {
     let response = sender.try_send_request(request.map(Full::new)).await.map_err(|error| {
         if error.message().is_some() {
-            answer.set(Answer::NOT_SENT);
+            note_unsent(known);
         }
         error.into_error()
     })?;
-    let (head, body) = response.into_parts();
-    answer.set(judge(head.status, &head.headers));
-    Limited::new(body, REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
-    Ok(head.status)
+    let body = Limited::new(note_head(known, response), REPLY_BYTES).collect().await;
+    note_body(known, &body.map_err(anyhow::Error::from_boxed)?.to_bytes());
+    Ok(())
 }
 
 async fn exchange_http2(
     sender: &mut h2::client::SendRequest<Bytes>,
     request: Request<Bytes>,
-    answer: &Cell<Answer>,
-) -> anyhow::Result<StatusCode> {
+    known: &Known,
+) -> anyhow::Result<()> {
     let (head, body) = request.into_parts();
     let started = sender.send_request(Request::from_parts(head, ()), false);
-    let (response, mut stream) = started.inspect_err(|_| answer.set(Answer::NOT_SENT))?;
+    let (response, mut stream) = started.inspect_err(|_| note_unsent(known))?;
     stream.send_data(body, true)?;
     let response = response.await.inspect_err(|error| {
         // h2 gives a graceful GOAWAY only to the streams that the server has not looked at.
         let was_passed_over = error.is_go_away() && error.reason() == Some(Reason::NO_ERROR);
         if error.is_remote() && (was_passed_over || error.reason() == Some(Reason::REFUSED_STREAM))
         {
-            answer.set(Answer::NOT_SENT);
+            note_unsent(known);
         }
     })?;
-    let (head, mut body) = response.into_parts();
-    answer.set(judge(head.status, &head.headers));
-    let mut read = 0;
+    let (mut body, mut read) = (note_head(known, response), 0);
     while read < REPLY_BYTES
         && let Some(Ok(data)) = body.data().await
     {
         read += data.len();
+        note_body(known, &data);
         body.flow_control().release_capacity(data.len())?;
     }
-    Ok(head.status)
+    Ok(())
 }

@@ -1,0 +1,215 @@
+//! Sends a message to each of its devices.
+//!
+//! It stays one letter, with one place, one reservation and one ending. When its turn comes, it is
+//! in flight until each device has had a leg: a delivery that waits for a slot of that device's
+//! channel. A message whose devices are on several channels waits for that turn at the hub, so that
+//! no one of them decides when the others get it.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::held::{Handle, Held};
+use super::{Answer, Delivery, Dispatcher};
+use crate::device::DeviceKey;
+use crate::identity::{DeliveryId, Digest};
+use crate::journal::{Kind, NEVER};
+use crate::message::Message;
+use crate::{Lane, Now};
+
+pub(super) struct Leg {
+    pub handle: Handle,
+    /// Absent if the message goes to its own channel as it is. Empty if it goes to another.
+    pub token: Option<Bytes>,
+}
+
+/// One lane's legs that wait for one channel. Each belongs to a message in memory.
+#[derive(Default)]
+pub(super) struct Legs {
+    own: VecDeque<Leg>,
+    /// Of messages that had their turn elsewhere. They alternate with the channel's own messages.
+    guests: VecDeque<Leg>,
+    is_guests_turn: bool,
+}
+
+impl Legs {
+    pub fn len(&self) -> usize {
+        self.own.len() + self.guests.len()
+    }
+
+    pub fn put_back(&mut self, leg: Leg) {
+        self.own.push_front(leg);
+    }
+
+    pub fn next(&mut self, has_ready_message: bool) -> Option<Leg> {
+        if self.guests.is_empty() || !self.own.is_empty() {
+            return self.own.pop_front();
+        }
+        self.is_guests_turn = !self.is_guests_turn || !has_ready_message;
+        self.guests.pop_front_if(|_| self.is_guests_turn)
+    }
+}
+
+/// A device that a letter has yet to reach.
+pub(super) struct Target {
+    pub channel: usize,
+    pub token: Bytes,
+    pub next_try_ms: i64,
+}
+
+pub(super) type Targets = SmallVec<[Target; 2]>;
+
+/// The legs that a message has out, and what has come of the others.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Round {
+    pub legs: u8,
+    pub has_left: bool,
+    pub is_one_of_several: bool,
+    /// Whether some device is left for a later round.
+    pub has_rest: bool,
+    /// The last that is worth a retry: its status, and whether it may have arrived.
+    pub failure: Option<(Option<u16>, bool)>,
+}
+
+pub(super) fn as_text(token: &[u8]) -> &str {
+    std::str::from_utf8(token).unwrap_or_default()
+}
+
+impl Dispatcher {
+    /// Where a message waits for its turn: at the channel that all its devices are on, or the hub.
+    pub(super) fn home_of(&self, number: u32, message: &Message, channel: usize) -> usize {
+        let devices = &self.partitions[number].state.devices;
+        if devices.is_empty() || message.channel.is_some() || !message.tokens.is_empty() {
+            return channel;
+        }
+        let tokens = devices.tokens(Digest::of_user(&message.user));
+        self.common_channel(tokens.filter_map(|(name, _)| self.policy.channel_named(name)))
+            .unwrap_or(channel)
+    }
+
+    pub(super) fn common_channel(&self, channels: impl Iterator<Item = usize>) -> Option<usize> {
+        channels.reduce(|one, other| if one == other { one } else { self.policy.hub() })
+    }
+
+    /// Absent if the letter just goes to its channel. A user's devices are looked up each time, so
+    /// a token that has been taken away gets nothing that was waiting.
+    pub(super) fn targets(&self, held: &Held) -> Option<Targets> {
+        let (letter, policy) = (&held.letter, &self.policy);
+        let target = |channel, token| Target { channel, token, next_try_ms: 0 };
+        let named = |token: &str| target(held.channel, letter.text.slice_ref(token.as_bytes()));
+        let mut targets = Targets::from_iter(letter.tokens().map(named));
+        if targets.is_empty() && letter.kind != Kind::Report {
+            for (name, token) in self.partitions[held.partition].state.devices.tokens(letter.user) {
+                let is_wanted = |&it: &usize| letter.audience.is_any_channel || it == held.channel;
+                targets.extend(
+                    policy.channel_named(name).filter(is_wanted).map(|it| target(it, token)),
+                );
+            }
+        }
+        let standing = letter.audience.standing.as_deref();
+        if targets.is_empty() && !letter.audience.has_delivered {
+            let channel =
+                if letter.audience.is_any_channel { policy.default_channel } else { held.channel };
+            match policy.channels[channel].provider {
+                None if channel == held.channel && standing.is_none() => return None,
+                None => targets.push(target(channel, Bytes::new())),
+                Some(_) => {}
+            }
+        }
+        for &(key, next_try_ms) in standing.iter().flat_map(|it| &it.next_tries_ms) {
+            let tried = targets.iter_mut().find(|it| self.key_of(it.channel, &it.token) == key);
+            tried.into_iter().for_each(|target| target.next_try_ms = next_try_ms);
+        }
+        targets.retain(|target| target.next_try_ms != NEVER);
+        Some(targets)
+    }
+
+    pub(super) fn key_of(&self, channel: usize, token: &[u8]) -> DeviceKey {
+        DeviceKey::new(&self.policy.channels[channel].name, as_text(token))
+    }
+
+    /// Starts a round. Returns the first leg on the message's own channel, which has a slot for it.
+    pub(super) fn spread(&mut self, handle: Handle, mut targets: Targets, now: Now) -> Option<Leg> {
+        let all = targets.len();
+        targets.retain(|target| target.next_try_ms <= now.wall_ms);
+        if targets.is_empty() {
+            self.go_on(handle, None, now);
+            return None;
+        }
+        if !self.expose(handle) {
+            return None;
+        }
+        let held = &mut self.messages[handle];
+        let Held { channel: home, lane, .. } = *held;
+        held.round = Round {
+            legs: targets.len() as u8,
+            is_one_of_several: all > 1 || held.letter.audience.standing.is_some(),
+            has_rest: targets.len() < all,
+            ..Round::default()
+        };
+        self.channels[home].in_flight[lane] += usize::from(home == self.policy.hub());
+        let mut first = None;
+        for Target { channel, token, .. } in targets {
+            let leg = Leg { handle, token: Some(token) };
+            if channel != home && self.channels[channel].is_dead(lane) {
+                self.conclude_leg(leg, channel, &Answer::NOT_SENT.into(), now);
+            } else if channel != home {
+                self.channels[channel].legs[lane].guests.push_back(leg);
+            } else if first.is_some() {
+                self.channels[channel].legs[lane].own.push_back(leg);
+            } else {
+                first = Some(leg);
+            }
+        }
+        first
+    }
+
+    /// Whether all that let a leg's message go still holds, after its wait for a slot.
+    pub(super) fn may_still_leave(&self, leg: &Leg, channel: usize, now: Now) -> bool {
+        let held = &self.messages[leg.handle];
+        let is_same = |it: &Target| it.channel == channel && Some(&it.token) == leg.token.as_ref();
+        !self.is_paused(held.route)
+            && !self.has_objection(held, now)
+            && self.targets(held).is_some_and(|targets| targets.iter().any(is_same))
+    }
+
+    pub(super) fn delivery_for(&mut self, leg: &Leg, channel: usize, now: Now) -> Delivery {
+        let Held { letter, read_us, .. } = &mut self.messages[leg.handle];
+        let id = leg.token.as_ref().map_or(letter.delivery_id, |token| {
+            let (label, channel) = (letter.label(), &self.policy.channels[channel].name);
+            let kind = if letter.is_message() { "message" } else { "retraction" };
+            DeliveryId::of([label.tenant, label.user, label.id, channel, as_text(token), kind])
+        });
+        let waited_us = read_us.take().map(|read_us| now.steady_us - read_us);
+        let (token, failed_attempts) = (leg.token.clone(), letter.attempts);
+        Delivery { id, body: letter.body(), token, failed_attempts, waited_us }
+    }
+
+    /// A dead channel keeps no other channel's message waiting. Their retries come to its own routes.
+    pub(super) fn turn_guests_away(&mut self, now: Now) {
+        for (channel, lane) in
+            (0..self.policy.hub()).flat_map(|it| Lane::ALL.map(|lane| (it, lane)))
+        {
+            if self.channels[channel].is_dead(lane) {
+                for leg in std::mem::take(&mut self.channels[channel].legs[lane].guests) {
+                    self.conclude_leg(leg, channel, &Answer::NOT_SENT.into(), now);
+                }
+            }
+        }
+    }
+
+    /// Takes a partition's legs out of their lines.
+    pub(super) fn take_legs(&mut self, number: u32) -> Vec<Leg> {
+        let mut taken = Vec::new();
+        for legs in self.channels.iter_mut().flat_map(|channel| &mut channel.legs.0) {
+            for line in [&mut legs.own, &mut legs.guests] {
+                let is_other = |leg: &Leg| self.messages[leg.handle].partition != number;
+                let own: VecDeque<_>;
+                (*line, own) = std::mem::take(line).into_iter().partition(is_other);
+                taken.extend(own);
+            }
+        }
+        taken
+    }
+}

@@ -1,0 +1,58 @@
+//! Letters that a partition writes itself: retractions and reports. Each is stored by the commit
+//! that calls for it, so a crash neither loses nor doubles it.
+
+use super::Dispatcher;
+use crate::Now;
+use crate::identity::{DeliveryId, Digest, OrderKey};
+use crate::journal::{Audience, Kind, Letter};
+use crate::label::Label;
+use crate::limits::DEFAULT_TTL_MS;
+use crate::trace::Subject;
+
+impl Dispatcher {
+    pub(super) fn store_outbox(&mut self, number: u32, now: Now) {
+        let mut letters = std::mem::take(&mut self.partitions[number].outbox);
+        letters.sort_by_key(|&(route, _)| route);
+        for group in letters.chunk_by(|one, other| one.0 == other.0) {
+            self.store_letters(
+                number,
+                group.iter().map(|(_, letter)| letter),
+                group[0].0,
+                None,
+                now,
+            );
+        }
+    }
+}
+
+/// A letter about a message, due now.
+pub(super) fn side_letter(
+    kind: Kind,
+    subject: Subject,
+    delivery_id: DeliveryId,
+    json: &[u8],
+    now: Now,
+) -> Letter {
+    let Label { tenant, user, .. } = Label::unpack(subject.label);
+    // A line of its own, since the user's may be paused. No channel has these names.
+    let line = if kind == Kind::Report { "\0" } else { "" };
+    Letter {
+        offset: subject.offset,
+        user: Digest::of_user(user),
+        order: OrderKey::new(tenant, user, subject.lane, line),
+        delivery_id,
+        accepted_ms: subject.accepted_ms,
+        due_ms: now.wall_ms,
+        wake_ms: now.wall_ms,
+        expires_ms: now.wall_ms + DEFAULT_TTL_MS,
+        has_own_expiry: true,
+        attempts: 0,
+        goes_alone: false,
+        maybe_sent_ms: None,
+        kind,
+        is_counted: true,
+        label_bytes: subject.label.len() as u16,
+        text: [subject.label, json].concat().into(),
+        audience: Audience::default(),
+    }
+}

@@ -1,0 +1,149 @@
+//! What the devices' answers add up to.
+
+use super::held::{Handle, Held};
+use super::legs::{Leg, as_text};
+use super::{Answer, Blame, Dispatcher, Verdict};
+use crate::device::DeviceChange;
+use crate::journal::NEVER;
+use crate::trace::{Cause, Fate, Step};
+use crate::{Failure, Now, Outcome, backoff};
+
+/// Tenants read the trace, and a user's devices are not theirs to know.
+const SHOWN_TOKEN_CHARACTERS: usize = 6;
+
+fn abridge(token: &str) -> String {
+    let shown = SHOWN_TOKEN_CHARACTERS.min(token.len() / 2);
+    format!("…{}", &token[token.ceil_char_boundary(token.len() - shown)..])
+}
+
+impl Dispatcher {
+    pub(super) fn conclude_leg(&mut self, leg: Leg, channel: usize, verdict: &Verdict, now: Now) {
+        let (handle, token) = (leg.handle, leg.token.unwrap_or_default());
+        let Held { letter, round, .. } = &mut self.messages[handle];
+        round.has_left = true;
+        let (mut fate, status, next_try_ms) = match verdict.answer {
+            Answer::Delivered => (Fate::Delivered, None, NEVER),
+            Answer::Refused { status } => (Fate::Refused, Some(status), NEVER),
+            Answer::Failed { status, retry_after_ms }
+            | Answer::Unknown { status, retry_after_ms } => {
+                round.has_rest = true;
+                round.failure = Some((status, verdict.answer.may_have_arrived()));
+                let wait_ms = backoff::delay_ms(letter.attempts + 1, retry_after_ms, &mut self.rng);
+                let next_ms = now.wall_ms.saturating_add_unsigned(wait_ms).min(NEVER - 2) + 1;
+                (Fate::ToBeRetried, status, next_ms)
+            }
+        };
+        letter.audience.has_delivered |= fate == Fate::Delivered;
+        if verdict.answer.may_have_arrived() {
+            letter.maybe_sent_ms = Some(now.wall_ms);
+        }
+        if fate == Fate::Delivered && !round.is_one_of_several {
+            return self.end_leg(handle, now);
+        }
+
+        if let Blame::Token { dead_since_ms } = verdict.blame {
+            let was_removed = self.bury_token(handle, channel, &token, dead_since_ms, verdict, now);
+            fate = Fate::Dead { was_removed };
+        }
+        let key = self.key_of(channel, &token);
+        let letter = &mut self.messages[handle].letter;
+        let standing = letter.audience.standing.get_or_insert_default();
+        standing.next_tries_ms.retain(|&(other, _)| other != key);
+        standing.next_tries_ms.push((key, next_try_ms));
+        let reason = verdict.reason.clone();
+        match (fate, status) {
+            (Fate::Refused, Some(status)) => {
+                standing.refusal = Some((Failure::Refused { status }, reason.clone()));
+            }
+            (Fate::Dead { .. }, _) => {
+                standing.refusal.get_or_insert_with(|| (Failure::DeadToken, reason.clone()));
+            }
+            _ => {}
+        }
+        if letter.is_message() && !token.is_empty() {
+            let (channel, token) = (self.policy.channels[channel].name.clone(), as_text(&token));
+            let token = if let Fate::Dead { .. } = fate { token.into() } else { abridge(token) };
+            self.trace_held(handle, Step::Device { channel, token, fate, status, reason }, now);
+        }
+        self.end_leg(handle, now);
+    }
+
+    /// Returns whether it was in the user's list. One that was registered after its death stays.
+    fn bury_token(
+        &mut self,
+        handle: Handle,
+        channel: usize,
+        token: &[u8],
+        dead_since_ms: i64,
+        verdict: &Verdict,
+        now: Now,
+    ) -> bool {
+        let (held, key) = (&self.messages[handle], self.key_of(channel, token));
+        let (number, user) = (held.partition, held.letter.user);
+        let devices = self.partitions[number].state.devices.of(user);
+        let registered = devices.iter().find(|device| device.key() == key);
+        if registered.is_some_and(|device| device.registered_ms > dead_since_ms) {
+            return false;
+        }
+        if registered.is_some() {
+            self.change_devices(number, user, DeviceChange::Remove(key));
+        }
+        self.report_dead_token(handle, channel, as_text(token), &verdict.reason, now);
+        registered.is_some()
+    }
+
+    /// For a leg that has not left, and now must not.
+    pub(super) fn withhold(&mut self, leg: Leg, now: Now) {
+        self.messages[leg.handle].round.has_rest = true;
+        self.end_leg(leg.handle, now);
+    }
+
+    fn end_leg(&mut self, handle: Handle, now: Now) {
+        let held = &mut self.messages[handle];
+        held.round.legs -= 1;
+        let Held { partition: number, lane, channel, round, .. } = *held;
+        if round.legs > 0 {
+            return;
+        }
+        self.channels[channel].in_flight[lane] -= usize::from(channel == self.policy.hub());
+        self.land(handle, !round.has_rest);
+        if !round.has_rest {
+            return self.finish_by_devices(handle, now);
+        }
+        if round.has_left {
+            self.messages[handle].letter.attempts += 1;
+            self.go_on(handle, round.failure, now);
+        } else if self.partitions[number].is_releasing {
+            self.leave_to_next_owner(handle);
+            self.store_staged(number, lane, now);
+        } else {
+            self.make_ready(handle);
+        }
+    }
+
+    /// Ends a message that has no device left, or has it wait for the one that is next due.
+    pub(super) fn go_on(&mut self, handle: Handle, failure: Option<(Option<u16>, bool)>, now: Now) {
+        let targets = self.targets(&self.messages[handle]).unwrap_or_default();
+        let next_ms = targets.iter().map(|target| target.next_try_ms.max(now.wall_ms)).min();
+        let home = self.common_channel(targets.iter().map(|target| target.channel));
+        let (Some(next_ms), Some(home)) = (next_ms, home) else {
+            return self.finish_by_devices(handle, now);
+        };
+        let held = &mut self.messages[handle];
+        let route = self.routes.id(home, held.lane, self.routes[held.route].tenant);
+        self.routes.refund(held.route, held.hold, held.size());
+        self.routes.charge(route, held.hold, held.size());
+        (held.channel, held.route) = (home, route);
+        self.retry_at(handle, failure, next_ms, now);
+    }
+
+    fn finish_by_devices(&mut self, handle: Handle, now: Now) {
+        let audience = &mut self.messages[handle].letter.audience;
+        let (outcome, cause) = match audience.standing.take().and_then(|it| it.refusal) {
+            _ if audience.has_delivered => (Outcome::Delivered, Cause::None),
+            Some((failure, reason)) => (Outcome::Failed(failure), Cause::of_provider(reason)),
+            None => (Outcome::Failed(Failure::NoDevice), Cause::None),
+        };
+        self.finish(handle, outcome, cause, now);
+    }
+}

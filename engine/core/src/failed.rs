@@ -1,0 +1,67 @@
+//! Messages that have failed for good, kept whole so that they can be sent again.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::Lane;
+use crate::journal::{self, FormatError, Letter};
+use crate::message::{FieldError, Message};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailedMessage {
+    pub failed_ms: i64,
+    pub lane: Lane,
+    pub is_expired: bool,
+    pub reason: String,
+    /// A parcel of the one letter.
+    parcel: Bytes,
+}
+
+/// A [`FailedMessage`] on its way to the store, with what names it there.
+#[derive(Clone, Debug)]
+pub struct FailureRecord {
+    pub tenant: String,
+    pub failed_ms: i64,
+    pub lane: Lane,
+    pub offset: u64,
+    pub bytes: Bytes,
+}
+
+impl FailedMessage {
+    pub(crate) fn record(
+        letter: &Letter,
+        lane: Lane,
+        is_expired: bool,
+        reason: String,
+        failed_ms: i64,
+    ) -> FailureRecord {
+        let (mut parcel, mut bytes) = (Vec::new(), Vec::new());
+        letter.append_to(&mut parcel);
+        let failed = FailedMessage { failed_ms, lane, is_expired, reason, parcel: parcel.into() };
+        journal::append(&mut bytes, &failed);
+        let (tenant, offset) = (letter.label().tenant.into(), letter.offset);
+        FailureRecord { tenant, failed_ms, lane, offset, bytes: bytes.into() }
+    }
+
+    pub fn decode(record: &[u8]) -> Result<(FailedMessage, Letter), FormatError> {
+        let failed: FailedMessage = postcard::from_bytes(journal::contents(record)?)?;
+        let letter = journal::decode_parcel(&failed.parcel)?.pop();
+        Ok((failed, letter.ok_or(postcard::Error::DeserializeUnexpectedEnd)?))
+    }
+}
+
+impl Letter {
+    /// The message that it came from, due at once. An expiry that its sender set still holds.
+    pub fn as_message(&self) -> Result<String, FieldError> {
+        let mut more = String::new();
+        if self.tokens().next().is_some() {
+            more += &format!(r#","tokens":{}"#, serde_json::Value::from_iter(self.tokens()));
+        }
+        if let (true, Ok(expiry)) =
+            (self.has_own_expiry, jiff::Timestamp::from_millisecond(self.expires_ms))
+        {
+            more += &format!(r#","expires_at":"{expiry}""#);
+        }
+        Message::json_of_delivery(&self.body(), &more)
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts JSON together from parts as they were written, so that no number or string is altered.
+
+use std::borrow::Cow;
+
+use crate::message::{Members, read_members, split_at_string, write_string};
+
+/// An object that is being written.
+#[derive(Default)]
+pub(super) struct Object(Vec<u8>);
+
+impl Object {
+    fn key(&mut self, key: &str) {
+        self.0.push(if self.0.is_empty() { b'{' } else { b',' });
+        write_string(key, &mut self.0);
+        self.0.push(b':');
+    }
+
+    pub fn json(&mut self, key: &str, json: Option<impl AsRef<str>>) -> &mut Object {
+        if let Some(json) = json {
+            self.key(key);
+            self.0.extend_from_slice(json.as_ref().as_bytes());
+        }
+        self
+    }
+
+    pub fn text(&mut self, key: &str, text: Option<impl AsRef<str>>) -> &mut Object {
+        if let Some(text) = text {
+            self.key(key);
+            write_string(text.as_ref(), &mut self.0);
+        }
+        self
+    }
+
+    /// Nothing, if it has no member.
+    pub fn finish(&mut self) -> Option<String> {
+        let mut json = std::mem::take(&mut self.0);
+        json.push(b'}');
+        String::from_utf8(json).ok().filter(|json| json.len() > 1)
+    }
+}
+
+/// None for any other JSON than an object.
+pub(super) fn members(json: &str) -> Members<'_> {
+    let mut members = Members::new();
+    if read_members(json, &mut members).is_err() {
+        members.clear();
+    }
+    members
+}
+
+/// As JSON Merge Patch has it: objects are merged, a null removes, and any other value replaces.
+pub(super) fn merge<'a>(base: &str, patch: &'a str) -> Cow<'a, str> {
+    if !base.starts_with('{') || !patch.starts_with('{') {
+        return patch.into();
+    }
+    let (base, patch, mut merged) = (members(base), members(patch), Object::default());
+    for old in base.iter().filter(|old| patch.iter().all(|new| new.key != old.key)) {
+        merged.json(&old.key, Some(old.json));
+    }
+    for new in patch.iter().filter(|new| new.json != "null") {
+        let old = base.iter().find(|old| old.key == new.key);
+        merged.json(&new.key, Some(merge(old.map_or("", |old| old.json), new.json)));
+    }
+    merged.finish().map_or("{}".into(), Cow::Owned)
+}
+
+/// Without white space and needless escapes, which would count against a provider's limit.
+pub(super) fn compact(mut json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    while let Some([before, string, rest]) = split_at_string(json) {
+        out.extend(before.split_ascii_whitespace());
+        match serde_json::from_str::<serde_json::Value>(string) {
+            Ok(text) => out += &text.to_string(),
+            Err(_) => out += string,
+        }
+        json = rest;
+    }
+    out.extend(json.split_ascii_whitespace());
+    out
+}

@@ -1,0 +1,138 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::message::Message;
+
+const NOW_MS: i64 = 1_800_000_000_000;
+
+fn occasion(lane: Lane) -> Occasion {
+    Occasion { lane, expires_ms: NOW_MS + 90_500, now_ms: NOW_MS }
+}
+
+/// The headers that are set, and the payload.
+fn apns(delivery: Value, lane: Lane) -> (Value, Value) {
+    let json = delivery.to_string();
+    let request = Content::of_delivery(json.as_bytes()).unwrap().for_apns(occasion(lane)).unwrap();
+    let headers = APNS_HEADERS.into_iter().zip(request.headers);
+    let headers = headers.filter_map(|(name, value)| Some((name, value?.into_owned())));
+    (Value::from_iter(headers), serde_json::from_str(&request.payload).unwrap())
+}
+
+fn fcm(delivery: Value, token: &str, lane: Lane) -> Value {
+    let json = delivery.to_string();
+    let body = Content::of_delivery(json.as_bytes()).unwrap().for_fcm(token, occasion(lane));
+    serde_json::from_str::<Value>(&body.unwrap()).unwrap()["message"].take()
+}
+
+fn check(message: &str, provider: Provider) -> Result<(), FieldError> {
+    Message::decode(message.as_bytes())?.check_push(Some(provider))
+}
+
+fn rich() -> Value {
+    json!({"title": "T", "body": "B", "ttl": "90s", "data": {"n": 7, "s": "x", "o": {"a": [1]}},
+        "options": {"sound": "bell", "badge": 2, "collapse_id": "c", "thread_id": "t"}})
+}
+
+#[test]
+fn common_options_reach_apns() {
+    let (headers, payload) = apns(rich(), Lane::Critical);
+    let expected = json!({"apns-push-type": "alert", "apns-priority": "10",
+        "apns-collapse-id": "c", "apns-expiration": "1800000090"});
+    assert_eq!(headers, expected);
+    let aps = json!({"alert": {"title": "T", "body": "B"}, "sound": "bell", "badge": 2, "thread-id": "t"});
+    assert_eq!(payload, json!({"aps": aps, "n": 7, "s": "x", "o": {"a": [1]}}));
+    assert_eq!(apns(rich(), Lane::Bulk).0["apns-priority"], "5");
+}
+
+#[test]
+fn common_options_reach_fcm_with_data_as_strings() {
+    let expected = json!({
+        "token": "k",
+        "notification": {"title": "T", "body": "B"},
+        "data": {"n": "7", "s": "x", "o": r#"{"a":[1]}"#},
+        "android": {"priority": "high", "ttl": "90s", "collapse_key": "c",
+            "notification": {"sound": "bell", "notification_count": 2, "tag": "c"}},
+        "apns": {"headers": {"apns-collapse-id": "c", "apns-expiration": "1800000090"},
+            "payload": {"aps": {"sound": "bell", "badge": 2, "thread-id": "t"}}},
+        "webpush": {"headers": {"TTL": "90"}},
+    });
+    assert_eq!(fcm(rich(), "k", Lane::Critical), expected);
+    let plain = json!({"topic": "news", "notification": {"body": "B"}});
+    assert_eq!(fcm(json!({"body": "B"}), "/topics/news", Lane::Normal), plain);
+}
+
+#[test]
+fn data_alone_and_a_retraction_are_silent() {
+    let background = json!({"apns-push-type": "background", "apns-priority": "5"});
+    let payload = json!({"aps": {"content-available": 1}, "retract": "m1"});
+    let retraction = json!({"id": "m1", "type": "retraction"});
+    assert_eq!(apns(retraction.clone(), Lane::Critical), (background.clone(), payload.clone()));
+    assert_eq!(apns(json!({"data": {"retract": "m1"}}), Lane::Critical), (background, payload));
+    let sent = fcm(retraction, "k", Lane::Normal);
+    assert_eq!((&sent["data"], &sent["notification"]), (&json!({"retract": "m1"}), &Value::Null));
+}
+
+#[test]
+fn a_providers_own_options_are_merged_in_or_sent_as_they_are() {
+    let payload =
+        json!({"aps": {"alert": {"subtitle": "S", "title": null}, "relevance-score": 0.5}});
+    let options = json!({"apns": {"headers": {"APNS-Priority": 1}, "payload": payload},
+        "fcm": {"android": {"notification": {"channel_id": "orders"}}}});
+    let message = json!({"title": "T", "body": "B", "options": options});
+    let (headers, merged) = apns(message.clone(), Lane::Normal);
+    assert_eq!(
+        merged["aps"],
+        json!({"alert": {"body": "B", "subtitle": "S"}, "relevance-score": 0.5})
+    );
+    assert_eq!(headers["apns-priority"], "1");
+    let android = json!({"priority": "normal", "notification": {"channel_id": "orders"}});
+    assert_eq!(fcm(message, "k", Lane::Bulk)["android"], android);
+
+    let bare = json!({"options": options});
+    assert_eq!(apns(bare.clone(), Lane::Bulk), (json!({"apns-priority": "1"}), payload));
+    assert_eq!(
+        fcm(bare, "k", Lane::Bulk),
+        json!({"token": "k", "android": options["fcm"]["android"]})
+    );
+}
+
+#[test]
+fn the_size_limits_are_exact_however_the_json_was_spelled() {
+    let message = |body: &str, more: &str| format!(r#"{{"user":"u","body":"{body}"{more}}}"#);
+    let voip = r#","options":{"apns":{"headers":{"apns-push-type":"voip"}}}"#;
+    let apns_overhead = r#"{"aps":{"alert":{"body":""}}}"#.len();
+    let cases = [
+        (Provider::Apns, "", 4096 - apns_overhead),
+        (Provider::Apns, voip, 5120 - apns_overhead),
+        (Provider::Fcm, "", 4096 - "body".len()),
+        (Provider::Fcm, r#","tokens":["k","/topics/news"]"#, 2048 - "body".len()),
+    ];
+    for (provider, more, room) in cases {
+        let escaped = r"\u8ba2".repeat(room / 3) + &"x".repeat(room % 3);
+        for body in ["x".repeat(room), escaped] {
+            assert_eq!(check(&message(&body, more), provider), Ok(()));
+            assert!(check(&message(&(body + "x"), more), provider).unwrap_err().too_large);
+        }
+    }
+}
+
+#[test]
+fn what_a_provider_would_refuse_is_named() {
+    let header = |name: &str, value: &str| json!({"options": {"apns": {"headers": {name: value}}}});
+    let cases = [
+        (Provider::Apns, json!({"data": {"aps": 1}}), "aps"),
+        (Provider::Fcm, json!({"data": {"from": "me"}}), "from"),
+        (Provider::Fcm, json!({"options": {"fcm": {"topic": "all"}}}), "tokens"),
+        (Provider::Fcm, json!({"options": {"fcm": []}}), "object"),
+        (Provider::Fcm, json!({"options": {"sonud": "x"}}), "sonud"),
+        (Provider::Apns, json!({"options": {"collapse_id": "c".repeat(65)}}), "64 bytes"),
+        (Provider::Apns, header("authorization", "x"), "apns-topic"),
+        (Provider::Apns, header("apns-topic", "a\r\nb: c"), "control"),
+        (Provider::Apns, header("apns-id", "7"), "UUID"),
+    ];
+    for (provider, mut message, cause) in cases {
+        message["user"] = "u".into();
+        let refusal = check(&message.to_string(), provider).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}

@@ -1,0 +1,83 @@
+//! The devices of a partition's users. A user's are kept as the journal has them, in one piece.
+
+use bytes::Bytes;
+
+use super::table::{Row, Table};
+use crate::device::Device;
+use crate::identity::Digest;
+use crate::journal::{self, FormatError};
+
+impl Row for (Digest, Bytes) {
+    fn user(&self) -> Digest {
+        self.0
+    }
+}
+
+#[derive(Default)]
+pub struct Devices {
+    table: Table<(Digest, Bytes)>,
+    bytes: usize,
+}
+
+/// A [`Device`] as it is packed.
+type Packed<'a> = (&'a str, &'a str, i64);
+
+fn unpack(mut packed: &[u8]) -> impl Iterator<Item = Packed<'_>> {
+    std::iter::from_fn(move || {
+        let device;
+        (device, packed) = postcard::take_from_bytes(packed).ok()?;
+        Some(device)
+    })
+}
+
+impl Devices {
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.table.bytes()
+    }
+
+    /// Each device's channel and token.
+    pub(crate) fn tokens(&self, user: Digest) -> impl Iterator<Item = (&str, Bytes)> {
+        // Spares deployments without any a cache miss for each message.
+        let row = if self.is_empty() { None } else { self.table.get(user) };
+        row.into_iter().flat_map(|(_, packed)| {
+            unpack(packed).map(|(channel, token, _)| (channel, packed.slice_ref(token.as_bytes())))
+        })
+    }
+
+    pub fn of(&self, user: Digest) -> Vec<Device> {
+        let device = |(channel, token, registered_ms): Packed| Device {
+            channel: channel.into(),
+            token: token.into(),
+            registered_ms,
+        };
+        self.table.get(user).map(|row| unpack(&row.1).map(device).collect()).unwrap_or_default()
+    }
+
+    pub(super) fn set(&mut self, user: Digest, packed: &[u8]) {
+        self.bytes += packed.len();
+        match (self.table.get_mut(user), Bytes::copy_from_slice(packed)) {
+            (Some(row), packed) => self.bytes -= std::mem::replace(&mut row.1, packed).len(),
+            (None, packed) => self.table.insert((user, packed)),
+        }
+    }
+
+    pub(super) fn save_page(&mut self, page: usize, image: &mut Vec<u8>) {
+        self.table.retain(page, |row| {
+            if !row.1.is_empty() {
+                journal::pack(image, row);
+            }
+            !row.1.is_empty()
+        });
+    }
+
+    pub(super) fn load_page(&mut self, image: &[u8]) -> Result<(), FormatError> {
+        journal::unpack(image, |(user, packed), _| {
+            self.set(user, packed);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! A channel's rate, and its backing off.
+
+use corelane_core::Lane;
+use corelane_core::dispatch::Answer;
+use corelane_core::limits::Bounds;
+use corelane_core::policy::ChannelRate;
+use serde_json::json;
+
+use crate::devices::{IOS, providers};
+use crate::world::*;
+
+fn push(world: &mut World, lane: Lane, channel: &str, count: usize) {
+    for id in 0..count {
+        let user = format!("{lane}-{channel}-{id}");
+        world.send(lane, json!({"user": user, "channel": channel, "tokens": ["t"], "id": id}));
+    }
+}
+
+fn tries(world: &World, lane: Lane, channel: usize) -> usize {
+    world.seen.iter().filter(|seen| seen.lane == lane && seen.channel == channel).count()
+}
+
+fn limited() -> World {
+    let mut policy = providers(16);
+    policy.channels[IOS].rate = Some(ChannelRate { shared: 80, reserved: 20 });
+    World::new(policy, tight_bounds(), 0)
+}
+
+#[test]
+fn a_flood_keeps_to_its_part_of_the_rate_and_holds_up_neither_critical_nor_other_channels() {
+    let mut world = limited();
+    push(&mut world, Lane::Bulk, "ios", 2000);
+    push(&mut world, Lane::Bulk, "android", 50);
+    world.run_for(10_000);
+    assert!((780..=810).contains(&tries(&world, Lane::Bulk, IOS)));
+    assert_eq!(tries(&world, Lane::Bulk, 1), 50);
+    push(&mut world, Lane::Critical, "ios", 1);
+    world.run_for(1);
+    assert_eq!(tries(&world, Lane::Critical, IOS), 1);
+}
+
+#[test]
+fn critical_alone_may_use_the_whole_rate_and_no_more() {
+    let mut world = limited();
+    push(&mut world, Lane::Critical, "ios", 2000);
+    world.run_for(10_000);
+    assert!((970..=1015).contains(&tries(&world, Lane::Critical, IOS)));
+}
+
+#[test]
+fn a_provider_that_is_down_gets_only_probes_and_then_everything() {
+    let mut world = World::new(providers(16), Bounds::default(), 0);
+    world.receiver = Box::new(|_, time_ms, _| {
+        (if time_ms < 60_000 { Answer::NOT_SENT } else { Answer::Delivered }, 1)
+    });
+    push(&mut world, Lane::Bulk, "ios", 1000);
+    push(&mut world, Lane::Critical, "ios", 100);
+    world.run_for(60_000);
+    assert!(tries(&world, Lane::Bulk, IOS) < 40 && tries(&world, Lane::Critical, IOS) < 100);
+    world.run_for(1100);
+    assert!(
+        world.seen.iter().any(|it| it.lane == Lane::Critical && it.answer == Answer::Delivered)
+    );
+    world.run_to_rest();
+    assert_eq!(world.delivered().len(), 1100);
+}

@@ -1,0 +1,162 @@
+//! `POST /api/push`. The whole request is checked before any of it is written.
+
+use std::borrow::Cow;
+
+use corelane_core::device::check_token;
+use corelane_core::dispatch::Provenance;
+use corelane_core::identity::hash_parts;
+use corelane_core::limits::{NAME_BYTES, REQUEST_BYTES};
+use corelane_core::message::Message;
+use corelane_core::push::{CONDITION_PREFIX, Feedback, TOPIC_PREFIX};
+use corelane_gorush::{Environment, Notification, Platform, Recipient};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::sync::Watch;
+use crate::api::call::Call;
+use crate::api::intake::{Intake, check_sender, idempotency_key};
+use crate::api::problem::Problem;
+use crate::api::{Response, body, respond};
+use crate::config::GorushConfig;
+
+/// How much of each end of a token gorush hides.
+const HIDDEN_CHARACTERS: usize = 10;
+
+struct Push<'a> {
+    call: &'a Call<'a>,
+    intake: Intake<'a>,
+    /// Messages' ids are this, a hyphen, and their number.
+    batch: u128,
+    provenance: Provenance,
+    watch: Option<Watch>,
+}
+
+/// Send notifications, as gorush takes them
+#[utoipa::path(
+    post,
+    path = "/api/push",
+    operation_id = "gorush_push",
+    request_body(content = Object, description = r#"`{"notifications": [...]}`"#),
+    responses((status = 200, description = "All are durable", body = Object)),
+)]
+pub async fn push(call: Call<'_>) -> Result<Response, Problem> {
+    let (api, config, key) = (call.api, &call.api.config.gorush, idempotency_key(call.head)?);
+    let (body, charge) = body::read(call.head, call.body, REQUEST_BYTES, api).await?;
+    let notifications = corelane_gorush::read(&body, config.max_notifications)
+        .map_err(|refusal| Problem::new(StatusCode::BAD_REQUEST, refusal.to_string()))?;
+    let _watching = config.sync.then(|| api.budgets.for_watch(2 * body.len())).transpose()?;
+    let tenant = call.caller.tenant().unwrap_or_default();
+    let mut push = Push {
+        call: &call,
+        intake: Intake::new(api, body.len()),
+        batch: key.map_or_else(rand::random, |key| hash_parts(&[tenant, key])),
+        provenance: if key.is_some() { Provenance::Node } else { Provenance::NodeWithRandomId },
+        watch: config.sync.then(Watch::default),
+    };
+    for (index, notification) in notifications.iter().enumerate() {
+        let added = push.add(notification).await;
+        added.map_err(|problem| problem.within(format_args!("notification {index}")))?;
+    }
+    drop((body, charge));
+
+    let Push { intake, batch, watch, .. } = push;
+    let (messages, counts) =
+        (intake.recipients, notifications.iter().map(|it| it.counted).sum::<usize>());
+    if let Some(watch) = &watch {
+        watch.begin(api, batch).await?;
+    }
+    intake.write().await?;
+    api.metrics().gorush_messages.add(messages as u64);
+    api.metrics().gorush_counted.add(counts as u64);
+    let errors = match watch {
+        Some(watch) => watch.errors(api, batch).await,
+        None => Vec::new(),
+    };
+    let recipients =
+        notifications.iter().flat_map(|it| it.recipients.iter().map(move |to| (it, to)));
+    let entry = |((notification, to), error): (_, Option<String>)| {
+        error.map(|error| feedback(config, notification, to).entry(&error))
+    };
+    let logs = Value::from_iter(recipients.zip(errors).filter_map(entry));
+    let reply = format!(r#"{{"counts":{counts},"logs":{logs},"success":"ok"}}"#);
+    Ok(respond(StatusCode::OK, "application/json; charset=utf-8", reply))
+}
+
+impl Push<'_> {
+    async fn add(&mut self, notification: &Notification) -> Result<(), Problem> {
+        let (Call { api, policy, caller, .. }, batch) = (self.call, self.batch);
+        let config = &api.config.gorush;
+        let lane = if notification.is_high_priority { config.high_lane } else { config.lane };
+        let channel = channel_of(config, notification)?;
+        for (index, recipient) in notification.recipients.iter().enumerate() {
+            let token = token_of(recipient)?;
+            let options = match policy.reports.feedback_channel {
+                None => Cow::Borrowed(&notification.options),
+                Some(_) => {
+                    let entry = json!(feedback(config, notification, recipient));
+                    Cow::Owned(format!(r#"{{"gorush":{entry},{}"#, &notification.options[1..]))
+                }
+            };
+            let mut message = Message::default();
+            message.user = match token.len() {
+                ..=NAME_BYTES => Cow::Borrowed(&*token),
+                _ => format!("{:032x}", hash_parts(&[&token])).into(),
+            };
+            message.id = Some(format!("{batch:032x}-{}", self.intake.recipients).into());
+            message.channel = Some(policy.channels[channel].name.as_str().into());
+            message.tokens.push(Cow::Borrowed(&token));
+            message.set_options(&options)?;
+            check_sender(&mut message, lane, *caller, policy)?;
+            // The tokens of a notification differ in nothing that is checked.
+            if index == 0 || !matches!(recipient, Recipient::Token(_)) {
+                policy.check_push(&message, channel)?;
+            }
+            self.watch.iter_mut().for_each(|watch| watch.add(api.key_of(&message.user)));
+            self.intake.add(&message, lane, self.provenance).await?;
+        }
+        Ok(())
+    }
+}
+
+fn channel_of(config: &GorushConfig, notification: &Notification) -> Result<usize, Problem> {
+    let (channel, key) = match (notification.platform, notification.environment) {
+        (Platform::Android, _) => (config.android_channel, "android_channel"),
+        (_, Environment::Default) => (config.ios_channel, "ios_channel"),
+        (_, Environment::Production) => (config.ios_production_channel, "ios_production_channel"),
+        (_, Environment::Development) => {
+            (config.ios_development_channel, "ios_development_channel")
+        }
+    };
+    channel.ok_or_else(|| {
+        Problem::new(
+            StatusCode::BAD_REQUEST,
+            format!("its platform is off: there is no `gorush.{key}`"),
+        )
+    })
+}
+
+fn token_of(recipient: &Recipient) -> Result<Cow<'_, str>, Problem> {
+    let token = match recipient {
+        Recipient::Token(token) if token.trim_start().starts_with('/') => {
+            return Err(Problem::invalid("tokens", "a token must not start with `/`"));
+        }
+        Recipient::Token(token) => Cow::Borrowed(token.trim()),
+        Recipient::Topic(topic) => format!("{TOPIC_PREFIX}{topic}").into(),
+        Recipient::Condition(condition) => format!("{CONDITION_PREFIX}{}", condition.trim()).into(),
+    };
+    check_token(&token).map_err(|problem| Problem::invalid("tokens", problem))?;
+    Ok(token)
+}
+
+fn feedback(config: &GorushConfig, notification: &Notification, to: &Recipient) -> Feedback {
+    let (Recipient::Token(token) | Recipient::Topic(token) | Recipient::Condition(token)) = to;
+    let shown = HIDDEN_CHARACTERS..token.chars().count().saturating_sub(HIDDEN_CHARACTERS);
+    let hide = |(at, it)| if !config.hide_tokens || shown.contains(&at) { it } else { '*' };
+    Feedback {
+        notif_id: notification.notif_id.clone(),
+        platform: if notification.platform == Platform::Ios { "ios" } else { "android" }.into(),
+        token: token.chars().enumerate().map(hide).collect(),
+        message: if config.hide_messages { "(message redacted)" } else { &notification.message }
+            .into(),
+    }
+}

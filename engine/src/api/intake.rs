@@ -1,0 +1,117 @@
+//! Gathers a request's records, so that none is written until all have been checked.
+
+use corelane_core::dispatch::Provenance;
+use corelane_core::limits::{NAME_BYTES, REQUEST_RECIPIENTS};
+use corelane_core::message::{FieldError, Message};
+use corelane_core::policy::Policy;
+use corelane_core::{Lane, PerLane};
+use http::StatusCode;
+use http::request::Parts;
+
+use super::Api;
+use super::access::{Caller, not_own_tenant};
+use super::budget::Charge;
+use super::problem::Problem;
+use crate::clock;
+use crate::log::{NewRecord, RecordMaker, append_to_lanes};
+
+/// Records are charged for in steps of this, once they outgrow the body that they came from.
+const CHARGE_BYTES: usize = 1 << 20;
+
+pub struct Intake<'a> {
+    api: &'a Api,
+    pub time_ms: i64,
+    pub recipients: usize,
+    maker: RecordMaker,
+    records: PerLane<Vec<NewRecord>>,
+    charged_bytes: usize,
+    charges: Vec<Charge<'a>>,
+}
+
+pub fn too_many(limit: usize, what: &str) -> Problem {
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the request has more than {limit} {what}"))
+}
+
+/// Gives the message its caller's tenant, which must be one that may use the lane.
+pub fn check_sender<'a>(
+    message: &mut Message<'a>,
+    lane: Lane,
+    caller: Caller<'a>,
+    policy: &Policy,
+) -> Result<(), Problem> {
+    if let Caller::Tenant(own) = caller
+        && message.tenant.get_or_insert(own.into()) != own
+    {
+        return Err(not_own_tenant());
+    }
+    let check = |tenant| policy.check_tenant(Some(tenant), lane).map_err(Problem::forbidden);
+    message.tenant.as_deref().map_or(Ok(()), check)
+}
+
+pub fn idempotency_key(head: &Parts) -> Result<Option<&str>, Problem> {
+    let Some(value) = head.headers.get("idempotency-key") else { return Ok(None) };
+    let key = value.to_str().ok().filter(|key| (1..=NAME_BYTES).contains(&key.len()));
+    let problem = || {
+        FieldError::new("Idempotency-Key", format!("must be 1 to {NAME_BYTES} ASCII characters"))
+    };
+    Ok(Some(key.ok_or_else(problem)?))
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(api: &'a Api, body_bytes: usize) -> Intake<'a> {
+        let time_ms = clock::wall_ms();
+        Intake {
+            api,
+            time_ms,
+            recipients: 0,
+            maker: RecordMaker::new(api.config.policy.partitions, time_ms),
+            records: PerLane::default(),
+            charged_bytes: 2 * body_bytes,
+            charges: Vec::new(),
+        }
+    }
+
+    /// Takes a checked message for one user.
+    pub async fn add(
+        &mut self,
+        message: &Message<'_>,
+        lane: Lane,
+        provenance: Provenance,
+    ) -> Result<(), Problem> {
+        if self.recipients == REQUEST_RECIPIENTS {
+            return Err(too_many(REQUEST_RECIPIENTS, "recipients"));
+        }
+        self.recipients += 1;
+        self.records[lane].push(self.maker.make(message, provenance).await?);
+        if self.maker.bytes() > self.charged_bytes + CHARGE_BYTES {
+            self.charged_bytes += CHARGE_BYTES;
+            self.charges.push(self.api.budgets.for_copies(CHARGE_BYTES)?);
+        }
+        Ok(())
+    }
+
+    /// Returns once all are durable.
+    pub async fn write(self) -> Result<(), Problem> {
+        let Intake { api, records, charges, .. } = self;
+        drop(charges);
+        if api.status.is_stopping() {
+            let detail = "the node is stopping; nothing of this request was written";
+            return Err(Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
+        let counts = PerLane::from_fn(|lane| records[lane].len());
+        let _charges = PerLane::try_from_fn(|lane| {
+            let bytes =
+                records[lane].iter().map(|record| size_of_val(record) + record.payload.len());
+            (counts[lane] > 0).then(|| api.budgets.for_write(lane, bytes.sum())).transpose()
+        })?;
+
+        append_to_lanes(&api.writers, records).await.map_err(|error| {
+            let detail = format!("{error}; some of the messages may have been written");
+            Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
+        })?;
+        counts
+            .iter()
+            .for_each(|(lane, &count)| api.metrics().lanes[lane].accepted.add(count as u64));
+        Ok(())
+    }
+}

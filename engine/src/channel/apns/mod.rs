@@ -1,0 +1,102 @@
+//! Sends to Apple's push service.
+
+mod token;
+mod verdict;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use corelane_core::dispatch::{Attempt, Delivery, Verdict};
+use corelane_core::push::{APNS_HEADERS, ApnsRequest, Content};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue, Request, Uri};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use self::token::{NodeToken, ShardToken};
+use super::http::{Client, post_json};
+use super::{Channel, provider};
+use crate::clock;
+use crate::config::ApnsConfig;
+
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b':');
+
+pub type Shared = (Arc<ApnsConfig>, Arc<NodeToken>);
+
+pub fn share(config: Arc<ApnsConfig>) -> Shared {
+    (config, Arc::default())
+}
+
+pub struct Apns {
+    config: Arc<ApnsConfig>,
+    client: Client,
+    token: ShardToken,
+    header_names: [HeaderName; APNS_HEADERS.len()],
+}
+
+impl Apns {
+    pub fn new(name: &str, (config, token): Shared) -> Apns {
+        Apns {
+            client: Client::new(name, config.origin.clone()),
+            token: ShardToken::new(token),
+            header_names: APNS_HEADERS.map(HeaderName::from_static),
+            config,
+        }
+    }
+
+    async fn push(&self, attempt: Attempt) -> Verdict {
+        let (delivery, started_ms) = (&attempt.deliveries[0], clock::wall_ms());
+        let content = Content::of_delivery(&delivery.body);
+        let parts =
+            match content.and_then(|it| it.for_apns(provider::occasion(&attempt, started_ms))) {
+                Ok(parts) => parts,
+                Err(error) => return provider::unfit(error),
+            };
+        let build = |now_ms| self.request(delivery, &parts, now_ms);
+        let reply = match self.client.call(attempt.lane, attempt.expires_ms, build).await {
+            Ok(reply) => reply,
+            Err(answer) => return provider::unreachable(answer),
+        };
+        let verdict = verdict::judge(&reply, self.config.error_wait_ms, started_ms);
+        if verdict.reason == verdict::EXPIRED_PROVIDER_TOKEN {
+            self.token.note_refusal(started_ms);
+        }
+        provider::complain(&self.client.complaints, &reply, &verdict);
+        verdict
+    }
+
+    fn request(
+        &self,
+        delivery: &Delivery,
+        parts: &ApnsRequest,
+        now_ms: i64,
+    ) -> anyhow::Result<Request<Bytes>> {
+        let mut uri = self.config.origin.endpoint.uri.clone().into_parts();
+        let token = utf8_percent_encode(delivery.token(), ESCAPED_IN_PATH);
+        uri.path_and_query = Some(format!("/3/device/{token}").try_into()?);
+        let mut request = post_json(Uri::from_parts(uri)?);
+        for (name, value) in self.header_names.iter().zip(&parts.headers) {
+            let value = match (value, name.as_str()) {
+                (Some(value), _) => HeaderValue::from_bytes(value.as_bytes()).ok(),
+                (None, "apns-id") => HeaderValue::from_bytes(&delivery.id.uuid()).ok(),
+                (None, "apns-topic") => self.config.topic.clone(),
+                (None, _) => None,
+            };
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
+        }
+        if let Some(key) = &self.config.key {
+            request = request.header(AUTHORIZATION, self.token.header(key, now_ms)?);
+        }
+        Ok(request.body(Bytes::copy_from_slice(parts.payload.as_bytes()))?)
+    }
+}
+
+impl Channel for Apns {
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
+        async move { self.push(attempt).await }.boxed_local()
+    }
+}

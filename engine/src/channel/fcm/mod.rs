@@ -1,0 +1,72 @@
+//! Sends to Firebase Cloud Messaging, by its v1 API.
+
+mod oauth;
+mod verdict;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use corelane_core::dispatch::{Answer, Attempt, Verdict};
+use corelane_core::push::Content;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use http::StatusCode;
+use http::header::AUTHORIZATION;
+
+use self::oauth::Access;
+use super::http::{Client, post_json};
+use super::{Channel, provider};
+use crate::clock;
+use crate::config::FcmConfig;
+
+pub struct Fcm {
+    config: Arc<FcmConfig>,
+    client: Client,
+    access: Rc<Access>,
+}
+
+impl Fcm {
+    pub fn new(name: &str, config: Arc<FcmConfig>) -> Fcm {
+        let access = Rc::new(Access::new(name, config.clone()));
+        Fcm { client: Client::new(name, config.origin.clone()), access, config }
+    }
+
+    async fn push(&self, attempt: Attempt) -> Verdict {
+        let Some(authorization) = self.access.header().await else {
+            let reason = "no access token could be had".into();
+            return Verdict { reason, ..provider::unreachable(Answer::NOT_SENT) };
+        };
+        let (delivery, started_ms) = (&attempt.deliveries[0], clock::wall_ms());
+        let (content, occasion) =
+            (Content::of_delivery(&delivery.body), provider::occasion(&attempt, started_ms));
+        let body = match content.and_then(|content| content.for_fcm(delivery.token(), occasion)) {
+            Ok(body) => Bytes::from(body),
+            Err(error) => return provider::unfit(error),
+        };
+        let build = |_| {
+            let request = post_json(self.config.origin.endpoint.uri.clone());
+            Ok(request.header(AUTHORIZATION, &authorization).body(body.clone())?)
+        };
+        let reply = match self.client.call(attempt.lane, attempt.expires_ms, build).await {
+            Ok(reply) => reply,
+            Err(answer) => return provider::unreachable(answer),
+        };
+        let error_wait_ms =
+            verdict::error_wait_ms(self.config.error_wait_ms, delivery.failed_attempts);
+        let verdict = verdict::judge(&reply, error_wait_ms, started_ms);
+        if reply.status == StatusCode::UNAUTHORIZED
+            && !matches!(verdict.answer, Answer::Refused { .. })
+        {
+            self.access.note_refusal(&authorization);
+        }
+        provider::complain(&self.client.complaints, &reply, &verdict);
+        verdict
+    }
+}
+
+impl Channel for Fcm {
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
+        async move { self.push(attempt).await }.boxed_local()
+    }
+}

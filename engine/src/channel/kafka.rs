@@ -1,0 +1,125 @@
+//! Writes deliveries to a topic, keyed by their users, for a sender downstream.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use corelane_core::dispatch::{Answer, Attempt, Delivery, Verdict};
+use corelane_core::{Lane, PerLane};
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
+use serde::Deserialize;
+
+use super::{Channel, Complaints, provider};
+use crate::config::KafkaChannelConfig;
+use crate::log::kafka;
+use crate::{fatal, runtime};
+
+/// The node's producers. Lanes share none, so none waits behind another's batches.
+#[derive(Clone)]
+pub struct Shared {
+    topic: String,
+    producers: PerLane<ThreadedProducer<Context>>,
+}
+
+pub struct Kafka {
+    shared: Shared,
+    complaints: Complaints,
+}
+
+struct Context;
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        kafka::log(facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) {
+            fatal::exit(format!("a channel's Kafka producer has failed for good: {reason}"));
+        }
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = Box<oneshot::Sender<KafkaResult<()>>>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, written: Self::DeliveryOpaque) {
+        _ = written.send(result.as_ref().map(drop).map_err(|(error, _)| error.clone()));
+    }
+}
+
+pub fn share(config: &KafkaChannelConfig) -> KafkaResult<Shared> {
+    let timeout_ms = config.timeout.as_millis().to_string();
+    let producers = PerLane::try_from_fn(|lane| {
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("acks", "all"),
+            ("partitioner", "murmur2_random"),
+            ("linger.ms", if lane == Lane::Bulk { "2" } else { "0" }),
+            ("message.timeout.ms", &timeout_ms),
+            // The channel's slots bound it.
+            ("queue.buffering.max.messages", "0"),
+        ];
+        let role = format!("channel-{lane}");
+        kafka::client(&config.brokers, &config.properties, &role, &settings)
+            .create_with_context(Context)
+    })?;
+    Ok(Shared { topic: config.topic.clone(), producers })
+}
+
+#[derive(Default, Deserialize)]
+struct Key<'a> {
+    #[serde(borrow)]
+    user: Cow<'a, str>,
+}
+
+impl Kafka {
+    pub fn new(name: &str, shared: Shared) -> Kafka {
+        Kafka { shared, complaints: Complaints::new(name) }
+    }
+
+    fn write(&self, lane: Lane, delivery: &Delivery) -> oneshot::Receiver<KafkaResult<()>> {
+        let (json, (written, result)) = (delivery.json(), oneshot::channel());
+        let Key { user } = serde_json::from_slice(&json).unwrap_or_default();
+        let record = BaseRecord::with_opaque_to(&self.shared.topic, Box::new(written));
+        if let Err((error, record)) =
+            self.shared.producers[lane].send(record.key(&*user).payload(&*json))
+        {
+            _ = record.delivery_opaque.send(Err(error));
+        }
+        result
+    }
+
+    fn judge(&self, error: &KafkaError) -> Verdict {
+        self.complaints.make(error);
+        match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::MessageSizeTooLarge) => Answer::Refused { status: 413 }.into(),
+            Some(
+                RDKafkaErrorCode::UnknownTopic
+                | RDKafkaErrorCode::UnknownTopicOrPartition
+                | RDKafkaErrorCode::TopicAuthorizationFailed
+                | RDKafkaErrorCode::QueueFull,
+            ) => provider::unreachable(Answer::NOT_SENT),
+            _ => provider::unreachable(Answer::UNANSWERED),
+        }
+    }
+}
+
+impl Channel for Kafka {
+    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
+        // An attempt has one delivery. The producer makes the batches.
+        let written = self.write(attempt.lane, &attempt.deliveries[0]);
+        async move {
+            match runtime::remote(written).await.unwrap_or(Err(KafkaError::Canceled)) {
+                Ok(()) => Answer::Delivered.into(),
+                Err(error) => self.judge(&error),
+            }
+        }
+        .boxed_local()
+    }
+}

@@ -1,0 +1,65 @@
+//! What nodes ask each other. The number in a path is that of its encoding.
+
+use std::time::Duration;
+
+use corelane_core::dispatch;
+use corelane_core::identity::UserKey;
+use corelane_ledger::request as ledger;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub const PREFIX: &str = "/peer/";
+
+pub trait Subject: Serialize + DeserializeOwned {
+    type Reply: Serialize + DeserializeOwned;
+
+    const PATH: &str;
+    const TIMEOUT: Duration;
+    const BUSY: Self::Reply;
+    /// It surely was not acted on.
+    const UNSENT: Self::Reply;
+    const UNANSWERED: Self::Reply;
+
+    fn partition(&self, partitions: u32) -> u32;
+
+    /// Whether the partition may have another owner by now.
+    fn is_astray(reply: &Self::Reply) -> bool;
+}
+
+impl Subject for ledger::Request {
+    type Reply = ledger::Reply;
+
+    const PATH: &str = "/peer/2/ledger";
+    /// Short enough that a request outlives an owner that has hung.
+    const TIMEOUT: Duration = Duration::from_secs(3);
+    const BUSY: ledger::Reply = ledger::Reply::Busy;
+    const UNSENT: ledger::Reply = ledger::Reply::NotOwner;
+    const UNANSWERED: ledger::Reply = ledger::Reply::Lost;
+
+    fn partition(&self, partitions: u32) -> u32 {
+        ledger::Request::partition(self, partitions)
+    }
+
+    fn is_astray(reply: &ledger::Reply) -> bool {
+        matches!(reply, ledger::Reply::NotOwner | ledger::Reply::Lost)
+    }
+}
+
+impl Subject for (UserKey, dispatch::Request) {
+    type Reply = dispatch::Reply;
+
+    const PATH: &str = "/peer/2/user";
+    /// A watch takes this long. The connection's pings find an owner that has hung sooner.
+    const TIMEOUT: Duration = Duration::from_secs(12);
+    const BUSY: dispatch::Reply = dispatch::Reply::Busy;
+    const UNSENT: dispatch::Reply = dispatch::Reply::NotOwner;
+    const UNANSWERED: dispatch::Reply = dispatch::Reply::NotOwner;
+
+    fn partition(&self, _: u32) -> u32 {
+        self.0.partition
+    }
+
+    fn is_astray(reply: &dispatch::Reply) -> bool {
+        matches!(reply, dispatch::Reply::NotOwner)
+    }
+}
