@@ -114,7 +114,8 @@ impl Scrape {
     }
 
     fn encode_side_letters(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let kinds: [(_, _, fn(&ShardMetrics) -> &[Count]); _] = [
+        type Counts = fn(&ShardMetrics) -> &[Count];
+        let kinds: [(_, _, Counts); _] = [
             ("retractions", "Retractions by how they ended", |shard| &shard.retractions),
             ("reports", "Reports of outcomes by how they ended", |shard| &shard.reports),
         ];
