@@ -10,13 +10,13 @@ use corelane_core::identity::partition_of;
 use corelane_ledger::audit::{Audit, Cut, Examiner, Report};
 use corelane_ledger::rows::{PAGES, RowId};
 use corelane_ledger::statement::Statement;
+use corelane_store::books::read_rows;
 use futures_channel::oneshot;
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local, yield_now};
 
 use super::RING_CAPACITY;
-use super::recovery::read_rows;
 use crate::clock;
 use crate::node::Status;
 use crate::ring::{Sender, funnel};

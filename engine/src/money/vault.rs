@@ -8,11 +8,11 @@ use corelane_core::dispatch::Claim;
 use corelane_ledger::book::Book;
 use corelane_ledger::rows::Row;
 use corelane_ledger::teller::{Commit, Found, Lookup};
+use corelane_store::{books, directory};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{LocalSet, spawn_local};
 
-use super::{peers, recovery};
 use crate::ring::{Doorbell, Inbox, Receiver, Sender, funnel, ring};
 use crate::store::protocol::{self, persist};
 use crate::store::{Author, Entry, Journal, RECLAIM_PAUSE, Rows, StoreResult, or_exit};
@@ -121,18 +121,18 @@ impl<S: Journal + Rows + 'static> Vault<S> {
                     tokio::time::sleep(RECLAIM_PAUSE).await;
                 }
                 let _turn = self.recoveries.acquire().await;
-                let (claim, book) =
-                    recovery::claim(&self.store, partition, self.partitions).await?;
+                let (claim, book) = books::claim(&self.store, partition, self.partitions).await?;
                 Done::Claimed(claim, book.into())
             }
             Job::Confirm(claims) => {
-                let confirm = async || peers::confirm(&self.store, &claims, &self.advertised).await;
+                let confirm =
+                    async || directory::confirm(&self.store, &claims, &self.advertised).await;
                 let held = persist(confirm).await?;
                 Done::Confirmed(claims.into_iter().zip(held).collect())
             }
             Job::LookUp(lookups) => {
                 let wanted = Vec::from_iter(lookups.iter().map(|it| (it.claim.partition, it.row)));
-                let found = recovery::look_up(&self.store, &wanted).await?;
+                let found = books::look_up(&self.store, &wanted).await?;
                 Done::Found(lookups.into_iter().zip(found).collect())
             }
             Job::Save(rows) => {

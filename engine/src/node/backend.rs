@@ -17,7 +17,7 @@ use crate::desk::{self, DeskLink};
 use crate::log::{LaneLog, embedded, kafka};
 use crate::ring::Doorbell;
 use crate::source::{self, Outlet, Roster};
-use crate::store::{self, EmbeddedStore, Genesis, MongoStore, Notes, Store, StoreLink};
+use crate::store::{self, EmbeddedStore, Founding, Genesis, MongoStore, Notes, StoreLink};
 use crate::{money, peers, redis_link};
 
 type Links = (StoreLink, DeskLink, PerLane<LaneLog>);

@@ -2,42 +2,15 @@
 
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 
-use corelane_core::dispatch::Claim;
-use corelane_ledger::rows::Row;
+use corelane_store::directory::key;
 
 use crate::store::{Rows, StoreResult};
 
 const KAFKA_PORT: u16 = 9092;
 
-/// No key of a book's rows has a letter in second place.
-fn key(partition: u32) -> Vec<u8> {
-    format!("owner {partition}").into()
-}
-
 pub(super) async fn address_of(store: &impl Rows, partition: u32) -> StoreResult<Option<String>> {
     let row = store.row(key(partition)).await?.unwrap_or_default();
     Ok(String::from_utf8_lossy(&row).split_once(' ').map(|(_, address)| address.to_owned()))
-}
-
-/// Enters the claims, and says for each whether it is the latest.
-pub async fn confirm(store: &impl Rows, claims: &[Claim], address: &str) -> StoreResult<Vec<bool>> {
-    let own = Vec::from_iter(claims.iter().map(|&Claim { partition, sequence }| Row {
-        key: key(partition),
-        version: sequence,
-        bytes: format!("{sequence} {address}").into(),
-    }));
-    let keys = Vec::from_iter(own.iter().map(|row| row.key.clone()));
-    let compare = async || {
-        let stored = store.rows(&keys).await?.into_iter().zip(&own);
-        Ok(Vec::from_iter(stored.map(|(stored, own)| stored.as_ref() == Some(&own.bytes))))
-    };
-    let are_own: Vec<bool> = compare().await?;
-    let others = Vec::from_iter(own.iter().zip(&are_own).filter(|it| !it.1).map(|it| it.0.clone()));
-    if others.is_empty() {
-        return Ok(are_own);
-    }
-    store.put_rows(&others).await?;
-    compare().await
 }
 
 /// For a node that listens on all its addresses, the one by which it reaches Kafka.

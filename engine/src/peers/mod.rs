@@ -25,7 +25,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
-pub use self::directory::{confirm, own_address};
+pub use self::directory::own_address;
 use self::seal::SIGNATURE;
 pub use self::seal::{Seal, Way};
 pub use self::subjects::{PREFIX, Subject};

@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
+use bytes::Bytes;
 use corelane_core::Lane;
 use corelane_core::control::Directive;
 use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::funnel::Counts;
-use corelane_core::journal::{Change, FORMAT_VERSION};
+use corelane_core::journal::{Change, FORMAT_VERSION, ParcelId};
 use corelane_core::state::State;
 use corelane_ledger::rows::Row;
 
@@ -47,7 +48,7 @@ async fn write(store: &impl Store, commit: Commit) -> bool {
     held
 }
 
-async fn the_first_genesis_stands(store: &impl Store) {
+async fn the_first_genesis_stands(store: &impl Founding) {
     assert_eq!(store.genesis().await.unwrap(), None);
     let first = Genesis::new("first", vec![PerLane([1, 2, 3])]);
     assert_eq!(store.insert_genesis(&first).await.unwrap(), first);
@@ -186,7 +187,7 @@ async fn a_row_is_replaced_only_by_a_newer_one(store: &impl Rows) {
     assert_eq!(rows, [Some("newer".into()), None, Some("first".into())]);
 }
 
-async fn suite(store: &(impl Store + Archive + Rows)) {
+async fn suite(store: &(impl Store + Founding + Archive + Rows)) {
     the_first_genesis_stands(store).await;
     a_row_is_replaced_only_by_a_newer_one(store).await;
     blocks_come_newest_first_and_go_by_age(store).await;
@@ -221,6 +222,8 @@ struct Overtaken<'a, S> {
     has_stalled: Cell<bool>,
 }
 
+impl<S> Host for Overtaken<'_, S> {}
+
 impl<S: Store> Journal for Overtaken<'_, S> {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         if !self.has_stalled.replace(true) {
@@ -239,14 +242,6 @@ impl<S: Store> Journal for Overtaken<'_, S> {
 }
 
 impl<S: Store> Store for Overtaken<'_, S> {
-    async fn genesis(&self) -> StoreResult<Option<Genesis>> {
-        self.store.genesis().await
-    }
-
-    async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
-        self.store.insert_genesis(genesis).await
-    }
-
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {
         self.store.delete_entries(partition, below).await
     }

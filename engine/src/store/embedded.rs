@@ -10,7 +10,7 @@ use redb::{
     WriteTransaction,
 };
 
-use super::{Author, Entry, Genesis, Journal, Store, StoreError, StoreResult};
+use super::{Author, Entry, Founding, Genesis, Host, Journal, Store, StoreError, StoreResult};
 
 const CACHE_BYTES: usize = 4 << 20;
 
@@ -63,6 +63,8 @@ fn parcel_key(partition: u32, id: ParcelId) -> (u32, u64, u64) {
     (partition, id.claim, id.number)
 }
 
+impl Host for EmbeddedStore {}
+
 impl Journal for EmbeddedStore {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         self.write(Durability::Immediate, |transaction| {
@@ -100,7 +102,7 @@ impl Journal for EmbeddedStore {
     }
 }
 
-impl Store for EmbeddedStore {
+impl Founding for EmbeddedStore {
     async fn genesis(&self) -> StoreResult<Option<Genesis>> {
         let json = self.read(|transaction| match transaction.open_table(GENESIS) {
             Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
@@ -122,7 +124,9 @@ impl Store for EmbeddedStore {
         })?;
         Genesis::from_json(&json)
     }
+}
 
+impl Store for EmbeddedStore {
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {
         self.write(Durability::None, |transaction| {
             let mut journal = transaction.open_table(JOURNAL)?;

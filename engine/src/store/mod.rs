@@ -10,13 +10,13 @@ mod embedded;
 pub mod failures;
 mod mongo;
 mod notes;
-pub mod protocol;
 mod rows;
 mod worker;
 
-use bytes::Bytes;
 use corelane_core::PerLane;
-use corelane_core::journal::ParcelId;
+pub use corelane_store::{
+    Author, Entry, Host, Journal, Rows, Store, StoreError, StoreResult, protocol, within,
+};
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::{Archive, RowName};
@@ -24,8 +24,6 @@ pub use self::cabinet::{Cabinet, Drawer};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
 pub use self::notes::Notes;
-pub use self::protocol::within;
-pub use self::rows::Rows;
 pub use self::worker::{RECLAIM_PAUSE, Reply, Request, StoreLink, or_exit, spawn, tokio_runtime};
 
 /// The version of the layout of the stores and the embedded logs.
@@ -82,79 +80,12 @@ impl Genesis {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
-    pub partition: u32,
-    pub sequence: u64,
-    pub author: Author,
-    pub bytes: Bytes,
-}
-
-/// Tells a writer whether the entry that it collided with is its own earlier try.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
-    /// The entry is a claim, with a random token.
-    Claimant(u64),
-    /// The entry is by the holder of the claim at this sequence.
-    Owner(u64),
-}
-
-impl Author {
-    fn from_parts(is_claim: bool, token: u64) -> Author {
-        if is_claim { Author::Claimant(token) } else { Author::Owner(token) }
-    }
-
-    fn parts(self) -> (bool, u64) {
-        match self {
-            Author::Claimant(token) => (true, token),
-            Author::Owner(claim) => (false, claim),
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    /// Worth trying again. A write may or may not have happened.
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    #[error("the store cannot be used: {0}")]
-    Broken(String),
-}
-
-pub type StoreResult<T> = Result<T, StoreError>;
-
-/// Numbered entries that can only be added to. An insert is durable when it returns.
-pub trait Journal {
-    /// For each entry, whether its place was free. An entry is never replaced.
-    async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>>;
-
-    /// Up to `limit` entries from a sequence on, in order.
-    async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>>;
-}
-
-/// Inserts and `raise_floor` are durable when they return. A deletion may be undone by a crash.
-pub trait Store: Journal {
+/// Keeps the [`Genesis`]. An insert is durable when it returns.
+pub trait Founding {
     async fn genesis(&self) -> StoreResult<Option<Genesis>>;
 
     /// Returns the one that stands, which is an earlier one if there is any.
     async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis>;
-
-    /// Deletes the entries below a sequence, except claims.
-    async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()>;
-
-    async fn floor(&self, partition: u32) -> StoreResult<u64>;
-
-    /// Never lowers it.
-    async fn raise_floor(&self, partition: u32, floor: u64) -> StoreResult<()>;
-
-    /// A parcel never changes, so inserting it again is harmless.
-    async fn insert_parcels(&self, parcels: &[(u32, ParcelId, Bytes)]) -> StoreResult<()>;
-
-    async fn parcel(&self, partition: u32, id: ParcelId) -> StoreResult<Option<Bytes>>;
-
-    async fn parcel_ids(&self, partition: u32) -> StoreResult<Vec<ParcelId>>;
-
-    async fn delete_parcels(&self, parcels: &[(u32, ParcelId)]) -> StoreResult<()>;
 }
 
 #[cfg(test)]

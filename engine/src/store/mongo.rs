@@ -7,12 +7,12 @@ use corelane_core::journal::ParcelId;
 use futures_util::TryStreamExt;
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Bson, Document, doc};
-use mongodb::error::{Error, ErrorKind};
+use mongodb::error::ErrorKind;
 use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern};
 use mongodb::{Client, Collection, Database};
 use serde::{Deserialize, Serialize};
 
-use super::{Author, Entry, Genesis, Journal, Store, StoreError, StoreResult};
+use super::{Author, Entry, Founding, Genesis, Host, Journal, Store, StoreError, StoreResult};
 use crate::config::MongoConfig;
 
 const DUPLICATE_KEY: i32 = 11000;
@@ -120,15 +120,6 @@ impl MongoStore {
     }
 }
 
-impl From<Error> for StoreError {
-    fn from(error: Error) -> StoreError {
-        match *error.kind {
-            ErrorKind::BsonDeserialization(_) => StoreError::Broken(error.kind.to_string()),
-            _ => StoreError::Unavailable(error.kind.to_string()),
-        }
-    }
-}
-
 fn entry_id(partition: u32, sequence: u64) -> i64 {
     i64::from(partition) << SEQUENCE_BITS | sequence as i64
 }
@@ -162,6 +153,8 @@ pub(super) async fn insert_free<T: Serialize + Send + Sync>(
     Ok(were_free)
 }
 
+impl Host for MongoStore {}
+
 impl Journal for MongoStore {
     async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
         let documents = entries.iter().map(|entry| {
@@ -191,7 +184,7 @@ impl Journal for MongoStore {
     }
 }
 
-impl Store for MongoStore {
+impl Founding for MongoStore {
     async fn genesis(&self) -> StoreResult<Option<Genesis>> {
         let document = self.genesis.find_one(doc! { "_id": 0 }).await?;
         document.map(|document| Genesis::from_json(&document.json)).transpose()
@@ -203,7 +196,9 @@ impl Store for MongoStore {
         let missing = || StoreError::Unavailable(format!("{} lost a write", self.database.name()));
         self.genesis().await?.ok_or_else(missing)
     }
+}
 
+impl Store for MongoStore {
     async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {
         let ids = doc! { "$gte": entry_id(partition, 0), "$lt": entry_id(partition, below) };
         self.journal.delete_many(doc! { "_id": ids, "is_claim": false }).await?;

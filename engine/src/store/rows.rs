@@ -10,24 +10,11 @@ use redb::{Durability, ReadableTable, TableDefinition};
 use serde::Deserialize;
 
 use super::mongo::binary;
-use super::{EmbeddedStore, MongoStore, StoreResult};
+use super::{EmbeddedStore, MongoStore, Rows, StoreResult};
 
 /// key → (version, bytes)
 pub(super) const ROWS: TableDefinition<&[u8], (u64, &[u8])> = TableDefinition::new("rows");
 const COLLECTION: &str = "ledger_rows";
-
-/// Writes become durable in order, and no later than the next journal entry.
-pub trait Rows {
-    /// For each of the keys, which must differ.
-    async fn rows(&self, keys: &[Vec<u8>]) -> StoreResult<Vec<Option<Bytes>>>;
-
-    /// A row that has this version already, or a later one, is left as it is.
-    async fn put_rows(&self, rows: &[Row]) -> StoreResult<()>;
-
-    async fn row(&self, key: Vec<u8>) -> StoreResult<Option<Bytes>> {
-        Ok(self.rows(&[key]).await?.pop().flatten())
-    }
-}
 
 impl Rows for EmbeddedStore {
     async fn rows(&self, keys: &[Vec<u8>]) -> StoreResult<Vec<Option<Bytes>>> {

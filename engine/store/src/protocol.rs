@@ -6,40 +6,15 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::time::Duration;
 
 use bytes::Bytes;
 use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::state::State;
 
-use super::{Author, Entry, Journal, Store, StoreError, StoreResult};
+pub use crate::host::persist;
+use crate::{Author, Entry, Journal, Store, StoreError, StoreResult};
 
 const ENTRIES_PER_READ: usize = 128;
-/// A connection that has silently died would otherwise hold a call for ever.
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-pub async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = StoreResult<T>>,
-) -> StoreResult<T> {
-    let silence = |_| Err(StoreError::Unavailable("it does not answer".into()));
-    tokio::time::timeout(limit, call).await.unwrap_or_else(silence)
-}
-
-/// Repeats a call, exactly as it was, until the store answers. Fails only if the store is broken.
-pub async fn persist<T>(call: impl AsyncFn() -> StoreResult<T>) -> StoreResult<T> {
-    let mut pause = FIRST_PAUSE;
-    loop {
-        match within(CALL_TIMEOUT, call()).await {
-            Err(error @ StoreError::Unavailable(_)) => tracing::warn!("{error}; trying again"),
-            result => return result,
-        }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
-    }
-}
 
 /// Recovers a partition's state, and makes the caller its owner.
 pub async fn claim(
@@ -48,7 +23,7 @@ pub async fn claim(
     empty_state: impl Fn() -> State,
 ) -> StoreResult<(Claim, State)> {
     loop {
-        let floor = persist(async || store.floor(partition).await).await?;
+        let floor = store.persist(async || store.floor(partition).await).await?;
         let mut state = empty_state();
         let replay = async |entries: &[Entry]| {
             entries
@@ -56,7 +31,7 @@ pub async fn claim(
                 .try_for_each(|entry| state.replay(&entry.bytes).map_err(unreadable(entry)))
         };
         let sequence = read_and_claim(store, partition, floor, replay).await?;
-        let floor_now = persist(async || store.floor(partition).await).await?;
+        let floor_now = store.persist(async || store.floor(partition).await).await?;
         match sequence {
             // Below the floor, the place was free only because compaction had emptied it.
             Some(sequence) if floor_now <= sequence => {
@@ -77,10 +52,11 @@ pub async fn read_and_claim(
     floor: u64,
     mut replay: impl AsyncFnMut(&[Entry]) -> StoreResult<()>,
 ) -> StoreResult<Option<u64>> {
-    let (mut sequence, author) = (floor, Author::Claimant(rand::random()));
+    let (mut sequence, author) = (floor, Author::Claimant(store.token()));
     loop {
-        let entries =
-            persist(async || store.entries(partition, sequence, ENTRIES_PER_READ).await).await?;
+        let entries = store
+            .persist(async || store.entries(partition, sequence, ENTRIES_PER_READ).await)
+            .await?;
         if !(sequence..).zip(&entries).all(|(place, entry)| entry.sequence == place) {
             return Ok(None);
         }
@@ -101,9 +77,10 @@ pub async fn read_and_claim(
 /// Deletes the parcels that earlier owners wrote but never committed, or released but never deleted.
 async fn sweep_parcels(store: &impl Store, claim: Claim, state: &State) -> StoreResult<()> {
     let Claim { partition, sequence } = claim;
-    let stored = BTreeSet::from_iter(persist(async || store.parcel_ids(partition).await).await?);
+    let stored =
+        BTreeSet::from_iter(store.persist(async || store.parcel_ids(partition).await).await?);
     if let Some(lost) = state.base.parcels.keys().find(|id| !stored.contains(id)) {
-        let later = persist(async || store.entries(partition, sequence + 1, 1).await).await?;
+        let later = store.persist(async || store.entries(partition, sequence + 1, 1).await).await?;
         // A later owner may have finished with it. Then the first commit will be fenced.
         if later.is_empty() {
             return Err(broken(partition, &format!("{lost:?} is missing")));
@@ -115,7 +92,7 @@ async fn sweep_parcels(store: &impl Store, claim: Claim, state: &State) -> Store
     if orphans.is_empty() {
         Ok(())
     } else {
-        persist(async || store.delete_parcels(&orphans).await).await
+        store.persist(async || store.delete_parcels(&orphans).await).await
     }
 }
 
@@ -126,7 +103,7 @@ pub async fn commit(store: &impl Store, commits: &[Commit]) -> StoreResult<Vec<b
     });
     let parcels: Vec<_> = parcels.collect();
     if !parcels.is_empty() {
-        persist(async || store.insert_parcels(&parcels).await).await?;
+        store.persist(async || store.insert_parcels(&parcels).await).await?;
     }
     let entry = |commit: &Commit| Entry {
         partition: commit.claim.partition,
@@ -139,11 +116,11 @@ pub async fn commit(store: &impl Store, commits: &[Commit]) -> StoreResult<Vec<b
 
 /// For each entry, whether it now stands in its place.
 pub async fn insert(store: &impl Journal, entries: &[Entry]) -> StoreResult<Vec<bool>> {
-    let mut stands = persist(async || store.insert_entries(entries).await).await?;
+    let mut stands = store.persist(async || store.insert_entries(entries).await).await?;
     for (entry, stands) in entries.iter().zip(&mut stands).filter(|(_, stands)| !**stands) {
         // The place may be taken by an earlier try whose answer was lost.
         let found =
-            persist(async || store.entries(entry.partition, entry.sequence, 1).await).await?;
+            store.persist(async || store.entries(entry.partition, entry.sequence, 1).await).await?;
         *stands = found.first() == Some(entry);
     }
     Ok(stands)
@@ -156,13 +133,13 @@ pub async fn clean_up(store: &impl Store, commits: &[Commit]) -> StoreResult<()>
         .flat_map(|commit| commit.released.iter().map(|&id| (commit.claim.partition, id)));
     let released: Vec<_> = released.collect();
     if !released.is_empty() {
-        persist(async || store.delete_parcels(&released).await).await?;
+        store.persist(async || store.delete_parcels(&released).await).await?;
     }
     for commit in commits {
         if let (partition, Some(floor)) = (commit.claim.partition, commit.floor) {
             // The floor comes first, so that a reader who finds a gap can tell why.
-            persist(async || store.raise_floor(partition, floor).await).await?;
-            persist(async || store.delete_entries(partition, floor).await).await?;
+            store.persist(async || store.raise_floor(partition, floor).await).await?;
+            store.persist(async || store.delete_entries(partition, floor).await).await?;
         }
     }
     Ok(())
