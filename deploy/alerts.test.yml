@@ -75,15 +75,62 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'corelane_failed_attempts_total{job="corelane",instance="a",lane="normal"}', values: 0+5x9 145+100x15 }
-      - { series: 'corelane_messages_total{job="corelane",instance="a",lane="normal",outcome="delivered"}', values: 0+100x9 900x15 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="failed"}', values: 0+5x10 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="delivered"}', values: 0x10 }
+      - { series: 'corelane_channel_backing_off{job="corelane",instance="a",channel="apns"}', values: 2x10 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="failed"}', values: 0+5x10 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="delivered"}', values: 0+5x10 }
+      - { series: 'corelane_channel_backing_off{job="corelane",instance="a",channel="fcm"}', values: 1x10 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="hook",result="failed"}', values: 0+5x10 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="hook",result="delivered"}', values: 0x10 }
+      - { series: 'corelane_channel_backing_off{job="corelane",instance="a",channel="hook"}', values: 0x10 }
     alert_rule_test:
-      - { alertname: CorelaneAttemptsFailing, eval_time: 13m }
-      - alertname: CorelaneAttemptsFailing
-        eval_time: 17m
+      - { alertname: CorelaneChannelDown, eval_time: 5m }
+      - alertname: CorelaneChannelDown
+        eval_time: 7m
         exp_alerts:
-          - exp_labels: { severity: warning, job: corelane }
-            exp_annotations: { summary: "Requests to a channel keep failing. The log names the channel and the cause." }
+          - exp_labels: { severity: critical, job: corelane, channel: apns }
+            exp_annotations: { summary: "The channel apns takes nothing, and is only being probed. The log names the cause." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="delivered"}', values: 0+70x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="failed"}', values: 0+30x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="delivered"}', values: 0+90x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="failed"}', values: 0+10x20 }
+    alert_rule_test:
+      - { alertname: CorelaneChannelFailing, eval_time: 10m }
+      - alertname: CorelaneChannelFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, channel: apns }
+            exp_annotations: { summary: "Over 20% of the requests to apns fail and are retried." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="delivered"}', values: 0+70x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="apns",result="refused"}', values: 0+30x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="delivered"}', values: 0+90x20 }
+      - { series: 'corelane_channel_requests_total{job="corelane",instance="a",channel="fcm",result="refused"}', values: 0+10x20 }
+    alert_rule_test:
+      - { alertname: CorelaneChannelRefusing, eval_time: 10m }
+      - alertname: CorelaneChannelRefusing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, channel: apns }
+            exp_annotations: { summary: "apns refuses over 20% of its requests for good. Are its topic and environment right?" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'corelane_config_reloads_total{job="corelane",instance="a",result="refused"}', values: 0x4 1x70 }
+      - { series: 'corelane_config_reloads_total{job="corelane",instance="b",result="applied"}', values: 0+1x75 }
+    alert_rule_test:
+      - { alertname: CorelaneReloadRefused, eval_time: 70m }
+      - alertname: CorelaneReloadRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: corelane, instance: a, result: refused }
+            exp_annotations: { summary: "a refused a config file, and kept the old one. The log says why." }
 
   - interval: 1m
     input_series:

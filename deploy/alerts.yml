@@ -42,14 +42,39 @@ groups:
         annotations:
           summary: "Over 5% of {{ $labels.lane }} messages fail, expire or are unreadable."
 
-      - alert: CorelaneAttemptsFailing
+      - alert: CorelaneChannelDown
         expr: |
-          sum by (job) (rate(corelane_failed_attempts_total[5m]))
-          > sum by (job) (rate(corelane_messages_total{outcome="delivered"}[5m])) / 4
+          sum by (job, channel) (rate(corelane_channel_requests_total{result="failed"}[2m])) > 0
+          and sum by (job, channel) (rate(corelane_channel_requests_total{result="delivered"}[2m])) == 0
+          and sum by (job, channel) (corelane_channel_backing_off) > 0
         for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The channel {{ $labels.channel }} takes nothing, and is only being probed. The log names the cause."
+
+      - alert: CorelaneChannelFailing
+        expr: |
+          sum by (job, channel) (rate(corelane_channel_requests_total{result="failed"}[5m]))
+          / sum by (job, channel) (rate(corelane_channel_requests_total[5m])) > 0.2
+        for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "Requests to a channel keep failing. The log names the channel and the cause."
+          summary: "Over 20% of the requests to {{ $labels.channel }} fail and are retried."
+
+      - alert: CorelaneChannelRefusing
+        expr: |
+          sum by (job, channel) (rate(corelane_channel_requests_total{result="refused"}[5m]))
+          / sum by (job, channel) (rate(corelane_channel_requests_total[5m])) > 0.2
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.channel }} refuses over 20% of its requests for good. Are its topic and environment right?"
+
+      - alert: CorelaneReloadRefused
+        expr: increase(corelane_config_reloads_total{result="refused"}[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a config file, and kept the old one. The log says why."
 
       - alert: CorelaneFenced
         expr: increase(corelane_fenced_total[5m]) > 0

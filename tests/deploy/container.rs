@@ -79,6 +79,8 @@ fn a_node_makes_no_call_that_the_profile_denies(deployment: Deployment) {
         let url = format!("http://{}", node.address);
         let mut trace = corelane(&["trace", "critical-0", "--url", &url]);
         confined(|| Process::run(&mut trace)).assert_success();
+        node.process.signal(Signal::HUP);
+        node.await_metric(r#"config_reloads_total{result="applied"}"#, 1);
         node.stop();
     }
 }
