@@ -21,6 +21,7 @@ mod lanes;
 mod local_time;
 mod money;
 mod pauses;
+mod providers;
 mod rates;
 mod recalls;
 mod receipts;

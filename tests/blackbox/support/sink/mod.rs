@@ -23,6 +23,7 @@ pub enum Reply {
     /// 200, and then no more on this connection: `Connection: close`, or GOAWAY.
     OkAndGoAway,
     Status(u16),
+    Json(u16, &'static str),
     TooManyRequests {
         retry_after_s: u64,
     },
@@ -50,6 +51,9 @@ pub struct Arrival {
 /// Chooses a reply from the number of requests before this one, and its first message.
 type Script = Box<dyn FnMut(usize, &Value) -> Reply + Send>;
 
+/// Finds the messages in a request.
+pub type Reader = fn(&Parts, &[u8]) -> Vec<Value>;
+
 struct Record {
     script: Script,
     requests: Vec<Arc<Request>>,
@@ -61,6 +65,7 @@ struct Shared {
     record: Mutex<Record>,
     is_released: watch::Sender<bool>,
     tls: Option<TlsAcceptor>,
+    read: Reader,
 }
 
 pub struct Sink {
@@ -72,7 +77,10 @@ pub struct Sink {
 
 impl Request {
     pub fn is_confirmed(&self) -> bool {
-        matches!(self.reply, Reply::Ok | Reply::OkOnRelease | Reply::OkAndGoAway)
+        matches!(
+            self.reply,
+            Reply::Ok | Reply::OkOnRelease | Reply::OkAndGoAway | Reply::Json(200, _)
+        )
     }
 }
 
@@ -82,19 +90,28 @@ impl Shared {
     }
 }
 
+fn read_webhook(_: &Parts, body: &[u8]) -> Vec<Value> {
+    match serde_json::from_slice(body).unwrap() {
+        Value::Array(batch) => batch,
+        only => vec![only],
+    }
+}
+
 impl Sink {
     pub fn start() -> Sink {
-        Sink::new(None)
+        Sink::new(None, read_webhook)
     }
 
     pub fn start_tls(identity: &Identity) -> Sink {
-        Sink::new(Some(identity.acceptor.clone()))
+        Sink::new(Some(identity), read_webhook)
     }
 
-    fn new(tls: Option<TlsAcceptor>) -> Sink {
+    pub(super) fn new(identity: Option<&Identity>, read: Reader) -> Sink {
+        let tls = identity.map(|identity| identity.acceptor.clone());
         let script = Box::new(|_, _: &Value| Reply::Ok);
         let record = Record { script, requests: Vec::new(), in_flight: 0, most_in_flight: 0 };
-        let shared = Shared { record: record.into(), is_released: watch::Sender::new(false), tls };
+        let shared =
+            Shared { record: record.into(), is_released: watch::Sender::new(false), tls, read };
         let reservation = server::bind(([127, 0, 0, 1], 0).into());
         let mut sink = Sink { shared: shared.into(), reservation, server: None };
         sink.come_up();
@@ -112,8 +129,12 @@ impl Sink {
     }
 
     pub fn url(&self) -> String {
+        self.origin() + "/push?app=7"
+    }
+
+    pub fn origin(&self) -> String {
         let scheme = if self.shared.tls.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}/push?app=7", self.reservation.local_addr().unwrap())
+        format!("{scheme}://{}", self.reservation.local_addr().unwrap())
     }
 
     pub fn reply_with(&self, script: impl FnMut(usize, &Value) -> Reply + Send + 'static) {

@@ -9,13 +9,12 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::Response;
-use http::header::RETRY_AFTER;
-use http_body_util::{BodyExt, Empty};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{Notify, oneshot};
@@ -99,7 +98,7 @@ impl Connection {
     async fn answer(
         self: Arc<Self>,
         request: http::Request<Incoming>,
-    ) -> hyper::Result<Response<Empty<Bytes>>> {
+    ) -> hyper::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
         let (reply, _in_flight) = self.record(head, body.collect().await?.to_bytes());
         let mut response = Response::builder();
@@ -114,6 +113,10 @@ impl Connection {
                 tokio::task::yield_now().await;
             }
             Reply::Status(status) => response = response.status(status),
+            Reply::Json(status, body) => {
+                let response = response.status(status).header(CONTENT_TYPE, "application/json");
+                return Ok(response.body(body.into()).unwrap());
+            }
             Reply::TooManyRequests { retry_after_s } => {
                 response = response.status(429).header(RETRY_AFTER, retry_after_s);
             }
@@ -123,14 +126,11 @@ impl Connection {
                 pending().await
             }
         }
-        Ok(response.body(Empty::new()).unwrap())
+        Ok(response.body(Full::default()).unwrap())
     }
 
     fn record(&self, head: http::request::Parts, body: Bytes) -> (Reply, InFlight<'_>) {
-        let messages = match serde_json::from_slice(&body).unwrap() {
-            Value::Array(batch) => batch,
-            only => vec![only],
-        };
+        let messages = (self.shared.read)(&head, &body);
         let record = &mut *self.shared.record();
         let reply = (record.script)(record.requests.len(), &messages[0]);
         let (at, connection) = (Instant::now(), self.number);

@@ -1,0 +1,3 @@
+//! The `apns` and `fcm` channels.
+
+mod requests;
