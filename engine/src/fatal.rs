@@ -19,3 +19,30 @@ pub fn abort_on_panic() {
         std::process::abort()
     }));
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use crate::runtime;
+
+    #[test]
+    fn a_panic_in_any_task_of_a_shard_ends_the_process() {
+        if std::env::var_os("CORELANE_TEST_PANIC").is_some() {
+            super::abort_on_panic();
+            let cpu = runtime::allowed_cpus().unwrap()[0];
+            let panics = || async { runtime::spawn(async { panic!("a broken invariant") }) };
+            _ = runtime::spawn_pinned("test".into(), cpu, panics).unwrap().join();
+            return;
+        }
+        let mut itself = Command::new(std::env::current_exe().unwrap());
+        let ended = itself
+            .args(["fatal::", "--nocapture"])
+            .env("CORELANE_TEST_PANIC", "1")
+            .output()
+            .unwrap();
+        assert_eq!(ended.status.signal(), Some(signal_hook::consts::SIGABRT));
+        assert!(String::from_utf8_lossy(&ended.stderr).contains("a broken invariant"));
+    }
+}

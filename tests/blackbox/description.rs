@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Deployment, TENANTS, list, message, parse_time, terms, text};
 
-const OPERATIONS: [&str; 33] = [
+const OPERATIONS: [&str; 34] = [
     "POST /v1/messages",
     "GET /v1/users/{user}/messages",
     "GET /v1/users/{user}",
@@ -35,6 +35,7 @@ const OPERATIONS: [&str; 33] = [
     "POST /v1/envelopes/{envelope}/open",
     "GET /v1/reconciliation",
     "GET /v1/overview",
+    "GET /v1/cluster",
     "GET /healthz",
     "GET /readyz",
     "GET /metrics",

@@ -12,6 +12,7 @@ mod caps;
 mod commands;
 mod content;
 mod description;
+mod faults;
 mod funnel;
 mod handover;
 mod intake;

@@ -41,11 +41,11 @@ impl Directive {
     pub fn encode(&self) -> Vec<u8> {
         let mut record = Vec::new();
         journal::append(&mut record, self);
-        record
+        journal::seal(record)
     }
 
     pub fn decode(record: &[u8]) -> Result<Directive, FormatError> {
-        Ok(postcard::from_bytes(journal::contents(record)?)?)
+        journal::decode(record)
     }
 }
 

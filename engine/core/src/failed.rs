@@ -37,14 +37,20 @@ impl FailedMessage {
     ) -> FailureRecord {
         let (mut parcel, mut bytes) = (Vec::new(), Vec::new());
         letter.append_to(&mut parcel);
-        let failed = FailedMessage { failed_ms, lane, is_expired, reason, parcel: parcel.into() };
+        let failed = FailedMessage {
+            failed_ms,
+            lane,
+            is_expired,
+            reason,
+            parcel: journal::seal(parcel).into(),
+        };
         journal::append(&mut bytes, &failed);
         let (tenant, offset) = (letter.label().tenant.into(), letter.offset);
-        FailureRecord { tenant, failed_ms, lane, offset, bytes: bytes.into() }
+        FailureRecord { tenant, failed_ms, lane, offset, bytes: journal::seal(bytes).into() }
     }
 
     pub fn decode(record: &[u8]) -> Result<(FailedMessage, Letter), FormatError> {
-        let failed: FailedMessage = postcard::from_bytes(journal::contents(record)?)?;
+        let failed: FailedMessage = journal::decode(record)?;
         let letter = journal::decode_parcel(&failed.parcel)?.pop();
         Ok((failed, letter.ok_or(postcard::Error::DeserializeUnexpectedEnd)?))
     }

@@ -54,7 +54,7 @@ impl Budgets {
         charge(&self.inquiries, 0)
     }
 
-    /// For a request about money or from another node, and what it holds while it waits.
+    /// For a request about money, and what it holds while it waits.
     pub fn for_money(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
         charge(&self.money, bytes)
     }
@@ -64,7 +64,7 @@ impl Budgets {
         charge(&self.claims, bytes)
     }
 
-    /// For a request that waits for its messages' deliveries.
+    /// For a request that waits for its messages' deliveries, or is another node's about a user.
     pub fn for_watch(&self, bytes: usize) -> Result<Charge<'_>, Problem> {
         charge(&self.watches, bytes)
     }

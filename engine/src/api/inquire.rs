@@ -11,6 +11,7 @@ use http::StatusCode;
 use super::Api;
 use super::problem::Problem;
 use crate::desk::{Answer, Inquiry, TracePage};
+use crate::node::Figures;
 use crate::peers::{Courier, Errand};
 use crate::shard::Ask;
 use crate::{clock, runtime};
@@ -101,6 +102,28 @@ impl Api {
             (None, None) => return Ok(Reply::NotOwner),
         };
         if is_sent { answer(replied).await } else { Ok(Reply::Busy) }
+    }
+
+    /// The figures of this node, and then of the others that serve any of the partitions and answer.
+    pub(super) async fn survey(
+        &self,
+        partitions: impl Iterator<Item = u32>,
+    ) -> Result<(Figures, Vec<(String, Figures)>), Problem> {
+        let foreign =
+            Vec::from_iter(partitions.filter(|&it| self.status.board.shard_of(it).is_none()));
+        let mut others = Vec::new();
+        if let Some(courier) = self.bank.courier().filter(|_| !foreign.is_empty()) {
+            let (_charge, (reply, replied)) = (self.budgets.for_inquiry()?, oneshot::channel());
+            courier
+                .try_send(Errand::Survey(foreign, reply))
+                .then_some(())
+                .ok_or_else(Problem::busy)?;
+            others = answer(replied).await?;
+        }
+        let own = self.status.figures();
+        // The address of a partition that has just left may still be ours.
+        others.retain(|(_, other)| other.node != own.node);
+        Ok((own, others))
     }
 
     /// The owner goes first, so that what it files meanwhile is read twice and not missed.

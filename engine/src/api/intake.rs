@@ -99,6 +99,12 @@ impl<'a> Intake<'a> {
             return Err(Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail));
         }
         let counts = PerLane::from_fn(|lane| records[lane].len());
+        for lane in Lane::ALL.into_iter().filter(|&lane| counts[lane] > 0) {
+            api.status.disk.check_room(lane).map_err(|error| {
+                let detail = format!("{error}; nothing of this request was written");
+                Problem::try_again(StatusCode::INSUFFICIENT_STORAGE, detail)
+            })?;
+        }
         let _charges = PerLane::try_from_fn(|lane| {
             let bytes =
                 records[lane].iter().map(|record| size_of_val(record) + record.payload.len());

@@ -40,6 +40,7 @@ use super::{gorush, problem, service};
         tenants::read_limits,
         tenants::change_limits,
         overview::read_overview,
+        overview::read_cluster,
         overview::read_dedup,
         service::health,
         service::readiness,

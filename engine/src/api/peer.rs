@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use super::problem::Problem;
 use super::routes::not_found;
 use super::{Api, Response, body, respond};
-use crate::peers::{BODY_BYTES, Subject, Way};
+use crate::peers::{BODY_BYTES, Subject, Survey, Way};
 
 pub async fn answer(api: &Api, head: &Parts, body: &mut Incoming) -> Result<Response, Problem> {
     let of_user = async |(user, request)| api.ask_owner_here(user, request).await;
@@ -21,6 +21,9 @@ pub async fn answer(api: &Api, head: &Parts, body: &mut Incoming) -> Result<Resp
         }
         <(UserKey, dispatch::Request)>::PATH => {
             serve::<(UserKey, dispatch::Request)>(api, head, body, of_user).await
+        }
+        Survey::PATH => {
+            serve(api, head, body, async |_: Survey| Ok(Some(api.status.figures()))).await
         }
         _ => Err(not_found()),
     }
@@ -37,7 +40,10 @@ async fn serve<T: Subject>(
     let exchange = seal.accept(T::PATH, &head.headers).ok_or_else(stranger)?;
     let (mut body, charge) = body::read(head, body, BODY_BYTES, api).await?;
     let request = exchange.open(Way::Request, &mut body).ok_or_else(stranger)?;
-    let _charge = api.budgets.for_money(body.len())?;
+    let _charge = match T::PATH {
+        ledger::Request::PATH => api.budgets.for_money(body.len())?,
+        _ => api.budgets.for_watch(body.len())?,
+    };
     drop((body, charge));
 
     let reply = exchange.close(Way::Reply, &ask(request).await?);

@@ -133,6 +133,7 @@ pub(super) async fn route(
         ("GET", ["v1", "dedup"]) => overview::read_dedup(call(send)?),
         ("GET", ["v1", "tenants"]) => Box::pin(tenants::list(call(admin)?)).await,
         ("GET", ["v1", "overview"]) => overview::read_overview(call(admin)?),
+        ("GET", ["v1", "cluster"]) => Box::pin(overview::read_cluster(call(admin)?)).await,
         ("GET", ["metrics"]) => service::metrics(call(admin)?),
         ("GET", ["healthz"]) => Ok(service::health()),
         ("GET", ["readyz"]) => Ok(service::readiness(api)),
@@ -140,7 +141,8 @@ pub(super) async fn route(
         ("GET", ["ui", ..]) => service::dashboard(head.uri.path()).ok_or_else(not_found),
         (
             _,
-            ["v1", "users", _, "messages"] | ["v1", "stats" | "dedup" | "tenants" | "overview"],
+            ["v1", "users", _, "messages"]
+            | ["v1", "stats" | "dedup" | "tenants" | "overview" | "cluster"],
         ) => not_allowed(GET),
         (_, ["metrics" | "healthz" | "readyz" | "openapi.json" | "ui"]) => not_allowed(GET),
         _ => Err(not_found()),

@@ -19,6 +19,7 @@ pub(super) struct File {
     pub listen: Option<Address>,
     pub advertise: Option<String>,
     pub data_dir: Option<PathBuf>,
+    pub min_free_disk: Option<ByteSize>,
     pub shards: Option<usize>,
     pub partitions: Option<u32>,
     pub default_channel: Option<String>,

@@ -31,6 +31,7 @@ pub struct Config {
     /// Where other nodes reach this one, as a host and a port.
     pub advertise: Option<String>,
     pub shards: usize,
+    pub min_free_disk: Option<u64>,
     /// As it was at the start.
     pub policy: Arc<Policy>,
     pub live: Live,

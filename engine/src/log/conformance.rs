@@ -90,7 +90,8 @@ fn the_embedded_log_conforms() {
     let (folder, bells) = (tempfile::tempdir().unwrap(), [(); 2].map(|()| Doorbell::default()));
     let board = Arc::new(Board::new(PARTITIONS));
     let (logs, thread) =
-        embedded::open(folder.path(), Lane::Bulk, PARTITIONS, board, &bells).unwrap();
+        embedded::open(folder.path(), Lane::Bulk, PARTITIONS, board, &Arc::default(), &bells)
+            .unwrap();
     suite(logs, &bells);
     thread.join().unwrap();
 }
@@ -108,8 +109,17 @@ fn kafka_conforms() {
 fn the_embedded_log_frees_what_is_done_and_never_reuses_an_offset() {
     let (folder, bells) = (tempfile::tempdir().unwrap(), [Doorbell::default()]);
     let board = Arc::new(Board::new(PARTITIONS));
-    let open =
-        || embedded::open(folder.path(), Lane::Bulk, PARTITIONS, board.clone(), &bells).unwrap();
+    let open = || {
+        embedded::open(
+            folder.path(),
+            Lane::Bulk,
+            PARTITIONS,
+            board.clone(),
+            &Arc::default(),
+            &bells,
+        )
+        .unwrap()
+    };
     let size = || embedded::path(folder.path(), Lane::Bulk).metadata().unwrap().len();
 
     let (mut logs, thread) = open();

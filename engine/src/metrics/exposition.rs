@@ -172,7 +172,9 @@ impl Scrape {
             ("device_bytes", "Memory of users' devices", self.total(|shard| &shard.device_bytes)),
             ("dedup_window_seconds", "The dedup window in force", self.0.dedup_window_s()),
         ];
-        plain(out, gauges, ConstGauge::new)?;
+        let help = "Free space for the data folder";
+        let disk = self.0.disk.free_bytes().map(|bytes| ("disk_free_bytes", help, bytes));
+        plain(out, gauges.into_iter().chain(disk), ConstGauge::new)?;
         let counters = [
             (
                 "fenced",

@@ -39,14 +39,13 @@ pub fn open(
     bells: &[Doorbell],
 ) -> anyhow::Result<Opened> {
     match &config.backend {
-        Backend::Embedded { data_dir } => {
-            open_embedded(config, data_dir, status, bells).map_err(|error| {
+        Backend::Embedded { data_dir, .. } => open_embedded(config, data_dir, status, bells)
+            .map_err(|error| {
                 if error.is::<source::Unstarted>() {
                     return error;
                 }
                 error.context(format!("cannot use the data folder {}", data_dir.display()))
-            })
-        }
+            }),
         Backend::Cluster { kafka, mongodb } => {
             open_cluster(config, kafka, mongodb, address, status, bells)
         }
@@ -69,6 +68,7 @@ fn open_embedded(
     // What the node makes holds users' messages, so it is the owner's alone.
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     std::fs::create_dir_all(data_dir)?;
+    EmbeddedStore::check_version(&state_path)?;
     let store = EmbeddedStore::open(&state_path).map_err(|error| match error {
         redb::DatabaseError::DatabaseAlreadyOpen => anyhow!("another process is using it"),
         error => error.into(),
@@ -83,13 +83,14 @@ fn open_embedded(
         }
     }
 
+    status.disk.watch(data_dir, config.min_free_disk)?;
     let mut threads = Vec::new();
     let mut logs = PerLane::try_from_fn(|lane| {
         // A source writes to its lane's log as a further shard would.
         let sources = config.sources.iter().filter(|source| source.lane == lane);
         let bells = [bells, &Vec::from_iter(sources.map(|_| Doorbell::default()))].concat();
         let (logs, thread) =
-            embedded::open(data_dir, lane, partitions, status.board.clone(), &bells)?;
+            embedded::open(data_dir, lane, partitions, status.board.clone(), &status.disk, &bells)?;
         threads.push(thread);
         anyhow::Ok(logs)
     })?;
@@ -146,11 +147,9 @@ fn open_cluster(
     kafka::create_topics(log, partitions, stored.is_none())?;
     let genesis = match stored {
         Some(genesis) => genesis,
-        None => {
-            let genesis = Genesis::new(&log.topic_prefix, kafka::start_offsets(log, partitions)?);
-            runtime.block_on(store.insert_genesis(&genesis))?
-        }
+        None => Genesis::new(&log.topic_prefix, kafka::start_offsets(log, partitions)?),
     };
+    let genesis = runtime.block_on(store.insert_genesis(&genesis))?;
     genesis.check(partitions, &log.topic_prefix)?;
 
     runtime.block_on(money::pair(&store, &store.ledger(), "the collection `ledger`"))?;

@@ -1,6 +1,6 @@
 //! Hands the node's partitions to its shards, and takes them back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Status;
@@ -16,6 +16,8 @@ pub struct Coordinator {
     events: Vec<Receiver<Event>>,
     /// partition → shard
     seats: BTreeMap<u32, usize>,
+    /// Those of the seats that were lost with the session.
+    orphans: BTreeSet<u32>,
     sources: Roster,
     listeners: usize,
 }
@@ -31,7 +33,7 @@ impl Coordinator {
         shard_bells: &[Doorbell],
     ) -> (Coordinator, Vec<Control>) {
         let bell = Doorbell::default();
-        let capacity = 2 * partitions as usize + 1;
+        let capacity = 4 * partitions as usize + 1;
         let (commands, inboxes): (_, Vec<_>) =
             shard_bells.iter().map(|bell| ring(capacity, bell)).unzip();
         let (outboxes, events): (Vec<_>, _) =
@@ -44,6 +46,7 @@ impl Coordinator {
             commands,
             events,
             seats,
+            orphans: BTreeSet::new(),
             sources,
             listeners: 0,
         };
@@ -64,7 +67,8 @@ impl Coordinator {
 
     /// An embedded node is alone, so it owns all partitions until it stops.
     pub fn own_everything(mut self) {
-        self.acquire(0..self.partitions);
+        self.status.set_session(u64::MAX);
+        self.acquire(&Vec::from_iter(0..self.partitions));
         while !self.is_stopping() {
             self.bell.park(None);
         }
@@ -72,31 +76,34 @@ impl Coordinator {
     }
 
     /// Each goes to the shard that has the fewest, since a group may hand out any subset.
-    pub fn acquire(&mut self, partitions: impl Iterator<Item = u32>) {
-        for partition in partitions {
-            if self.is_stopping()
-                || partition >= self.partitions
-                || self.seats.contains_key(&partition)
-            {
-                continue;
+    pub fn acquire(&mut self, partitions: &[u32]) {
+        for &partition in partitions {
+            let is_new = self.orphans.remove(&partition) || !self.seats.contains_key(&partition);
+            if is_new && partition < self.partitions && !self.is_stopping() {
+                let load =
+                    |shard: &usize| self.seats.values().filter(|&seat| seat == shard).count();
+                let emptiest = (0..self.commands.len()).min_by_key(load).unwrap_or(0);
+                let shard = *self.seats.entry(partition).or_insert(emptiest);
+                self.commands[shard].send(Command::Acquire(partition));
             }
-            let load = |shard: &usize| self.seats.values().filter(|&seat| seat == shard).count();
-            let shard = (0..self.commands.len()).min_by_key(load).unwrap_or(0);
-            self.seats.insert(partition, shard);
-            self.commands[shard].send(Command::Acquire(partition));
         }
-        self.status.set_assigned(Some(self.seats.len()));
-        self.sources.own(self.seats.keys().copied());
+        let others = Vec::from_iter(std::mem::take(&mut self.orphans));
+        self.give_up(&others);
     }
 
-    /// Returns once the shards and the sources have let go of them. `how` is to release or to abandon.
-    pub fn give_up(&mut self, partitions: &[u32], how: fn(u32) -> Command) {
-        let kept = self.seats.keys().filter(|partition| !partitions.contains(partition));
+    /// Returns once the shards and the sources have let go of them.
+    pub fn give_up(&mut self, partitions: &[u32]) {
+        let is_kept =
+            |partition: &&u32| !partitions.contains(partition) && !self.orphans.contains(partition);
+        let kept = self.seats.keys().filter(is_kept);
         self.sources.own(kept.clone().copied());
         self.status.set_assigned(Some(kept.count()));
+        if partitions.is_empty() {
+            return;
+        }
         for partition in partitions {
             if let Some(&shard) = self.seats.get(partition) {
-                self.commands[shard].send(how(*partition));
+                self.commands[shard].send(Command::Release(*partition));
             }
         }
         self.await_events(|this| {
@@ -105,14 +112,22 @@ impl Coordinator {
         self.sources.await_handover();
     }
 
-    /// The node has dropped out of its group, and is not ready until it is back.
-    pub fn lose(&mut self, partitions: &[u32]) {
-        self.give_up(partitions, Command::Abandon);
+    /// The node has dropped out of its group, and is not ready until it is back. If that is because
+    /// Kafka is down, no other node will come for its partitions, so it goes on sending what is due.
+    pub fn lose_session(&mut self) {
+        self.status.set_session(0);
         self.status.set_assigned(None);
+        for (&partition, &shard) in &self.seats {
+            if self.orphans.insert(partition) {
+                self.commands[shard].send(Command::Orphan(partition));
+            }
+        }
+        self.sources.own(std::iter::empty());
+        self.sources.await_handover();
     }
 
     pub fn stop(&mut self) {
-        self.give_up(&Vec::from_iter(self.seats.keys().copied()), Command::Release);
+        self.give_up(&Vec::from_iter(self.seats.keys().copied()));
         self.sources.close();
         self.commands.iter_mut().for_each(|shard| shard.send(Command::Stop));
     }

@@ -1,19 +1,23 @@
 //! In a cluster, a Kafka consumer group on an empty topic decides which node owns which partition.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
-use rdkafka::{ClientContext, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::Status;
 use super::coordinator::Coordinator;
 use crate::config::KafkaConfig;
 use crate::log::kafka;
-use crate::shard::Command;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const LEAVING_PATIENCE: Duration = Duration::from_secs(2);
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+/// A second short of the session.
+const FRESH_FOR_US: u64 = 5_000_000;
 
 /// Callbacks run inside `poll`, on the one thread that calls it, so the lock is never contended.
 struct Member(Mutex<Coordinator>);
@@ -38,34 +42,40 @@ impl ConsumerContext for Member {
     /// The group gives a partition to its next owner only after this has returned.
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         match rebalance {
-            Rebalance::Assign(gained) => self.coordinator().acquire(numbers(gained).into_iter()),
-            Rebalance::Revoke(lost) if consumer.assignment_lost() => {
-                self.coordinator().lose(&numbers(lost))
-            }
-            Rebalance::Revoke(moved) => {
-                self.coordinator().give_up(&numbers(moved), Command::Release)
-            }
+            Rebalance::Assign(gained) => self.coordinator().acquire(&numbers(gained)),
+            Rebalance::Revoke(_) if consumer.assignment_lost() => self.coordinator().lose_session(),
+            Rebalance::Revoke(moved) => self.coordinator().give_up(&numbers(moved)),
             Rebalance::Error(error) => tracing::warn!("the group could not rebalance: {error}"),
         }
     }
 }
 
 /// Owns what the group assigns, until the node stops.
-pub fn follow(config: &KafkaConfig, coordinator: Coordinator) -> anyhow::Result<()> {
+pub fn follow(
+    config: &KafkaConfig,
+    coordinator: Coordinator,
+    status: Arc<Status>,
+) -> anyhow::Result<()> {
     let settings = [
         ("group.id", config.group.as_str()),
         ("group.protocol", "classic"),
         ("partition.assignment.strategy", "cooperative-sticky"),
         ("session.timeout.ms", "6000"),
-        ("heartbeat.interval.ms", "500"),
+        ("heartbeat.interval.ms", "200"),
         ("enable.auto.commit", "false"),
         // Nothing is ever written to the topic, so fetching it may be as lazy as can be.
         ("fetch.wait.max.ms", "5000"),
     ];
     let member = Member(Mutex::new(coordinator));
-    let consumer: BaseConsumer<_> =
-        config.client("owner", &settings).create_with_context(member)?;
+    let consumer: Arc<BaseConsumer<_>> =
+        Arc::new(config.client("owner", &settings).create_with_context(member)?);
     consumer.subscribe(&[&config.owners_topic()])?;
+    let member = Arc::downgrade(&consumer);
+    std::thread::Builder::new().name("session".into()).spawn(move || {
+        while member.upgrade().map(|consumer| renew_session(&consumer, &status)).is_some() {
+            std::thread::sleep(RENEWAL_INTERVAL);
+        }
+    })?;
     while !consumer.context().coordinator().is_stopping() {
         match consumer.poll(POLL_INTERVAL) {
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
@@ -73,7 +83,33 @@ pub fn follow(config: &KafkaConfig, coordinator: Coordinator) -> anyhow::Result<
             _ => {}
         }
     }
-    // All is committed before the consumer is dropped, which leaves the group.
     consumer.context().coordinator().stop();
+    leave(&consumer);
     Ok(())
+}
+
+/// Tells the group, so that it need not wait out the session. A Kafka that is down is not waited for.
+fn leave(consumer: &Arc<BaseConsumer<Member>>) {
+    let deadline = Instant::now() + LEAVING_PATIENCE;
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() && Instant::now() < deadline {
+            consumer.poll(Duration::from_millis(10));
+        }
+    }
+    // Dropping it would wait for the rest.
+    std::mem::forget(consumer.clone());
+}
+
+/// librdkafka does not tell of its heartbeats. But the group takes a commit only from a member, and
+/// counts it as one.
+fn renew_session(consumer: &BaseConsumer<Member>, status: &Status) {
+    let asked_us = status.clock.steady_us();
+    let renew = || {
+        let mut owned = consumer.assignment().ok().filter(|owned| owned.count() > 0)?;
+        owned.set_all_offsets(Offset::Offset(0)).ok()?;
+        consumer.commit(&owned, CommitMode::Sync).ok()
+    };
+    if !status.is_stopping() && renew().is_some() {
+        status.set_session(asked_us + FRESH_FOR_US);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod coordinator;
+mod figures;
 mod group;
 mod signals;
 mod status;
@@ -18,6 +19,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_appender::non_blocking::ErrorCounter;
 
 use self::coordinator::Coordinator;
+pub use self::figures::Figures;
 pub use self::status::Status;
 use crate::config::{Backend, Config};
 use crate::ring::{Doorbell, mesh};
@@ -95,7 +97,7 @@ pub fn run(
 
     match &config.backend {
         Backend::Embedded { .. } => coordinator.own_everything(),
-        Backend::Cluster { kafka, .. } => group::follow(kafka, coordinator)?,
+        Backend::Cluster { kafka, .. } => group::follow(kafka, coordinator, status)?,
     }
     // A thread that panics ends the process, so there is no error to look at.
     threads.into_iter().for_each(|thread| _ = thread.join());

@@ -1,12 +1,14 @@
 //! What every thread may read of the node. It is all atomics.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use tracing_appender::non_blocking::ErrorCounter;
 
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::log::Board;
+use crate::log::embedded::Disk;
 use crate::metrics::{Count, KafkaMetrics, Reconciled, ShardMetrics};
 use crate::money::Seats;
 
@@ -23,6 +25,12 @@ pub struct Status {
     pub channel_names: Vec<String>,
     pub reloads: Count,
     pub refused_reloads: Count,
+    /// All shards go by it.
+    pub clock: Clock,
+    pub(super) node: u64,
+    pub disk: Arc<Disk>,
+    /// Until when, on that clock, the group gives no other node our partitions.
+    session_until_us: AtomicU64,
     assigned: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -40,6 +48,10 @@ impl Status {
             channel_names: config.policy.channels.iter().map(|it| it.name.clone()).collect(),
             reloads: Count::default(),
             refused_reloads: Count::default(),
+            clock: Clock::start(),
+            node: rand::random(),
+            disk: Arc::default(),
+            session_until_us: AtomicU64::new(0),
             assigned: AtomicUsize::new(NOT_YET_ASSIGNED),
             is_stopping: AtomicBool::new(false),
         }
@@ -48,6 +60,14 @@ impl Status {
     /// How many partitions the node should serve, if it knows.
     pub(super) fn set_assigned(&self, partitions: Option<usize>) {
         self.assigned.store(partitions.unwrap_or(NOT_YET_ASSIGNED), Ordering::Relaxed);
+    }
+
+    pub(super) fn set_session(&self, until_us: u64) {
+        self.session_until_us.store(until_us, Ordering::Relaxed);
+    }
+
+    pub fn session_until_us(&self) -> u64 {
+        self.session_until_us.load(Ordering::Relaxed)
     }
 
     pub(super) fn stop(&self) {

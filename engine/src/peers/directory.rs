@@ -1,16 +1,23 @@
 //! Where each book's owner can be reached: a row that holds its claim and its address.
 
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+use std::rc::Rc;
 
+use bytes::Bytes;
 use corelane_store::directory::key;
 
 use crate::store::{Rows, StoreResult};
 
 const KAFKA_PORT: u16 = 9092;
 
-pub(super) async fn address_of(store: &impl Rows, partition: u32) -> StoreResult<Option<String>> {
-    let row = store.row(key(partition)).await?.unwrap_or_default();
-    Ok(String::from_utf8_lossy(&row).split_once(' ').map(|(_, address)| address.to_owned()))
+pub(super) async fn addresses(
+    store: &impl Rows,
+    partitions: &[u32],
+) -> StoreResult<Vec<Option<Rc<str>>>> {
+    let rows = store.rows(&Vec::from_iter(partitions.iter().copied().map(key))).await?;
+    let address =
+        |row: Option<Bytes>| Some(std::str::from_utf8(&row?).ok()?.split_once(' ')?.1.into());
+    Ok(rows.into_iter().map(address).collect())
 }
 
 /// For a node that listens on all its addresses, the one by which it reaches Kafka.

@@ -8,6 +8,7 @@ mod seal;
 mod subjects;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use bytes::Bytes;
 use corelane_ledger::request::{News, Request};
+use futures_channel::oneshot;
+use futures_util::future::join_all;
 use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::client::legacy::Client;
@@ -28,9 +31,10 @@ use tokio::time::timeout;
 pub use self::directory::own_address;
 use self::seal::SIGNATURE;
 pub use self::seal::{Seal, Way};
-pub use self::subjects::{PREFIX, Subject};
+pub use self::subjects::{PREFIX, Subject, Survey};
 use crate::config::RedisConfig;
 use crate::money::{self, Pool};
+use crate::node::Figures;
 use crate::ring::{Sender, funnel};
 use crate::shard;
 use crate::store::{Rows, within};
@@ -46,6 +50,8 @@ const REREAD_PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Errand {
     User(Box<shard::Ask>),
+    /// Asks the owners of these partitions, each once. It gives those that answer, by their addresses.
+    Survey(Vec<u32>, oneshot::Sender<Vec<(String, Figures)>>),
     Money(Box<money::Ask>),
     Announce(Box<News>),
 }
@@ -76,11 +82,19 @@ pub fn spawn<S: Rows + Send + 'static>(
     std::thread::Builder::new().name("courier".into()).spawn(move || {
         let owners = (0..partitions).map(|_| Mutex::default()).collect();
         let pool = redis.map(|redis| Pool::new(redis, shards));
-        let peers = Rc::new(Peers { store, client: client(), seal, owners, pool });
-        let turns = Arc::new(Semaphore::new(ERRANDS));
+        let peers = Rc::new(Peers { store, clients: RefCell::default(), seal, owners, pool });
+        let [turns, users_turns] = [(); 2].map(|()| Arc::new(Semaphore::new(ERRANDS)));
         LocalSet::new().block_on(&runtime, async {
             while let Some((_, errand)) = inbox.next().await {
-                let (peers, turn) = (peers.clone(), turns.clone().acquire_owned().await);
+                let turn = match errand {
+                    Errand::User(ask) if users_turns.available_permits() == 0 => {
+                        _ = ask.reply.send(corelane_core::dispatch::Reply::Busy);
+                        continue;
+                    }
+                    Errand::User(_) => &users_turns,
+                    _ => &turns,
+                };
+                let (peers, turn) = (peers.clone(), turn.clone().acquire_owned().await);
                 spawn_local(async move { _ = (peers.run(errand).await, turn) });
             }
         });
@@ -113,7 +127,8 @@ struct Owner {
 
 struct Peers<S> {
     store: S,
-    client: Client<HttpConnector, Full<Bytes>>,
+    /// Each subject has its own connections, so that requests that wait long take no streams from money.
+    clients: RefCell<BTreeMap<&'static str, Client<HttpConnector, Full<Bytes>>>>,
     seal: Seal,
     owners: Vec<Mutex<Owner>>,
     pool: Option<Pool>,
@@ -124,6 +139,9 @@ impl<S: Rows> Peers<S> {
         match (errand, &self.pool) {
             (Errand::Announce(news), Some(pool)) => pool.fill(news.envelope, &news.allowance).await,
             (Errand::Announce(_), None) => {}
+            (Errand::Survey(partitions, reply), _) => {
+                _ = reply.send(self.survey(&partitions).await)
+            }
             (Errand::User(ask), _) if ask.reply.is_canceled() => {}
             (Errand::User(ask), _) => {
                 _ = ask.reply.send(self.forward(&(ask.user, ask.request)).await)
@@ -166,11 +184,27 @@ impl<S: Rows> Peers<S> {
         reply
     }
 
+    async fn survey(&self, partitions: &[u32]) -> Vec<(String, Figures)> {
+        // With the store down, nobody can take a partition over, so the last addresses hold.
+        let read = within(CONNECT_TIMEOUT, directory::addresses(&self.store, partitions)).await;
+        let (mut fresh, mut owners) = (read.unwrap_or_default().into_iter(), BTreeMap::new());
+        for &partition in partitions {
+            let mut owner = self.owners[partition as usize].lock().await;
+            owner.address = fresh.next().unwrap_or(owner.address.take());
+            owners.extend(owner.address.clone().map(|address| (address, partition)));
+        }
+        let ask = async |(address, partition): (Rc<str>, u32)| {
+            Some((address.to_string(), self.forward(&Survey(partition)).await?))
+        };
+        join_all(owners.into_iter().map(ask)).await.into_iter().flatten().collect()
+    }
+
     async fn address_of(&self, partition: u32) -> Option<Rc<str>> {
         let mut owner = self.owners[partition as usize].lock().await;
         if owner.address.is_none() && owner.read_at.is_none_or(|at| at.elapsed() >= REREAD_PAUSE) {
-            let read = within(CONNECT_TIMEOUT, directory::address_of(&self.store, partition)).await;
-            owner.address = read.ok().flatten().map(Rc::from);
+            let read =
+                within(CONNECT_TIMEOUT, directory::addresses(&self.store, &[partition])).await;
+            owner.address = read.ok().and_then(|mut addresses| addresses.pop()?);
             owner.read_at = Some(Instant::now());
         }
         owner.address.clone()
@@ -190,7 +224,8 @@ impl<S: Rows> Peers<S> {
         let post = http::Request::post(format!("http://{address}{}", T::PATH));
         let post =
             post.header(SIGNATURE, signature).body(body.into()).map_err(|error| unsent(&error))?;
-        let response = self.client.request(post).await;
+        let call = self.clients.borrow_mut().entry(T::PATH).or_insert_with(client).request(post);
+        let response = call.await;
         let response = response
             .map_err(|error| if error.is_connect() { unsent(&error) } else { lost(&error) })?;
         match response.status() {

@@ -5,8 +5,10 @@ use std::time::Duration;
 use corelane_core::dispatch;
 use corelane_core::identity::UserKey;
 use corelane_ledger::request as ledger;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::node::Figures;
 
 pub const PREFIX: &str = "/peer/";
 
@@ -61,5 +63,27 @@ impl Subject for (UserKey, dispatch::Request) {
 
     fn is_astray(reply: &dispatch::Reply) -> bool {
         matches!(reply, dispatch::Reply::NotOwner)
+    }
+}
+
+/// For the figures of a partition's owner.
+#[derive(Serialize, Deserialize)]
+pub struct Survey(pub u32);
+
+impl Subject for Survey {
+    type Reply = Option<Figures>;
+
+    const PATH: &str = "/peer/2/figures";
+    const TIMEOUT: Duration = Duration::from_secs(1);
+    const BUSY: Option<Figures> = None;
+    const UNSENT: Option<Figures> = None;
+    const UNANSWERED: Option<Figures> = None;
+
+    fn partition(&self, _: u32) -> u32 {
+        self.0
+    }
+
+    fn is_astray(reply: &Option<Figures>) -> bool {
+        reply.is_none()
     }
 }

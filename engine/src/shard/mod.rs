@@ -50,8 +50,8 @@ pub enum Command {
     Acquire(u32),
     /// Finish what is in flight, commit, and report [`Event::Released`].
     Release(u32),
-    /// Another node may own it already: drop it now, and report [`Event::Released`].
-    Abandon(u32),
+    /// The node is out of its group. Serve the messages until another node claims them.
+    Orphan(u32),
     Stop,
 }
 
@@ -84,6 +84,7 @@ enum Tenure {
     Foreign,
     Claiming,
     Serving(Claim),
+    Orphaned(Claim),
     Releasing(Claim),
 }
 
@@ -159,7 +160,7 @@ impl Shard {
             channels,
             ..
         } = kit;
-        let clock = Clock::start();
+        let clock = status.clock;
         let (policy, current) = (config.policy.clone(), Current::new(config.live.clone()));
         let [critical, normal, bulk] = logs.0;
         let writers =

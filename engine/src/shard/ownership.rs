@@ -17,13 +17,26 @@ impl Shard {
         while let Ok(command) = self.commands.pop() {
             match command {
                 Command::Acquire(partition) => {
-                    self.claim(partition, false);
+                    match self.tenures[partition as usize] {
+                        // If another node has had it meanwhile, the commit finds that out.
+                        Tenure::Orphaned(claim) => {
+                            self.tenures[partition as usize] = Tenure::Serving(claim);
+                            self.dispatcher.doubt(partition);
+                        }
+                        _ => self.claim(partition, false),
+                    }
                     self.branch.acquire(partition);
                 }
                 Command::Release(partition) => self.release(partition, now),
-                Command::Abandon(partition) => {
+                Command::Orphan(partition) => {
+                    // A book's refusals wait for no commit, and must not come from a deposed owner.
                     self.branch.abandon(partition);
-                    self.let_go(partition);
+                    let tenure = &mut self.tenures[partition as usize];
+                    *tenure = match *tenure {
+                        Tenure::Serving(claim) | Tenure::Orphaned(claim) => Tenure::Orphaned(claim),
+                        _ => Tenure::Foreign,
+                    };
+                    self.dispatcher.doubt(partition);
                 }
                 Command::Stop => self.is_stopped = true,
             }
@@ -92,7 +105,8 @@ impl Shard {
 
     fn release(&mut self, partition: u32, now: Now) {
         self.branch.release(partition);
-        let Tenure::Serving(claim) = self.tenures[partition as usize] else {
+        let (Tenure::Serving(claim) | Tenure::Orphaned(claim)) = self.tenures[partition as usize]
+        else {
             return self.let_go(partition);
         };
         self.stop_reading(partition);
@@ -134,6 +148,9 @@ impl Shard {
             self.claim(partition, true);
         } else if tenure == Tenure::Releasing(claim) {
             self.let_go(partition);
+        } else if tenure == Tenure::Orphaned(claim) {
+            self.drop_state(partition);
+            self.tenures[partition as usize] = Tenure::Foreign;
         }
     }
 

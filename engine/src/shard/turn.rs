@@ -37,6 +37,7 @@ impl Shard {
         while let Ok(directive) = self.directives.pop() {
             self.dispatcher.handle_directive(directive, now);
         }
+        self.dispatcher.handle_session(self.status.session_until_us());
         while let Ok(live) = self.reloads.pop() {
             self.policy = live.policy.clone();
             self.dispatcher.handle_policy(live.policy.clone());

@@ -7,7 +7,7 @@ use corelane_core::Lane;
 use corelane_core::control::Directive;
 use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::funnel::Counts;
-use corelane_core::journal::{Change, FORMAT_VERSION, ParcelId};
+use corelane_core::journal::{Change, FORMAT_VERSION, ParcelId, seal};
 use corelane_core::state::State;
 use corelane_ledger::rows::Row;
 
@@ -26,7 +26,7 @@ async fn claim(store: &impl Store, partition: u32) -> (Claim, u64) {
 /// A commit after which the bulk lane resumes at `offset`.
 fn commit(claim: Claim, sequence: u64, offset: u64) -> Commit {
     let change = Change::Skipped { lane: Lane::Bulk, from: 0, to: offset };
-    let entry = postcard::to_extend(&change, vec![FORMAT_VERSION]).unwrap().into();
+    let entry = seal(postcard::to_extend(&change, vec![FORMAT_VERSION]).unwrap()).into();
     Commit {
         failures: Vec::new(),
         claim,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use corelane_core::journal::ParcelId;
 use redb::{
-    Database, Durability, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition,
-    WriteTransaction,
+    Database, Durability, ReadOnlyDatabase, ReadTransaction, ReadableDatabase, ReadableTable,
+    TableDefinition, WriteTransaction,
 };
 
 use super::{Author, Entry, Founding, Genesis, Host, Journal, Store, StoreError, StoreResult};
@@ -34,6 +34,12 @@ impl EmbeddedStore {
             .map(EmbeddedStore)
     }
 
+    /// Refuses a newer layout without a write, which even opening the file is. One that is new, or
+    /// must be repaired first, is looked at once it is open.
+    pub fn check_version(path: &Path) -> StoreResult<()> {
+        ReadOnlyDatabase::open(path).map_or(Ok(()), |database| read_genesis(&database).map(drop))
+    }
+
     pub(super) fn read<T>(
         &self,
         read: impl FnOnce(&ReadTransaction) -> Result<T, redb::Error>,
@@ -57,6 +63,14 @@ impl EmbeddedStore {
 /// After an I/O error redb refuses all work until it is opened again.
 fn broken(error: impl ToString) -> StoreError {
     StoreError::Broken(error.to_string())
+}
+
+fn read_genesis(database: &impl ReadableDatabase) -> StoreResult<Option<Genesis>> {
+    let json = match database.begin_read().map_err(broken)?.open_table(GENESIS) {
+        Err(redb::TableError::TableDoesNotExist(_)) => None,
+        table => table.map_err(broken)?.get(()).map_err(broken)?.map(|it| it.value().to_owned()),
+    };
+    json.as_deref().map(Genesis::from_json).transpose()
 }
 
 fn parcel_key(partition: u32, id: ParcelId) -> (u32, u64, u64) {
@@ -104,25 +118,22 @@ impl Journal for EmbeddedStore {
 
 impl Founding for EmbeddedStore {
     async fn genesis(&self) -> StoreResult<Option<Genesis>> {
-        let json = self.read(|transaction| match transaction.open_table(GENESIS) {
-            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
-            table => Ok(table?.get(())?.map(|json| json.value().to_owned())),
-        })?;
-        json.as_deref().map(Genesis::from_json).transpose()
+        read_genesis(&*self.0)
     }
 
     async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis> {
-        let json = self.write(Durability::Immediate, |transaction| {
+        let genesis = self.genesis().await?.unwrap_or_else(|| genesis.clone()).upgraded();
+        self.write(Durability::Immediate, |transaction| {
             transaction.open_table(JOURNAL)?;
             transaction.open_table(FLOORS)?;
             transaction.open_table(PARCELS)?;
             transaction.open_table(super::rows::ROWS)?;
             super::archive::create_tables(transaction)?;
             super::cabinet::create_tables(transaction)?;
-            let mut table = transaction.open_table(GENESIS)?;
-            Ok(table.entry(())?.or_insert(&*genesis.to_json())?.value().to_owned())
+            transaction.open_table(GENESIS)?.insert((), &*genesis.to_json())?;
+            Ok(())
         })?;
-        Genesis::from_json(&json)
+        Ok(genesis)
     }
 }
 

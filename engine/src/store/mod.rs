@@ -26,8 +26,9 @@ pub use self::mongo::MongoStore;
 pub use self::notes::Notes;
 pub use self::worker::{RECLAIM_PAUSE, Reply, Request, StoreLink, or_exit, spawn, tokio_runtime};
 
-/// The version of the layout of the stores and the embedded logs.
-const LAYOUT_VERSION: u32 = 1;
+/// The version of all that the stores and the embedded logs hold. It rises with any of their formats,
+/// so that an older build refuses them before it has changed anything.
+const LAYOUT_VERSION: u32 = 2;
 
 /// What is fixed at a deployment's first start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,11 +54,15 @@ impl Genesis {
         }
         let corrupt = |error| StoreError::Broken(format!("its description is corrupt: {error}"));
         match serde_json::from_str::<Versioned>(json).map_err(corrupt)?.version {
-            LAYOUT_VERSION => serde_json::from_str(json).map_err(corrupt),
+            1..=LAYOUT_VERSION => serde_json::from_str(json).map_err(corrupt),
             other => Err(StoreError::Broken(format!(
-                "it has format version {other}, and this build reads version {LAYOUT_VERSION}"
+                "it has format version {other}, and this build reads up to version {LAYOUT_VERSION}"
             ))),
         }
+    }
+
+    fn upgraded(self) -> Genesis {
+        Genesis { version: LAYOUT_VERSION, ..self }
     }
 
     fn to_json(&self) -> String {
@@ -84,7 +89,7 @@ impl Genesis {
 pub trait Founding {
     async fn genesis(&self) -> StoreResult<Option<Genesis>>;
 
-    /// Returns the one that stands, which is an earlier one if there is any.
+    /// Returns the one that stands, which is an earlier one if there is any, marked as of today's layout.
     async fn insert_genesis(&self, genesis: &Genesis) -> StoreResult<Genesis>;
 }
 

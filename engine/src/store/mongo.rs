@@ -194,7 +194,13 @@ impl Founding for MongoStore {
         let document = GenesisDocument { _id: 0, json: genesis.to_json() };
         insert_free(&self.genesis, [document].into_iter()).await?;
         let missing = || StoreError::Unavailable(format!("{} lost a write", self.database.name()));
-        self.genesis().await?.ok_or_else(missing)
+        let stored = self.genesis().await?.ok_or_else(missing)?;
+        let upgraded = stored.clone().upgraded();
+        if upgraded != stored {
+            let change = doc! { "$set": { "json": upgraded.to_json() } };
+            self.genesis.update_one(doc! { "_id": 0 }, change).await?;
+        }
+        Ok(upgraded)
     }
 }
 

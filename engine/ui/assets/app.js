@@ -60,7 +60,7 @@ function connect(key) {
  */
 async function hasAdminRights(api, key) {
   try {
-    await api.overview();
+    await api.cluster();
     return true;
   } catch (error) {
     if (key && error instanceof ApiError && error.status === 403) return false;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::guest;
 use crate::support::{
-    Call, Deployment, Link, POLL_INTERVAL, Proxy, assert_fields, in_parallel, repeat_during, terms,
+    Call, Deployment, Link, POLL_INTERVAL, assert_fields, in_parallel, repeat_during, terms,
     wait_for,
 };
 
@@ -18,10 +18,7 @@ fn repeat_until_answered(call: &Call) -> Value {
 #[test]
 #[ignore = "needs the local stack: use tests/run"]
 fn without_mongodb_opens_time_out_and_nothing_is_called_sold_out() {
-    let deployment = Deployment::clustered();
-    let mongodb = Proxy::start(deployment.cluster().mongodb_address(), Link::Up);
-    let uri = format!("mongodb.uri = 'mongodb://{}/?directConnection=true'", mongodb.address);
-    let deployment = deployment.with(&uri);
+    let (deployment, mongodb) = Deployment::clustered().with_mongodb_proxy();
     let node = deployment.start();
     let envelope = node.fund_and_send(terms("ann", "gift", 100, 1));
     let mut calls = Vec::from_iter((0..4).map(|number| node.open_call(&envelope, &guest(number))));

@@ -13,8 +13,7 @@ use crate::support::{
 const STORMS_CLIENTS: usize = 4;
 
 fn user_of(node: &Node) -> &'static str {
-    let overview = node.as_admin("GET", "/v1/overview").send().assert_json(200);
-    A_USER_OF_EACH_PARTITION[overview["served_partitions"][0].as_u64().unwrap() as usize]
+    A_USER_OF_EACH_PARTITION[node.partitions()[0]]
 }
 
 /// One test, since a second node takes seconds to join.

@@ -8,6 +8,16 @@ use super::{A_USER_OF_EACH_PARTITION, Node, With, message, percent_encoded, wait
 
 impl Node {
     #[track_caller]
+    pub fn cluster(&self) -> Value {
+        self.as_admin("GET", "/v1/cluster").send().assert_json(200)
+    }
+
+    /// Those that it serves.
+    pub fn partitions(&self) -> Vec<usize> {
+        serde_json::from_value(self.cluster()["nodes"][0]["partitions"].take()).unwrap()
+    }
+
+    #[track_caller]
     pub fn set_user(&self, user: &str, settings: Value) -> Value {
         let path = format!("/v1/users/{}", percent_encoded(user));
         self.as_admin("PUT", &path).json(settings).send().assert_json(200)

@@ -71,6 +71,17 @@ impl Cluster {
         address.unwrap().parse().unwrap()
     }
 
+    /// `mongodump` or `mongorestore`, for this cluster's server.
+    pub fn mongodb_tool(&self, name: &str) -> Command {
+        let mut command = Command::new(format!("{}/{name}", required("CORELANE_TEST_MONGO_TOOLS")));
+        command.arg(format!("--uri={}", self.mongodb_uri));
+        command
+    }
+
+    pub fn drop_database(&self) {
+        runtime().block_on(async { self.database().await?.drop().await }).unwrap();
+    }
+
     pub fn topic(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.name)
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use super::{Cluster, Ended, Node, Process, Sink, corelane, wait_until};
+use super::{Cluster, Ended, Link, Node, Process, Proxy, Sink, corelane, wait_until};
 
 pub const PARTITIONS: usize = 4;
 
@@ -50,6 +50,18 @@ impl Deployment {
         self.with_channel(&format!(
             "kind = 'webhook'\nurl = '{url}'\ntimeout = '2m'\nmax_in_flight = 32"
         ))
+    }
+
+    /// Has its nodes reach MongoDB through a proxy.
+    pub fn with_mongodb_proxy(self) -> (Deployment, Proxy) {
+        let proxy = Proxy::start(self.cluster().mongodb_address(), Link::Up);
+        let uri = format!("mongodb.uri = 'mongodb://{}/?directConnection=true'", proxy.address);
+        (self.with(&uri), proxy)
+    }
+
+    pub fn with_kafka_proxy(self) -> (Deployment, Proxy) {
+        let proxy = Proxy::start(self.cluster().brokers.parse().unwrap(), Link::Up);
+        (self.with(&format!("kafka.brokers = '{}'", proxy.address)), proxy)
     }
 
     pub fn folder(&self) -> &Path {

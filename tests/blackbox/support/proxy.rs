@@ -27,6 +27,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// A broker names its own address in its replies, and the proxy puts its own in its place.
     pub fn start(server: SocketAddr, link: Link) -> Proxy {
         let runtime = runtime();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -81,6 +82,8 @@ async fn relay(
     server: SocketAddr,
     relayed: &Mutex<Vec<u8>>,
 ) -> std::io::Result<()> {
+    let [theirs, ours] = [server, client.local_addr()?]
+        .map(|it| [it.ip().to_string().as_bytes(), &u32::from(it.port()).to_be_bytes()].concat());
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -92,6 +95,9 @@ async fn relay(
         };
         if read_bytes == 0 {
             return Ok(());
+        }
+        if let Some(at) = reply.windows(theirs.len()).position(|bytes| bytes == theirs) {
+            reply[at..][..ours.len()].copy_from_slice(&ours);
         }
         server.write_all(&request).await?;
         client.write_all(&reply).await?;

@@ -31,7 +31,7 @@ impl Dispatcher {
         let (channel, lane) = (&mut self.channels[flight.channel], flight.lane);
         channel.in_flight[lane] -= 1;
         if matches!(verdict.answer, Answer::Delivered | Answer::Refused { .. }) {
-            channel.fruitless_sweeps = 0;
+            channel.fruitless_sweeps[lane] = 0;
             channel.breakers[lane] = Default::default();
         } else if let Blame::Channel { pause_ms } = verdict.blame
             && let Some(held) = self.messages.get(flight.legs[0].handle)

@@ -5,7 +5,7 @@ use crate::Lane;
 use crate::identity::Digest;
 
 /// Failures in a row, for different users, after which the provider counts as down.
-const TRIP_FAILURES: u32 = 5;
+const TRIP_FAILURES: usize = 5;
 const FIRST_PAUSE_MS: u64 = 100;
 const LONGEST_PAUSE_MS: u64 = 10_000;
 const LONGEST_CRITICAL_PAUSE_MS: u64 = 1000;
@@ -14,21 +14,20 @@ const LONGEST_ASKED_PAUSE_MS: u64 = 60_000;
 
 #[derive(Default)]
 pub(super) struct Breaker {
-    failures: u32,
-    last_user: Option<Digest>,
+    failed_users: Vec<Digest>,
     probes: u32,
     pub paused_until_us: Option<u64>,
 }
 
 impl Breaker {
     pub fn is_tripped(&self) -> bool {
-        self.failures >= TRIP_FAILURES
+        self.failed_users.len() >= TRIP_FAILURES
     }
 
     pub fn note_failure(&mut self, lane: Lane, user: Digest, asked_ms: u64, now_us: u64) {
         let was_tripped = self.is_tripped();
-        if self.last_user.replace(user) != Some(user) {
-            self.failures = self.failures.saturating_add(1);
+        if !was_tripped && !self.failed_users.contains(&user) {
+            self.failed_users.push(user);
         }
         if self.is_tripped() && (!was_tripped || asked_ms > 0) {
             self.pause(lane, asked_ms, now_us);

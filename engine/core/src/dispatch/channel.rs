@@ -10,7 +10,7 @@ use crate::policy::{ChannelRate, Slots};
 use crate::scheduler::LaneScheduler;
 use crate::{Lane, PerLane};
 
-/// A channel with requests out and no success for this many sweeps counts as dead.
+/// A channel with requests out and no success for this many sweeps counts as dead, for that lane.
 const DEAD_AFTER_SWEEPS: u32 = 3;
 
 pub(super) struct Channel {
@@ -20,10 +20,12 @@ pub(super) struct Channel {
     pub batch: usize,
     /// Requests. For the hub, messages.
     pub in_flight: PerLane<usize>,
-    pub fruitless_sweeps: u32,
+    pub fruitless_sweeps: PerLane<u32>,
     pub breakers: PerLane<Breaker>,
     pub throttle: Option<Throttle>,
-    slots: Slots,
+    pub slots: Slots,
+    /// Its slots stand for nothing scarce, so each lane has them all.
+    is_hub: bool,
     scheduler: LaneScheduler,
 }
 
@@ -34,12 +36,21 @@ impl Channel {
             legs: PerLane::default(),
             batch,
             in_flight: PerLane::default(),
-            fruitless_sweeps: 0,
+            fruitless_sweeps: PerLane::default(),
             breakers: PerLane::default(),
             throttle: rate.map(Throttle::new),
             slots,
+            is_hub: false,
             scheduler: LaneScheduler::default(),
         }
+    }
+
+    pub fn hub(slots: Slots) -> Channel {
+        Channel { is_hub: true, ..Channel::new(slots, 1, None) }
+    }
+
+    fn has_work(&self, lane: Lane) -> bool {
+        !self.turns[lane].is_empty() || self.legs[lane].len() > 0
     }
 
     pub fn next_lane(&mut self) -> Option<Lane> {
@@ -49,12 +60,15 @@ impl Channel {
     /// The lanes that have something to send, a slot for it, and leave to.
     pub fn sendable(&self) -> PerLane<bool> {
         let shared = self.in_flight[Lane::Normal] + self.in_flight[Lane::Bulk];
-        let has_slot = shared + self.in_flight[Lane::Critical] < self.slots.total;
-        let has_shared_slot = shared < self.slots.total - self.slots.reserved;
+        let Slots { total, reserved } = self.slots;
+        let has_slot = |lane| match lane {
+            _ if self.is_hub => self.in_flight[lane] < total,
+            _ if shared + self.in_flight[Lane::Critical] >= total => false,
+            _ => lane == Lane::Critical || shared < total - reserved,
+        };
         PerLane::from_fn(|lane| {
-            (!self.turns[lane].is_empty() || self.legs[lane].len() > 0)
-                && has_slot
-                && (lane == Lane::Critical || has_shared_slot)
+            self.has_work(lane)
+                && has_slot(lane)
                 && self.breakers[lane].paused_until_us.is_none()
                 && !self.is_throttled(lane)
         })
@@ -69,9 +83,13 @@ impl Channel {
     }
 
     pub fn note_sweep(&mut self) {
-        let is_waiting = self.in_flight != PerLane::default();
-        self.fruitless_sweeps =
-            if is_waiting { self.fruitless_sweeps.saturating_add(1) } else { 0 };
+        for lane in Lane::ALL {
+            // A lane with no request out may be waiting for slots that another's requests hold.
+            let is_waiting = self.in_flight[lane] > 0
+                || self.has_work(lane) && self.in_flight != PerLane::default();
+            let sweeps = &mut self.fruitless_sweeps[lane];
+            *sweeps = if is_waiting { sweeps.saturating_add(1) } else { 0 };
+        }
     }
 
     pub fn end_pauses(&mut self, now_us: u64) {
@@ -81,7 +99,7 @@ impl Channel {
     }
 
     pub fn is_dead(&self, lane: Lane) -> bool {
-        self.fruitless_sweeps >= DEAD_AFTER_SWEEPS || self.breakers[lane].is_tripped()
+        self.fruitless_sweeps[lane] >= DEAD_AFTER_SWEEPS || self.breakers[lane].is_tripped()
     }
 
     pub fn is_throttled(&self, lane: Lane) -> bool {

@@ -91,6 +91,12 @@ impl Dispatcher {
         self.queue_commit(number);
     }
 
+    /// The same, even if the entry is empty.
+    pub(super) fn force_commit(&mut self, number: u32) {
+        self.partitions[number].clerk.needs_commit = true;
+        self.hurry(number);
+    }
+
     pub(super) fn queue_commit(&mut self, number: u32) {
         let (partition, committer) = (&mut self.partitions[number], &mut self.committer);
         let has_snapshot = committer.snapshot.as_ref().is_some_and(|s| s.partition == number);
@@ -122,7 +128,7 @@ impl Dispatcher {
 
         let partition = &mut self.partitions[number];
         let mut entry = std::mem::take(&mut partition.open);
-        entry.progress = partition.progress();
+        (entry.progress, entry.started_us) = (partition.progress(), now.steady_us);
         // The next entry is likely of the same size, and growing to it would copy it several times.
         partition.open.bytes.reserve(entry.bytes.len().min(LARGEST_RESERVE_BYTES));
         let commit = Commit {
@@ -130,7 +136,7 @@ impl Dispatcher {
             sequence: partition.next_sequence,
             parcels: entry.parcels.clone(),
             failures: std::mem::take(&mut entry.failures),
-            entry: std::mem::take(&mut entry.bytes).into(),
+            entry: journal::seal(std::mem::take(&mut entry.bytes)).into(),
             released: std::mem::take(&mut entry.released),
             floor,
             filing,
@@ -193,13 +199,11 @@ impl Dispatcher {
         let number = claim.partition;
         let entry = self.partitions[number].writing.take()?;
         self.committer.discount(&entry);
+        self.note_confirmed(number, entry.started_us);
         self.replies.extend(entry.replies);
-        for lane in Lane::ALL {
-            for channel in 0..self.channels.len() {
-                self.partitions[number].lanes[lane].exposures[channel].writing = 0;
-                self.release_held_back(number, lane, channel);
-            }
-        }
+        let exposures = self.partitions[number].lanes.0.iter_mut().flat_map(|it| &mut it.exposures);
+        exposures.for_each(|exposure| exposure.writing = 0);
+        self.release_all_held_back(number);
         if !self.partitions[number].is_releasing {
             entry.reserved.iter().for_each(|&handle| self.take_reserved(handle));
             for &(id, _) in &entry.parcels {

@@ -197,7 +197,7 @@ impl Dispatcher {
         }
         let filing = Filing {
             at_ms: now.wall_ms,
-            blocks: blocks.iter().map(|&(at, _)| (at, state.trace.block(at).into())).collect(),
+            blocks: blocks.iter().map(|&(at, _)| (at, state.trace.block(at, &[]).into())).collect(),
             counts: (!clerk.is_posted).then(|| state.base.funnel.posting()),
         };
         let (sequence, has_counts) = (*next_sequence, !clerk.is_posted);

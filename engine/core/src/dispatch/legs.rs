@@ -65,6 +65,8 @@ pub(super) type Targets = SmallVec<[Target; 2]>;
 pub(super) struct Round {
     pub legs: u8,
     pub has_left: bool,
+    /// Whether it has left some devices for their stuck channel to see to.
+    pub has_moved_on: bool,
     pub is_one_of_several: bool,
     /// Whether some device is left for a later round.
     pub has_rest: bool,
@@ -137,11 +139,15 @@ impl Dispatcher {
             self.go_on(handle, None, now);
             return None;
         }
-        if !self.expose(handle) {
+        if !self.expose(handle, now) {
             return None;
         }
+        self.relabel(handle, &targets);
+        let Held { channel: home, lane, .. } = self.messages[handle];
+        let channels = targets.iter().map(|target| target.channel);
+        let stuck =
+            self.common_channel(channels.filter(|&it| it != home && self.is_stuck(it, lane)));
         let held = &mut self.messages[handle];
-        let Held { channel: home, lane, .. } = *held;
         held.round = Round {
             legs: targets.len() as u8,
             is_one_of_several: all > 1 || held.letter.audience.standing.is_some(),
@@ -152,7 +158,10 @@ impl Dispatcher {
         let mut first = None;
         for Target { channel, token, .. } in targets {
             let leg = Leg { handle, token: Some(token) };
-            if channel != home && self.channels[channel].is_dead(lane) {
+            if stuck == Some(channel) {
+                self.messages[handle].round.has_moved_on = true;
+                self.withhold(leg, now);
+            } else if channel != home && self.channels[channel].is_dead(lane) {
                 self.conclude_leg(leg, channel, &Answer::NOT_SENT.into(), now);
             } else if channel != home {
                 self.channels[channel].legs[lane].guests.push_back(leg);
@@ -165,11 +174,38 @@ impl Dispatcher {
         first
     }
 
+    /// What is left of a message for such a channel goes to wait on that channel's own routes.
+    fn is_stuck(&self, channel: usize, lane: Lane) -> bool {
+        let (hub, rate) = (&self.channels[self.policy.hub()], self.policy.channels[channel].rate);
+        let longest_line = rate.map_or(0, |rate| rate.shared as usize).min(hub.slots.total / 4);
+        let channel = &self.channels[channel];
+        channel.is_dead(lane)
+            || channel.is_throttled(lane) && channel.legs[lane].len() > longest_line
+    }
+
+    /// The user's devices may have changed since it came. Its retraction follows its label.
+    fn relabel(&mut self, handle: Handle, targets: &Targets) {
+        let letter = &self.messages[handle].letter;
+        if !letter.audience.is_any_channel {
+            return;
+        }
+        let labelled = self.policy.channel_or_hub_named(letter.label().channel);
+        let earlier = labelled.filter(|_| letter.has_been_tried());
+        let channel = self.common_channel(targets.iter().map(|it| it.channel).chain(earlier));
+        if let Some(channel) = channel.filter(|_| channel != labelled) {
+            let held = &mut self.messages[handle];
+            self.routes.refund(held.route, held.hold, held.size());
+            held.letter.relabel(self.policy.channel_or_hub_name(channel));
+            self.routes.charge(held.route, held.hold, held.size());
+        }
+    }
+
     /// Whether all that let a leg's message go still holds, after its wait for a slot.
     pub(super) fn may_still_leave(&self, leg: &Leg, channel: usize, now: Now) -> bool {
         let held = &self.messages[leg.handle];
         let is_same = |it: &Target| it.channel == channel && Some(&it.token) == leg.token.as_ref();
         !self.is_paused(held.route)
+            && self.is_surely_owner(held.partition, now)
             && !self.has_objection(held, now)
             && self.targets(held).is_some_and(|targets| targets.iter().any(is_same))
     }

@@ -34,6 +34,7 @@ mod route;
 mod rules;
 mod screen;
 mod send;
+mod session;
 mod shelves;
 mod tenants;
 mod throttle;
@@ -97,6 +98,7 @@ pub struct Dispatcher {
     channels: Vec<Channel>,
     routes: Routes,
     seat: Seat,
+    session_until_us: u64,
     controls: Controls,
     /// For each of the policy's `limited_tenants`.
     allowances: Vec<Allowance>,
@@ -151,13 +153,11 @@ impl Dispatcher {
                 .zip(&policy.channels)
                 .map(|(&slots, it)| Channel::new(slots, it.batch, it.rate)),
         );
-        // The hub can keep every channel busy.
-        let sum = |part: fn(&Slots) -> usize| {
-            slots.iter().zip(&policy.channels).map(|(slots, it)| part(slots) * it.batch).sum()
-        };
-        let hub = Slots { total: sum(|it| it.total), reserved: sum(|it| it.reserved) };
+        // Enough to keep every channel busy, while some wait in line for a throttled one.
+        let busy = slots.iter().zip(&policy.channels).map(|(slots, it)| slots.total * it.batch);
+        let hub = Slots { total: 2 * busy.sum::<usize>(), reserved: 0 };
         slots.push(hub);
-        channels.push(Channel::new(hub, 1, None));
+        channels.push(Channel::hub(hub));
         let tenants = 0..policy.limited_tenants();
         Dispatcher {
             channels,
@@ -189,6 +189,7 @@ impl Dispatcher {
             replies: VecDeque::new(),
             watches: Watches::default(),
             edition: 0,
+            session_until_us: u64::MAX,
             releasing: Vec::new(),
             scratch: Vec::new(),
             text_scratch: String::new(),

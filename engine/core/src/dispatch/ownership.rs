@@ -63,7 +63,7 @@ impl Dispatcher {
 
     pub(super) fn leave_to_next_owner(&mut self, handle: Handle) {
         let held = &self.messages[handle];
-        if held.letter.attempts > 0 {
+        if held.letter.has_been_tried() {
             // Stored, a retry keeps its count and its due time.
             return self.partitions[held.partition].lanes[held.lane].staged.push(handle);
         }

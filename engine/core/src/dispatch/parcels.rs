@@ -4,7 +4,7 @@ use super::held::{Held, Hold, Tally};
 use super::partition::ShelfKey;
 use super::route::{Route, RouteId};
 use super::{Dispatcher, Fetch, Purpose};
-use crate::journal::{Change, Letter, ParcelId, ParcelInfo, Place, Wait, campaign_bit};
+use crate::journal::{self, Change, Letter, ParcelId, ParcelInfo, Place, Wait, campaign_bit};
 use crate::label::{self, Label};
 use crate::message::judge_delivery;
 use crate::state::Pending;
@@ -99,7 +99,7 @@ impl Dispatcher {
         partition.next_parcel += 1;
         partition.lanes[lane].parcels += 1;
         partition.open.weight[lane] += weight;
-        partition.open.parcels.push((id, bytes.into()));
+        partition.open.parcels.push((id, journal::seal(bytes).into()));
         self.journal(number, Change::Stored { id, parcel });
         id
     }
@@ -197,6 +197,9 @@ impl Dispatcher {
         }
         let (channel, text) =
             (self.policy.channel_or_hub_named(&parcel.channel), letter.text.clone());
+        // In format 2, a channel could have the hub's name.
+        let channel =
+            channel.filter(|&it| it != self.policy.hub() || letter.audience.is_any_channel);
         let label = Label::unpack(&text[..letter.label_bytes.into()]);
         let way = (number, parcel.lane, channel.unwrap_or(0));
         let held = self.revive(letter, label, way, Place::Parcel { id, index }, now);

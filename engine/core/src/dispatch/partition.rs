@@ -37,6 +37,9 @@ pub(super) struct Partition {
     /// Attempts and reroutes that the runtime has yet to answer.
     pub outstanding: usize,
     pub is_releasing: bool,
+    pub confirmed_until_us: u64,
+    /// If not 0, it may be another's until the entries below this sequence are committed.
+    pub doubted_below: u64,
     pub clerk: Clerk,
     /// Parcels that a recall must look into once they are committed.
     pub suspects: BTreeSet<ParcelId>,
@@ -93,6 +96,8 @@ pub(super) struct Entry {
     pub weight: PerLane<Tally>,
     pub progress: PerLane<Progress>,
     pub is_urgent: bool,
+    /// When it went to the store.
+    pub started_us: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -181,6 +186,8 @@ impl Partition {
             is_queued_to_commit: false,
             outstanding: 0,
             is_releasing: false,
+            confirmed_until_us: 0,
+            doubted_below: 0,
             suspects: BTreeSet::new(),
             outbox: Vec::new(),
             is_scanning: false,

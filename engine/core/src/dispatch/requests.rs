@@ -123,7 +123,13 @@ impl Dispatcher {
                 return self.reply_after_commit(asker, number, Reply::Done);
             }
         };
-        self.replies.push_back((asker, reply));
+        match (self.is_surely_owner(number, now), reply) {
+            (true, reply) | (_, reply @ Reply::Busy) => self.replies.push_back((asker, reply)),
+            _ if self.partitions[number].open.replies.len() >= MOST_REPLIES => {
+                self.replies.push_back((asker, Reply::Busy));
+            }
+            (false, reply) => self.reply_after_commit(asker, number, reply),
+        }
     }
 
     pub fn poll_reply(&mut self) -> Option<(usize, Reply)> {
@@ -158,10 +164,8 @@ impl Dispatcher {
     }
 
     fn reply_after_commit(&mut self, asker: usize, number: u32, reply: Reply) {
-        let partition = &mut self.partitions[number];
-        partition.open.replies.push((asker, reply));
-        partition.clerk.needs_commit = true;
-        self.hurry(number);
+        self.partitions[number].open.replies.push((asker, reply));
+        self.force_commit(number);
     }
 
     fn version(&self, number: u32, user: Digest) -> Version {
@@ -177,7 +181,7 @@ impl Dispatcher {
     }
 
     fn look(&self, number: u32, digest: Digest, now: Now) -> Reply {
-        let mut block = self.partitions[number].state.trace.block(self.bucket_of(digest));
+        let mut in_memory = Vec::new();
         let of_user = self.handles_of(digest).into_iter().map(|handle| &self.messages[handle]);
         for held in of_user.filter(|held| held.letter.is_message()) {
             let holdup = match (held.is_in_flight, held.is_on_wheel) {
@@ -186,8 +190,9 @@ impl Dispatcher {
                 _ => self.holdup(held.route),
             };
             let (after_ms, step) = (now.wall_ms - held.letter.accepted_ms, Step::Held(holdup));
-            journal::append(&mut block, &Event { subject: held.subject(), after_ms, step });
+            journal::pack(&mut in_memory, &Event { subject: held.subject(), after_ms, step });
         }
+        let block = self.partitions[number].state.trace.block(self.bucket_of(digest), &in_memory);
         Reply::Looked(self.version(number, digest), block)
     }
 

@@ -63,7 +63,7 @@ impl Dispatcher {
         let (number, bucket) = (claim.partition, cursor.bucket);
         let before = cursor.before.unwrap_or_else(|| partition.first_unfiled_sequence());
         if cursor.before.is_none() {
-            let newest = partition.state.trace.block(bucket);
+            let newest = partition.state.trace.block(bucket, &[]);
             self.retract_from(number, &newest, now).expect("a partition reads its own events");
             let cursor = RetractionCursor { before: Some(before), ..cursor };
             self.journal(number, Change::Retracting(cursor));

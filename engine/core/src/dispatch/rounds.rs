@@ -42,8 +42,7 @@ impl Dispatcher {
         }
 
         if let Blame::Token { dead_since_ms } = verdict.blame {
-            let was_removed = self.bury_token(handle, channel, &token, dead_since_ms, verdict, now);
-            fate = Fate::Dead { was_removed };
+            fate = self.bury_token(handle, channel, &token, dead_since_ms, verdict, now);
         }
         let key = self.key_of(channel, &token);
         let letter = &mut self.messages[handle].letter;
@@ -68,7 +67,7 @@ impl Dispatcher {
         self.end_leg(handle, now);
     }
 
-    /// Returns whether it was in the user's list. One that was registered after its death stays.
+    /// One that was registered after its death is alive.
     fn bury_token(
         &mut self,
         handle: Handle,
@@ -77,19 +76,19 @@ impl Dispatcher {
         dead_since_ms: i64,
         verdict: &Verdict,
         now: Now,
-    ) -> bool {
+    ) -> Fate {
         let (held, key) = (&self.messages[handle], self.key_of(channel, token));
         let (number, user) = (held.partition, held.letter.user);
         let devices = self.partitions[number].state.devices.of(user);
         let registered = devices.iter().find(|device| device.key() == key);
         if registered.is_some_and(|device| device.registered_ms > dead_since_ms) {
-            return false;
+            return Fate::Refused;
         }
         if registered.is_some() {
             self.change_devices(number, user, DeviceChange::Remove(key));
         }
         self.report_dead_token(handle, channel, as_text(token), &verdict.reason, now);
-        registered.is_some()
+        Fate::Dead { was_removed: registered.is_some() }
     }
 
     /// For a leg that has not left, and now must not.
@@ -110,8 +109,9 @@ impl Dispatcher {
         if !round.has_rest {
             return self.finish_by_devices(handle, now);
         }
-        if round.has_left {
-            self.messages[handle].letter.attempts += 1;
+        if round.has_left || round.has_moved_on {
+            // With no failure it is no retry, and keeps to its user's order.
+            self.messages[handle].letter.attempts += u32::from(round.failure.is_some());
             self.go_on(handle, round.failure, now);
         } else if self.partitions[number].is_releasing {
             self.leave_to_next_owner(handle);
@@ -125,7 +125,8 @@ impl Dispatcher {
     pub(super) fn go_on(&mut self, handle: Handle, failure: Option<(Option<u16>, bool)>, now: Now) {
         let targets = self.targets(&self.messages[handle]).unwrap_or_default();
         let next_ms = targets.iter().map(|target| target.next_try_ms.max(now.wall_ms)).min();
-        let home = self.common_channel(targets.iter().map(|target| target.channel));
+        let next_due = targets.iter().filter(|target| Some(target.next_try_ms) <= next_ms);
+        let home = self.common_channel(next_due.map(|target| target.channel));
         let (Some(next_ms), Some(home)) = (next_ms, home) else {
             return self.finish_by_devices(handle, now);
         };

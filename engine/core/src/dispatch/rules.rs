@@ -2,7 +2,7 @@
 
 use super::Dispatcher;
 use super::held::{Handle, Held};
-use crate::fatigue::{Excess, Origin, Settings, Stamp, Zone};
+use crate::fatigue::{Excess, Settings, Stamp, Zone};
 use crate::journal::Change;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
 use crate::message::judge_delivery;
@@ -56,9 +56,7 @@ impl Dispatcher {
         let held = &mut self.messages[handle];
         held.edition = self.edition;
         if held.letter.is_message() && !held.is_reserved {
-            let label = held.letter.label();
-            let origin = Origin::new(label.tenant, label.scene);
-            held.origin = caps.cover(held.lane, origin).then_some(origin);
+            held.origin = caps.origin_if_covered(held.lane, &held.letter.label());
         }
         let finding = judge_delivery(&held.letter.body(), filter, &mut self.text_scratch);
         finding.map(|finding| self.finish(handle, Outcome::Blocked, finding.into(), now)).is_none()

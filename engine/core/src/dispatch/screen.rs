@@ -6,7 +6,6 @@ use corelane_content::Finding;
 use super::held::{Held, Hold, Tally};
 use super::legs::Round;
 use super::{Destination, Dispatcher, Provenance, Record, seconds};
-use crate::fatigue::Origin;
 use crate::identity::{DeliveryId, Digest, OrderKey, partition_of};
 use crate::journal::{self, Audience, Change, Kind, Letter, Place};
 use crate::label::Label;
@@ -247,10 +246,10 @@ impl Dispatcher {
             round: Round::default(),
             edition: self.edition,
         };
+        // A cap that has left the config may have left a reservation.
         let caps = &self.policy.caps;
-        if caps.touch(lane) && held.letter.is_message() {
-            let origin = Origin::new(label.tenant, label.scene);
-            held.origin = caps.cover(lane, origin).then_some(origin);
+        if (caps.touch(lane) || held.is_from_store()) && held.letter.is_message() {
+            held.origin = caps.origin_if_covered(lane, &label);
             let history = self.partitions[partition].state.fatigue.history(held.letter.user);
             held.is_reserved = history.iter().any(|s| s.reserves(lane, held.letter.offset));
         }

@@ -103,10 +103,16 @@ impl Dispatcher {
         })
     }
 
+    /// A lane's legs, and the ready messages of so many of its routes.
+    pub(super) fn waiting(&self, channel: usize, lane: Lane, routes: usize) -> usize {
+        let Channel { turns, legs, .. } = &self.channels[channel];
+        let ready = turns[lane].iter().take(routes).map(|&route| self.routes[route].ready.len());
+        ready.sum::<usize>() + legs[lane].len()
+    }
+
     fn fill_attempt(&mut self, channel: usize, lane: Lane, now: Now) -> Option<Attempt> {
-        let Channel { batch, ref turns, ref legs, .. } = self.channels[channel];
-        let ready = turns[lane].iter().take(batch).map(|&route| self.routes[route].ready.len());
-        let most = (ready.sum::<usize>() + legs[lane].len()).min(batch);
+        let batch = self.channels[channel].batch;
+        let most = self.waiting(channel, lane, batch).min(batch);
         let mut flight = Flight { channel, lane, legs: SmallVec::with_capacity(most) };
         let mut deliveries = SmallVec::<[Delivery; 1]>::with_capacity(most);
         let (mut bytes, mut skipped, mut expires_ms) = (0, 0, i64::MAX);
@@ -166,20 +172,25 @@ impl Dispatcher {
             return Next::Skipped;
         }
         let leg = match self.targets(&self.messages[handle]) {
-            None => self.expose(handle).then_some(Leg { handle, token: None }),
+            None => self.expose(handle, now).then_some(Leg { handle, token: None }),
             Some(targets) => self.spread(handle, targets, now),
         };
         leg.map_or(Next::Skipped, Next::Leg)
     }
 
     /// Counts a message as in flight, unless it must wait for a commit first.
-    pub(super) fn expose(&mut self, handle: Handle) -> bool {
+    pub(super) fn expose(&mut self, handle: Handle, now: Now) -> bool {
         let Held { partition: number, lane, channel, route, .. } = self.messages[handle];
+        let is_surely_owner = self.is_surely_owner(number, now);
         let partition = &mut self.partitions[number];
         let exposure = &mut partition.lanes[lane].exposures[channel];
-        if exposure.sends() >= self.bounds.uncommitted_sends {
+        if exposure.sends() >= self.bounds.uncommitted_sends || !is_surely_owner {
             exposure.held_back.push_back(handle);
-            self.hurry(number);
+            if is_surely_owner {
+                self.hurry(number)
+            } else {
+                self.force_commit(number)
+            }
             return false;
         }
         exposure.in_flight += 1;
@@ -187,6 +198,13 @@ impl Dispatcher {
         self.messages[handle].is_in_flight = true;
         self.spend_token(route);
         true
+    }
+
+    pub(super) fn release_all_held_back(&mut self, number: u32) {
+        for lane in Lane::ALL {
+            (0..self.channels.len())
+                .for_each(|channel| self.release_held_back(number, lane, channel));
+        }
     }
 
     /// Fills the room that there is under the bound on uncommitted sends.

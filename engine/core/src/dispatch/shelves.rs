@@ -9,7 +9,6 @@
 //! it was ahead of. Offsets tell: such a message passes the shelf, and the shelf waits until it has.
 
 use super::Dispatcher;
-use super::channel::Channel;
 use super::held::{Handle, Hold};
 use super::partition::{Partition, Shelf, ShelfKey};
 use super::route::{Route, RouteId};
@@ -81,15 +80,12 @@ impl Dispatcher {
                 || self.policy.channels.len() > 1 && self.channel_holdup(id).is_some())
     }
 
-    /// The hub goes on past a dead channel, and only as fast as a throttled one.
     fn channel_holdup(&self, route: RouteId) -> Option<Holdup> {
         let Route { channel, lane, .. } = self.routes[route];
-        let is_throttled = |channel: &Channel| channel.is_throttled(lane);
         if self.channels[channel].is_dead(lane) {
             return Some(Holdup::DeadChannel);
         }
-        let used = if channel == self.policy.hub() { 0..channel } else { channel..channel + 1 };
-        self.channels[used].iter().any(is_throttled).then_some(Holdup::ThrottledChannel)
+        self.channels[channel].is_throttled(lane).then_some(Holdup::ThrottledChannel)
     }
 
     /// What keeps a route's messages waiting.

@@ -62,8 +62,6 @@ impl Dispatcher {
     }
 
     fn waiting_requests(&self, channel: usize, lane: Lane) -> u32 {
-        let channel = &self.channels[channel];
-        let ready: usize = channel.turns[lane].iter().map(|&id| self.routes[id].ready.len()).sum();
-        (ready + channel.legs[lane].len()).div_ceil(channel.batch) as u32
+        self.waiting(channel, lane, usize::MAX).div_ceil(self.channels[channel].batch) as u32
     }
 }

@@ -1,6 +1,7 @@
 //! Caps, judged against a user's history.
 
 use super::{NameHash, Origin, Stamp, Zone};
+use crate::label::Label;
 use crate::limits::DAY_MS;
 use crate::{Lane, PerLane};
 
@@ -112,6 +113,10 @@ impl Window {
 pub struct Caps(pub Vec<Cap>);
 
 impl Caps {
+    pub(crate) fn origin_if_covered(&self, lane: Lane, label: &Label) -> Option<Origin> {
+        Some(Origin::new(label.tenant, label.scene)).filter(|&origin| self.cover(lane, origin))
+    }
+
     pub fn touch(&self, lane: Lane) -> bool {
         self.0.iter().any(|cap| cap.lanes[lane])
     }

@@ -102,6 +102,19 @@ impl Letter {
         self.text.slice(self.body_start()..)
     }
 
+    pub(crate) fn relabel(&mut self, channel: &str) {
+        let mut text = Vec::with_capacity(self.text.len() + channel.len());
+        Label { channel, ..self.label() }.pack(&mut text);
+        let old_bytes = std::mem::replace(&mut self.label_bytes, text.len() as u16);
+        text.extend_from_slice(&self.text[old_bytes.into()..]);
+        self.text = text.into();
+    }
+
+    /// Whether its log no longer says all that there is to know of it.
+    pub(crate) fn has_been_tried(&self) -> bool {
+        self.attempts > 0 || self.audience.standing.is_some()
+    }
+
     pub(crate) fn append_to(&self, record: &mut Vec<u8>) {
         append(record, &(self, &self.audience));
     }

@@ -1,7 +1,7 @@
 //! The stored formats: journal entries, parcels, trace blocks and directives.
 //!
-//! Each is a version byte and then postcard. Postcard stores fields and variants by position, so
-//! a variant may be added at the end of an enum, and any other change needs a new version.
+//! Each is a version byte, postcard, and since version 3 a checksum. Postcard stores fields and
+//! variants by position, so a variant may be added at the end of an enum, and any other change needs a new version.
 
 mod change;
 mod letter;
@@ -11,6 +11,7 @@ mod version_1;
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::change::{Base, Change, Place, RetractionCursor};
 pub(crate) use self::letter::{Audience, NEVER};
@@ -19,11 +20,15 @@ pub(crate) use self::parcel::campaign_bit;
 pub use self::parcel::{ParcelId, ParcelInfo, Wait};
 
 pub const FORMAT_VERSION: u8 = 3;
+/// The version and the checksum.
+pub(crate) const FRAME_BYTES: usize = 9;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum FormatError {
     #[error("it has format version {0}, and this build reads up to version {FORMAT_VERSION}")]
     UnknownVersion(u8),
+    #[error("it is corrupt: its checksum does not match")]
+    Checksum,
     #[error("it is corrupt: {0}")]
     Corrupt(#[from] postcard::Error),
 }
@@ -41,6 +46,14 @@ pub(crate) fn append(record: &mut Vec<u8>, value: &impl Serialize) {
     pack(record, value);
 }
 
+/// Completes a stored record.
+pub fn seal(mut record: Vec<u8>) -> Vec<u8> {
+    if !record.is_empty() {
+        record.extend(xxh3_64(&record).to_le_bytes());
+    }
+    record
+}
+
 pub(crate) fn pack(out: &mut Vec<u8>, value: &impl Serialize) {
     *out = postcard::to_extend(value, std::mem::take(out)).expect("our types have known lengths");
 }
@@ -48,7 +61,7 @@ pub(crate) fn pack(out: &mut Vec<u8>, value: &impl Serialize) {
 /// A journal entry in today's format.
 pub(crate) fn upgrade_entry(entry: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
     match entry {
-        [1, changes @ ..] => version_1::upgrade_entry(changes).map(Cow::Owned),
+        [1, changes @ ..] => version_1::upgrade_entry(changes).map(seal).map(Cow::Owned),
         _ => Ok(Cow::Borrowed(entry)),
     }
 }
@@ -57,9 +70,23 @@ pub(crate) fn upgrade_entry(entry: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> 
 pub(crate) fn contents(record: &[u8]) -> Result<&[u8], FormatError> {
     match record {
         [] => Ok(record),
-        // Only letters differ between these.
-        [2..=FORMAT_VERSION, contents @ ..] => Ok(contents),
+        // Of its contents, only letters differ from today's.
+        [2, contents @ ..] => Ok(contents),
+        [FORMAT_VERSION, ..] => match record.split_last_chunk() {
+            Some((sealed @ [_, contents @ ..], sum)) if xxh3_64(sealed).to_le_bytes() == *sum => {
+                Ok(contents)
+            }
+            _ => Err(FormatError::Checksum),
+        },
         [version, ..] => Err(FormatError::UnknownVersion(*version)),
+    }
+}
+
+/// The one value of a stored record.
+pub(crate) fn decode<'a, T: Deserialize<'a>>(record: &'a [u8]) -> Result<T, FormatError> {
+    match postcard::take_from_bytes(contents(record)?)? {
+        (value, []) => Ok(value),
+        _ => Err(postcard::Error::DeserializeBadEncoding.into()),
     }
 }
 

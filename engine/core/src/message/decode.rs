@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::members::{self, Member, Members};
 use super::{FieldError, Message, Moment, as_text, too_large};
-use crate::device::check_token;
+use crate::device::{DeviceKey, check_token};
 use crate::{Lane, limits};
 
 pub const FIELDS: [&str; 20] = [
@@ -205,10 +205,10 @@ impl<'a> Field<'a> {
                 return Err(self.error(problem).past_limit());
             }
         }
-        let mut tokens = SmallVec::new();
+        let mut tokens = SmallVec::<[Cow<str>; 1]>::new();
         for Token(token) in given {
             check_token(&token).map_err(|problem| self.error(problem))?;
-            if !tokens.contains(&token) {
+            if tokens.iter().all(|other| DeviceKey::new("", other) != DeviceKey::new("", &token)) {
                 tokens.push(token);
             }
         }

@@ -1,6 +1,6 @@
 //! The trace events that the store has yet to get, by bucket.
 
-use crate::journal::FORMAT_VERSION;
+use crate::journal::{self, FORMAT_VERSION, FRAME_BYTES};
 use crate::trace::{self, BLOCK_BYTES};
 
 pub struct Buckets {
@@ -25,9 +25,13 @@ impl Buckets {
         self.events.get(usize::from(bucket)).map_or(&[], Vec::as_slice)
     }
 
-    /// A bucket's events as a stored block.
-    pub(crate) fn block(&self, bucket: u8) -> Vec<u8> {
-        [&[FORMAT_VERSION], self.events(bucket)].concat()
+    /// A bucket's events, and any more, as a stored block.
+    pub(crate) fn block(&self, bucket: u8, more: &[u8]) -> Vec<u8> {
+        let mut block = Vec::with_capacity(self.events(bucket).len() + more.len() + FRAME_BYTES);
+        block.push(FORMAT_VERSION);
+        block.extend_from_slice(self.events(bucket));
+        block.extend_from_slice(more);
+        journal::seal(block)
     }
 
     pub(super) fn append(&mut self, bucket: u8, event: &[u8]) {

@@ -64,3 +64,16 @@ fn a_provider_that_is_down_gets_only_probes_and_then_everything() {
     world.run_to_rest();
     assert_eq!(world.delivered().len(), 1100);
 }
+
+#[test]
+fn a_few_users_who_keep_failing_pause_nobody_else() {
+    let mut world = World::new(providers(16), Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::NOT_SENT, 1));
+    push(&mut world, Lane::Normal, "ios", 2);
+    world.run_for(30_000);
+    let before = tries(&world, Lane::Normal, IOS);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 1));
+    world.send(Lane::Normal, json!({"user": "other", "tokens": ["t"]}));
+    world.run_for(1);
+    assert!(before > 10 && world.delivered().len() == 1);
+}

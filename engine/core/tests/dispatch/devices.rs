@@ -6,7 +6,7 @@ use corelane_core::device::{Device, DeviceChange};
 use corelane_core::dispatch::{Answer, Reply, Request};
 use corelane_core::fatigue::SettingsPatch;
 use corelane_core::limits::Bounds;
-use corelane_core::policy::Policy;
+use corelane_core::policy::{ChannelRate, Policy};
 use corelane_core::push::Provider;
 use corelane_core::{Failure, Lane, Outcome};
 use rand::RngExt;
@@ -67,7 +67,7 @@ fn a_channel_or_tokens_narrow_it_and_no_device_falls_back_or_fails() {
     world.register("ann", &["i1", "a1"]);
     let messages = [
         json!({"user": "ann", "id": "narrow", "channel": "android"}),
-        json!({"user": "ann", "id": "named", "tokens": ["x", "y", "x"]}),
+        json!({"user": "ann", "id": "named", "tokens": ["a", "y", "A"]}),
         json!({"user": "ann", "id": "plain", "channel": "hook"}),
         json!({"user": "bob", "id": "nowhere"}),
     ];
@@ -75,7 +75,7 @@ fn a_channel_or_tokens_narrow_it_and_no_device_falls_back_or_fails() {
     world.run_to_rest();
     let mut sent = Vec::from_iter(world.seen.iter().map(|it| (&*it.id, it.channel, &*it.token)));
     sent.sort();
-    assert_eq!(sent, [("named", 0, "x"), ("named", 0, "y"), ("narrow", 1, "a1"), ("plain", 2, "")]);
+    assert_eq!(sent, [("named", 0, "a"), ("named", 0, "y"), ("narrow", 1, "a1"), ("plain", 2, "")]);
     assert_eq!(world.ended_as(Outcome::Failed(Failure::NoDevice)), ["nowhere"]);
 }
 
@@ -113,7 +113,7 @@ fn a_token_that_is_registered_again_while_it_is_being_refused_stays() {
     world.run_for(100);
     world.register("ann", &["i1"]);
     world.run_to_rest();
-    assert_eq!(world.ended_as(Outcome::Failed(Failure::DeadToken)), ["m"]);
+    assert_eq!(world.ended_as(Outcome::Failed(Failure::Refused { status: 410 })), ["m"]);
     assert_eq!(world.tokens_of("ann"), ["i1"]);
 }
 
@@ -146,6 +146,61 @@ fn a_dead_provider_does_not_keep_messages_from_the_other() {
     assert_eq!(world.delivered().len(), 300);
     world.run_to_rest();
     assert_eq!((world.delivered().len(), world.ended_as(Outcome::Delivered).len()), (600, 300));
+}
+
+#[test]
+fn a_throttled_channel_holds_up_nobody_at_the_hub() {
+    let mut policy = providers(8);
+    policy.channels[2].rate = Some(ChannelRate { shared: 2, reserved: 1 });
+    let mut world = World::new(policy, tight_bounds(), 0);
+    for user in 0..200 {
+        world.register(&format!("slow{user}"), &["i-slow", "h"]);
+        world.register(&format!("fast{user}"), &["i-fast", "a"]);
+    }
+    for (kind, lane) in [("slow", Lane::Bulk), ("fast", Lane::Bulk), ("fast", Lane::Normal)] {
+        (0..200).for_each(|id| world.send(lane, json!({"user": format!("{kind}{id}")})));
+    }
+    world.run_for(20_000);
+    assert_eq!(["i-slow", "i-fast", "a"].map(|token| world.tries(token).len()), [200, 400, 400]);
+    assert!(world.tries("h").len() <= 42);
+    world.run_to_rest();
+    assert_eq!(["i-slow", "h"].map(|token| world.tries(token).len()), [200, 200]);
+}
+
+#[test]
+fn a_lane_that_hangs_fails_no_leg_of_another_and_its_own_keep_their_order() {
+    let mut world = World::new(providers(10), Bounds::default(), 0);
+    world.register("ann", &["i", "a"]);
+    world.receiver = Box::new(|attempt, _, _| {
+        (Answer::Delivered, if attempt.deliveries[0].token() == "hangs" { 5000 } else { 1 })
+    });
+    for user in 0..8 {
+        world.send(
+            Lane::Bulk,
+            json!({"user": format!("u{user}"), "channel": "android", "tokens": ["hangs"]}),
+        );
+    }
+    world.run_for(2000);
+    world.send(Lane::Critical, json!({"user": "ann", "id": "urgent"}));
+    world.run_for(2);
+    assert_eq!(world.tries("a").len(), 1);
+    (0..9).for_each(|id| world.send(Lane::Bulk, json!({"user": "ann", "id": id})));
+    world.run_to_rest();
+    let android = world.seen.iter().filter(|seen| seen.token == "a").map(|seen| &*seen.id);
+    assert_eq!(Vec::from_iter(android).join(" "), "urgent 0 1 2 3 4 5 6 7 8");
+}
+
+#[test]
+fn a_retraction_goes_where_the_message_went() {
+    let mut world = World::new(Policy { default_channel: 2, ..providers(8) }, Bounds::default(), 0);
+    world.send(Lane::Bulk, json!({"user": "ann", "campaign": "c", "delay": "1h"}));
+    world.run_for(1000);
+    world.register("ann", &["i"]);
+    world.run_to_rest();
+    world.recall_campaign("c", true);
+    world.run_to_rest();
+    let sent = Vec::from_iter(world.seen.iter().map(|seen| (&*seen.token, seen.is_retraction)));
+    assert_eq!(sent, [("i", false), ("i", true)]);
 }
 
 #[test]

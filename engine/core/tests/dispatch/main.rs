@@ -11,6 +11,7 @@ mod recalls;
 mod reports;
 mod rules;
 mod schedules;
+mod session;
 mod tenants;
 mod trace;
 mod world;

@@ -189,6 +189,11 @@ impl World {
         self.policy = policy;
     }
 
+    pub fn keep_session_for(&mut self, duration_ms: i64) {
+        let until_us = (self.time_ms + duration_ms) as u64 * 1000;
+        self.dispatcher.as_mut().unwrap().handle_session(until_us);
+    }
+
     pub fn report_log_ends(&mut self) {
         let now = self.now();
         for number in 0..PARTITIONS {

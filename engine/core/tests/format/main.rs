@@ -177,6 +177,25 @@ fn version_3_keeps_devices_tokens_and_failures() {
 }
 
 #[test]
+fn no_flipped_bit_in_a_record_of_version_3_goes_unnoticed() {
+    let reads: [(_, fn(&[u8]) -> bool); _] = [
+        ("entry", |record| State::new(&policy()).replay(record).is_ok()),
+        ("parcel", |record| decode_parcel(record).is_ok()),
+        ("directive", |record| Directive::decode(record).is_ok()),
+        ("failure", |record| FailedMessage::decode(record).is_ok()),
+    ];
+    for (kind, reads) in reads {
+        let record = released(VERSION_3, kind).remove(0);
+        assert!(reads(&record));
+        for bit in 0..8 * record.len() {
+            let mut damaged = record.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(!reads(&damaged), "bit {bit} of the {kind}");
+        }
+    }
+}
+
+#[test]
 fn ids_and_hashes_keep_their_values() {
     fn stored(value: impl serde::Serialize) -> String {
         hex(&postcard::to_stdvec(&value).unwrap())

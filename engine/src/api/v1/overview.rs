@@ -1,6 +1,6 @@
-//! This node's figures as JSON, for the dashboard and for clients.
+//! The figures of this node or of all, as JSON, for the dashboard and for clients.
 
-use corelane_core::{Lane, Outcome};
+use corelane_core::Lane;
 use http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -10,12 +10,12 @@ use crate::api::Response;
 use crate::api::call::{Call, Time, reply};
 use crate::api::problem::Problem;
 use crate::clock;
-use crate::metrics::{BOUNDS_US, LaneMetrics};
+use crate::metrics::BOUNDS_US;
+use crate::node::Figures;
 
 #[derive(Serialize, ToSchema)]
 struct Overview {
     time: Time,
-    served_partitions: Vec<u32>,
     lanes: Vec<LaneFigures>,
 }
 
@@ -46,30 +46,66 @@ struct Dedup {
     configured_window_seconds: u32,
 }
 
-/// This node's deliveries, lag and latency by lane. For admins
-#[utoipa::path(get, path = "/v1/overview", responses((status = 200, description = "Now", body = Overview)))]
-pub fn read_overview(call: Call) -> Result<Response, Problem> {
-    let status = &call.api.status;
+#[derive(Serialize, ToSchema)]
+struct Cluster {
+    #[serde(flatten)]
+    overview: Overview,
+    /// The one that answers, and then the others that serve a partition.
+    nodes: Vec<Node>,
+    /// That no node has said it serves. The figures leave them out.
+    unserved_partitions: Vec<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Node {
+    /// New with each start.
+    id: String,
+    /// Null for the one that answers.
+    address: Option<String>,
+    partitions: Vec<u32>,
+}
+
+fn add_up(nodes: &[&Figures]) -> Overview {
     let lanes = Lane::ALL.map(|lane| {
-        let total = |count: &dyn Fn(&LaneMetrics) -> u64| {
-            status.metrics.iter().map(|shard| count(&shard.lanes[lane])).sum::<u64>()
-        };
+        let total = |count: &dyn Fn(&Figures) -> u64| nodes.iter().map(|node| count(node)).sum();
         let bounds_us = BOUNDS_US.iter().filter(|&&bound_us| bound_us < u64::MAX);
         LaneFigures {
             lane,
-            delivered: total(&|lane| lane.outcomes[Outcome::Delivered.index()].get()),
-            ended: total(&|lane| lane.outcomes.iter().map(|count| count.get()).sum()),
-            lag: status.board.lag(lane),
+            delivered: total(&|node| node.lanes[lane].delivered),
+            ended: total(&|node| node.lanes[lane].ended),
+            lag: total(&|node| node.partitions.iter().map(|(_, lags)| lags[lane]).sum()),
             latency: Latency {
                 bounds_ms: bounds_us.map(|&bound_us| bound_us as f64 / 1000.0).collect(),
                 counts: (0..BOUNDS_US.len())
-                    .map(|at| total(&|lane| lane.latency.buckets[at].get()))
+                    .map(|at| total(&|node| node.lanes[lane].latencies[at]))
                     .collect(),
             },
         }
     });
-    let (time, served_partitions) = (Time(clock::wall_ms()), status.board.served().collect());
-    reply(StatusCode::OK, &Overview { time, served_partitions, lanes: lanes.into() })
+    Overview { time: Time(clock::wall_ms()), lanes: lanes.into() }
+}
+
+/// This node's deliveries, lag and latency by lane. For admins
+#[utoipa::path(get, path = "/v1/overview", responses((status = 200, description = "Now", body = Overview)))]
+pub fn read_overview(call: Call) -> Result<Response, Problem> {
+    reply(StatusCode::OK, &add_up(&[&call.api.status.figures()]))
+}
+
+/// The same over all nodes, and who serves what. For admins
+#[utoipa::path(get, path = "/v1/cluster", responses((status = 200, description = "Now", body = Cluster)))]
+pub async fn read_cluster(call: Call<'_>) -> Result<Response, Problem> {
+    let (own, others) = call.api.survey(0..call.policy.partitions).await?;
+    let others = others.iter().map(|(address, figures)| (Some(address.clone()), figures));
+    let all = Vec::from_iter([(None, &own)].into_iter().chain(others));
+    let overview = add_up(&Vec::from_iter(all.iter().map(|&(_, figures)| figures)));
+    let nodes = Vec::from_iter(all.into_iter().map(|(address, figures)| Node {
+        id: format!("{:016x}", figures.node),
+        address,
+        partitions: figures.partitions.iter().map(|&(partition, _)| partition).collect(),
+    }));
+    let is_unserved = |partition: &u32| nodes.iter().all(|it| !it.partitions.contains(partition));
+    let unserved_partitions = (0..call.policy.partitions).filter(is_unserved).collect();
+    reply(StatusCode::OK, &Cluster { overview, nodes, unserved_partitions })
 }
 
 /// For how long this node drops a repeated id

@@ -121,8 +121,10 @@ pub async fn read_trace(call: Call<'_>, user: String) -> Result<Response, Proble
     let now_ms = clock::wall_ms();
     let messages =
         page.stories.iter().map(|(story, recalled_ms)| tell(story, *recalled_ms, now_ms));
-    let [critical, normal, bulk] =
-        Lane::ALL.map(|lane| call.api.status.board.lag_of(lane, partition));
+    let (own, others) = call.api.survey([partition].into_iter()).await?;
+    let mut served =
+        others.into_iter().flat_map(|(_, other)| other.partitions).chain(own.partitions);
+    let [critical, normal, bulk] = served.find(|it| it.0 == partition).unwrap_or_default().1.0;
     let (next, lag) = (page.next.map(write_cursor), Lag { critical, normal, bulk });
     reply(StatusCode::OK, &Trace { messages: messages.collect(), next, lag })
 }

@@ -71,6 +71,9 @@ pub(super) fn config(mut file: File, fixed: toml::Table) -> Result<Config, Fault
     let identity = file.tls.as_ref().map(listener::identity).transpose()?;
     let (http, log_format) = (listener::limits(&file.http, shards)?, file.log.format);
     let envelopes = envelopes::all(std::mem::take(&mut file.envelopes), &policy)?;
+    let disk_range = ByteSize::kib(1)..=ByteSize::pib(1);
+    let min_free_disk = file.min_free_disk.map(|it| within(&["min_free_disk"], it, disk_range));
+    let min_free_disk = min_free_disk.transpose()?.map(|it| it.as_u64());
     let advertise = file.advertise.take().map(backend::advertise).transpose()?;
     let redis = file.redis.take().map(backend::redis).transpose()?;
     let sources = std::mem::take(&mut file.sources);
@@ -84,6 +87,7 @@ pub(super) fn config(mut file: File, fixed: toml::Table) -> Result<Config, Fault
         listen,
         advertise,
         shards,
+        min_free_disk,
         policy,
         live,
         channels,

@@ -1,5 +1,6 @@
 //! One lane's log in a redb file, as chunks of consecutive records.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -8,6 +9,8 @@ use corelane_core::dispatch::{Provenance, Record};
 use redb::{
     CompactionMode, Database, Durability, Error, ReadableDatabase, ReadableTable, TableDefinition,
 };
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::log::NewRecord;
 
@@ -24,6 +27,9 @@ const SHRINK_ABOVE_BYTES: u64 = 8 << 20;
 const CHUNKS: TableDefinition<(u32, u64), (u64, &[u8])> = TableDefinition::new("chunks");
 /// partition → the offset below which chunks are deleted. It outlives the last of them.
 const STARTS: TableDefinition<u32, u64> = TableDefinition::new("starts");
+
+/// Set in a chunk's first offset if its records are followed by a checksum, as since layout 2.
+const HAS_CHECKSUM: u64 = 1 << 63;
 
 /// How a record is packed, by postcard.
 type Packed<'a> = (i64, Provenance, &'a [u8]);
@@ -48,6 +54,11 @@ impl Chunk {
             Record { lane, partition: self.partition, offset, time_ms, provenance, payload }
         }))
     }
+}
+
+fn checksum(records: &[u8], partition: u32, offsets: Range<u64>) -> [u8; 8] {
+    let place = offsets.start ^ offsets.end.rotate_left(24) ^ u64::from(partition) << 52;
+    xxh3_64_with_seed(records, place).to_le_bytes()
 }
 
 pub struct LogFile {
@@ -92,7 +103,10 @@ impl LogFile {
         let transaction = self.database.begin_write()?;
         let mut table = transaction.open_table(CHUNKS)?;
         for chunk in &chunks {
-            table.insert((chunk.partition, chunk.end - 1), (chunk.first, &*chunk.packed))?;
+            table.insert(
+                (chunk.partition, chunk.end - 1),
+                (chunk.first | HAS_CHECKSUM, &*chunk.packed),
+            )?;
         }
         drop(table);
         transaction.commit()?;
@@ -111,6 +125,7 @@ impl LogFile {
             bytes = postcard::to_extend(&packed, bytes).expect("a record has a known length");
             (*records, *end) = (rest, *end + 1);
         }
+        bytes.extend(checksum(&bytes, partition, first..*end));
         Chunk { partition, first, end: *end, packed: bytes.into(), read_bytes: 0 }
     }
 
@@ -121,12 +136,19 @@ impl LogFile {
         let missing =
             || Error::Corrupted(format!("offset {offset} of partition {partition} is missing"));
         let (key, value) = row.ok_or_else(missing)?;
-        let (first, bytes) = value.value();
+        let ((marked, bytes), end) = (value.value(), key.value().1 + 1);
+        let first = marked & !HAS_CHECKSUM;
+        let is_whole = |(records, sum): (_, &_)| checksum(records, partition, first..end) == *sum;
+        if marked != first && !bytes.split_last_chunk().is_some_and(is_whole) {
+            let problem =
+                format!("the records of partition {partition} below offset {end} are corrupt");
+            return Err(Error::Corrupted(problem));
+        }
         if first > offset {
             return Err(missing());
         }
         let packed = Bytes::copy_from_slice(bytes);
-        Ok(Chunk { partition, first, end: key.value().1 + 1, packed, read_bytes: 0 })
+        Ok(Chunk { partition, first, end, packed, read_bytes: 0 })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The embedded logs. Each lane has a file and a thread of its own, so that a critical message's
 //! sync never queues behind another lane's writes.
 
+mod disk;
 mod file;
 mod worker;
 
@@ -13,6 +14,7 @@ use corelane_core::Lane;
 use corelane_core::dispatch::{Record, Reroute};
 use corelane_core::message::FieldError;
 
+pub use self::disk::Disk;
 use self::file::{Chunk, LogFile};
 use self::worker::{Append, Port, Seek, Worker};
 use super::{Board, LaneLog, LogReader, LogWriter, NewRecord, Receipt};
@@ -34,6 +36,7 @@ pub fn open(
     lane: Lane,
     partitions: u32,
     board: Arc<Board>,
+    disk: &Arc<Disk>,
     shard_bells: &[Doorbell],
 ) -> anyhow::Result<(Vec<LaneLog>, JoinHandle<()>)> {
     let path = path(data_dir, lane);
@@ -41,7 +44,7 @@ pub fn open(
         LogFile::open(&path, partitions).with_context(|| format!("opening {}", path.display()))?;
     let bell = Doorbell::default();
     let (logs, ports) =
-        shard_bells.iter().map(|shard| connect(lane, partitions, &bell, shard)).unzip();
+        shard_bells.iter().map(|shard| connect(lane, partitions, disk, &bell, shard)).unzip();
     let worker = Worker::new(lane, file, ports, board);
     let thread = std::thread::Builder::new().name(format!("log-{lane}")).spawn(move || {
         if let Err(error) = worker.run(&bell) {
@@ -51,23 +54,37 @@ pub fn open(
     Ok((logs, thread))
 }
 
-fn connect(lane: Lane, partitions: u32, bell: &Doorbell, shard_bell: &Doorbell) -> (LaneLog, Port) {
+fn connect(
+    lane: Lane,
+    partitions: u32,
+    disk: &Arc<Disk>,
+    bell: &Doorbell,
+    shard_bell: &Doorbell,
+) -> (LaneLog, Port) {
     let (appends, append_inbox) = ring(APPENDS, bell);
     let (seeks, seek_inbox) = ring(4 * partitions as usize, bell);
     let (chunk_outbox, chunks) = ring(CHUNKS, shard_bell);
     let epochs = vec![0; partitions as usize];
     let reader = Reader { lane, seeks, chunks, bell: bell.clone(), epochs, current: None };
-    let log = LaneLog { reader: Box::new(reader), writer: Box::new(Writer(appends)) };
+    let writer = Writer { lane, appends, disk: disk.clone() };
+    let log = LaneLog { reader: Box::new(reader), writer: Box::new(writer) };
     (log, Port { appends: append_inbox, seeks: seek_inbox, chunks: chunk_outbox })
 }
 
-struct Writer(Sender<Append>);
+struct Writer {
+    lane: Lane,
+    appends: Sender<Append>,
+    disk: Arc<Disk>,
+}
 
 impl LogWriter for Writer {
     fn append(&mut self, records: Vec<NewRecord>) -> Receipt {
         let (confirm, receipt) = Receipt::pending();
-        // A full ring drops `confirm`, which fails the receipt.
-        _ = self.0.try_send(Append { records, confirm });
+        match self.disk.check_room(self.lane) {
+            // A full ring drops `confirm`, which fails the receipt.
+            Ok(()) => _ = self.appends.try_send(Append { records, confirm }),
+            full => _ = confirm.send(full),
+        }
         receipt
     }
 

@@ -1,6 +1,6 @@
 // The node's HTTP API.
 
-/** @import { Books, Envelope, Overview, Stats, Tenant, Trace } from "./replies.js" */
+/** @import { Books, Cluster, Envelope, Stats, Tenant, Trace } from "./replies.js" */
 /** @import { Query } from "./query.js" */
 
 import { queryString } from "./query.js";
@@ -77,9 +77,9 @@ export class Api {
     this.#onUnauthorized = onUnauthorized;
   }
 
-  /** @returns {Promise<Overview>} */
-  async overview() {
-    return this.#call("GET", "/v1/overview");
+  /** @returns {Promise<Cluster>} */
+  async cluster() {
+    return this.#call("GET", "/v1/cluster");
   }
 
   /** @returns {Promise<{ tenants: Tenant[] }>} */

@@ -8,7 +8,9 @@ export interface LaneCounters {
   latency: { bounds_ms: number[]; counts: number[] };
 }
 
-export interface Overview {
+export interface Cluster {
+  nodes: { id: string; address: string | null; partitions: number[] }[];
+  unserved_partitions: number[];
   time: string;
   lanes: LaneCounters[];
 }

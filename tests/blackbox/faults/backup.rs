@@ -1,0 +1,79 @@
+//! The backups that the manual describes can be restored.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{
+    CAP_CONFIG, Deployment, Node, Process, Sink, Traffic, With, assert_fields, message, terms,
+};
+
+/// Has the node take some of all that it stores, and returns a check that it is still there.
+fn fill(node: &Node, traffic: &mut Traffic) -> impl Fn(&Node) + use<> {
+    (0..2).for_each(|_| node.submit(&traffic.round("shopper", 20, "bulk")));
+    node.submit(&[message("ann", "normal", "later").with(json!({"delay": "30d"}))]);
+    let settings = node.set_user("ann", json!({"devices": [{"channel": "hook", "token": "t"}]}));
+    let envelope = node.fund_and_send(terms("ann", "gift", 100, 2));
+    let share = node.claim(&envelope, "bob");
+    node.await_balance("bob", share);
+    node.await_ended("bulk", "delivered", 40);
+    node.await_status("ann", "later", "scheduled");
+    move |node| {
+        assert_eq!(node.as_admin("GET", "/v1/users/ann").send().assert_json(200), settings);
+        node.await_status("ann", "later", "scheduled");
+        node.await_status("shopper-0", "1", "delivered");
+        assert_eq!(node.claims(&envelope), [("bob".into(), share)]);
+        assert_fields(&node.settled_books(""), json!({"deposits": 100, "balances": share}));
+        node.recall(json!({"user": "ann", "id": "later"}));
+    }
+}
+
+fn run(deployment: &Deployment, program: &str, arguments: &[&str]) {
+    Process::run(Command::new(program).args(arguments).current_dir(deployment.folder()))
+        .assert_success();
+}
+
+#[test]
+fn a_copy_of_the_data_folder_at_one_moment_is_a_whole_node() {
+    let (sink, mut traffic) = (Sink::start(), Traffic::default());
+    let deployment = Deployment::embedded().sending_to(&sink).with(CAP_CONFIG);
+    let node = deployment.start();
+    let assert_whole = fill(&node, &mut traffic);
+    node.process.signal(Signal::STOP);
+    run(&deployment, "cp", &["-a", "corelane-data", "backup"]);
+    node.process.signal(Signal::CONT);
+    node.deposit("ann", "after the backup", 7);
+    node.stop();
+
+    let deployment = deployment.with("data_dir = 'backup'");
+    let restored = deployment.start();
+    assert_whole(&restored);
+    (0..2).for_each(|_| restored.submit(&traffic.round("shopper", 20, "bulk")));
+    traffic.audit(restored, &sink);
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_dump_of_the_database_catches_up_from_the_topics() {
+    let (sink, mut traffic) = (Sink::start(), Traffic::default());
+    let deployment = Deployment::clustered().sending_to(&sink).with(CAP_CONFIG);
+    let (node, cluster) = (deployment.start(), deployment.cluster());
+    let assert_whole = fill(&node, &mut traffic);
+    node.stop();
+    let archive = format!("--archive={}", deployment.folder().join("backup").display());
+    Process::run(cluster.mongodb_tool("mongodump").args(["--db", &cluster.name, &archive]))
+        .assert_success();
+
+    let node = deployment.start();
+    (0..2).for_each(|_| node.submit(&traffic.round("shopper", 20, "bulk")));
+    node.await_ended("bulk", "capped", 20);
+    node.stop();
+    cluster.drop_database();
+    Process::run(cluster.mongodb_tool("mongorestore").arg(&archive)).assert_success();
+
+    let node = deployment.start();
+    assert_whole(&node);
+    node.await_ended("bulk", "capped", 20);
+    assert_eq!(traffic.audit(node, &sink), 20, "what was sent since the backup is sent again");
+}

@@ -1,0 +1,6 @@
+//! The promises while nodes, servers and disks fail.
+
+mod backup;
+mod disk;
+mod moves;
+mod outages;
