@@ -3,6 +3,7 @@
 mod newer;
 mod version_1;
 mod version_2;
+mod version_3;
 
 use std::fs;
 use std::process::Command;
