@@ -68,6 +68,16 @@ fn every_metric_and_label_that_they_name_is_exposed() {
     }
 }
 
+/// Without it, Prometheus gives NaN for every quantile.
+#[test]
+fn each_histogram_ends_with_an_infinite_bucket() {
+    let deployment = Deployment::embedded();
+    let metrics = deployment.start().metrics();
+    let having = |part| metrics.series().iter().filter(|series| series.contains(part)).count();
+    assert!(having("_seconds_count") > 0);
+    assert_eq!(having(r#"le="+Inf""#), having("_seconds_count"));
+}
+
 #[test]
 fn a_wrong_metric_label_or_value_is_noticed() {
     let exposed = [r#"corelane_lag{lane="bulk"}"#];

@@ -237,8 +237,7 @@ struct Merged<'a>(Vec<&'a Histogram>);
 impl EncodeMetric for Merged<'_> {
     fn encode(&self, mut out: prometheus_client::encoding::MetricEncoder) -> fmt::Result {
         let bucket = |(index, &bound_us): (usize, &u64)| {
-            // The encoder writes the largest float as +Inf.
-            let bound = if bound_us == u64::MAX { f64::MAX } else { seconds(bound_us) };
+            let bound = if bound_us == u64::MAX { f64::INFINITY } else { seconds(bound_us) };
             (bound, self.0.iter().map(|histogram| histogram.buckets[index].get()).sum())
         };
         let buckets: Vec<(f64, u64)> = BOUNDS_US.iter().enumerate().map(bucket).collect();
