@@ -14,6 +14,7 @@ mod content;
 mod description;
 mod faults;
 mod funnel;
+mod gorush;
 mod handover;
 mod intake;
 mod kafka_records;
