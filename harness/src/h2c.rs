@@ -40,6 +40,10 @@ impl Connection {
         Ok(Self { address, sender })
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
     pub async fn get(&self, path: &str) -> Result<Response<Bytes>> {
         self.exchange(Request::get(self.url(path)).body(Full::default())?).await
     }

@@ -2,8 +2,8 @@
 //!
 //! A run has four parts: `load` sends and keeps a ledger, `sink` receives and keeps a log, `audit`
 //! compares the two, and `report` turns them into figures. `run` conducts them around a `target`,
-//! and a `study` draws a conclusion from several runs. The scenarios of `envelopes` have a load
-//! and an audit of their own.
+//! and does its faults to the `rig` of nodes and servers that it started. A `study` draws a conclusion
+//! from several runs. The scenarios of `envelopes` have a load and an audit of their own.
 
 mod audit;
 mod clock;
@@ -15,8 +15,12 @@ mod lane;
 mod load;
 mod machine;
 mod message;
+mod port;
 mod probe;
 mod report;
+mod rig;
+mod roaming;
+mod roster;
 mod run;
 mod scenario;
 mod sink;

@@ -28,6 +28,8 @@ pub struct Run {
     #[serde(default)]
     pub trials: BTreeMap<String, Trial>,
     pub crash: Option<Crash>,
+    /// Of the envelopes beside a run of pushes.
+    pub money: Option<MoneyAudit>,
     pub target: Option<String>,
     pub label: Option<String>,
     pub commit: Option<String>,
@@ -117,6 +119,7 @@ pub struct Audit {
     pub order_violations: Option<f64>,
     pub unknown: Option<f64>,
     pub pending: Option<f64>,
+    pub in_doubt: Option<f64>,
     pub early: Option<f64>,
     pub unaccounted: Option<f64>,
     pub wrong_traces: Option<f64>,
@@ -247,8 +250,19 @@ pub struct LaneSeries {
 #[derive(Deserialize)]
 pub struct Fault {
     pub kind: String,
+    pub label: Option<String>,
     pub at_seconds: f64,
     pub seconds: f64,
+    pub recovery_seconds: Option<f64>,
+    pub duplicates: Option<f64>,
+    pub most_duplicates: Option<f64>,
+    pub duplicate_bound: Option<f64>,
+}
+
+impl Fault {
+    pub fn name(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.kind)
+    }
 }
 
 #[derive(Deserialize)]

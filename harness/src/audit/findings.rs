@@ -11,8 +11,12 @@ pub struct Findings {
     pub delivered: u64,
     /// Not delivered, and rightly so: not yet due at the end, or behind a tenant's rate.
     pub pending: u64,
+    /// Never acknowledged. They may arrive, and are not owed.
+    pub in_doubt: u64,
     pub lost: u64,
     pub duplicates: u64,
+    /// Those of them that a fault explains, within its bound.
+    pub excused_duplicates: u64,
     pub order_violations: u64,
     pub cap_violations: u64,
     /// Arrivals that were never sent, or not to that user.
@@ -32,10 +36,10 @@ pub struct Promises {
 }
 
 impl Promises {
-    pub fn phrases(self) -> Vec<&'static str> {
+    pub fn phrases(self, may_repeat: bool) -> Vec<&'static str> {
         let all = [
             (true, "nothing lost"),
-            (true, "no repeats"),
+            (true, if may_repeat { "repeats within the bound" } else { "no repeats" }),
             (self.exact_caps, "exact caps"),
             (self.order, "order"),
         ];
@@ -46,9 +50,10 @@ impl Promises {
 impl Findings {
     /// Each count with its name, and whether any of it breaks a promise.
     pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); FAULT_KINDS] {
+        let are_all_excused = self.duplicates > 0 && self.duplicates == self.excused_duplicates;
         [
             ("lost", self.lost, true),
-            ("duplicates", self.duplicates, true),
+            ("duplicates", self.duplicates, !are_all_excused),
             ("order violations", self.order_violations, promises.order),
             ("cap violations", self.cap_violations, promises.exact_caps),
             ("unknown", self.unknown, true),

@@ -4,12 +4,15 @@
 mod findings;
 mod order;
 mod pending;
+mod repeats;
 #[cfg(test)]
 mod tests;
 mod traces;
 
 pub use self::findings::{FAULT_KINDS, Findings, Promises};
 pub use self::pending::Held;
+use self::repeats::Repeat;
+pub use self::repeats::{Bound, Excuse};
 use crate::clock::Micros;
 use crate::lane::{Lane, PerLane};
 use crate::load::{Ledger, Request};
@@ -25,6 +28,8 @@ pub struct Fate {
     delivered_in: u32,
     pub is_owed: bool,
     pub is_pending: bool,
+    /// It was never acknowledged, and never attempted.
+    pub is_in_doubt: bool,
 }
 
 impl Fate {
@@ -38,6 +43,7 @@ pub struct Audit {
     pub findings: Findings,
     /// By sequence number.
     pub fates: PerLane<Vec<Fate>>,
+    repeats: Vec<Repeat>,
 }
 
 /// How a run ended.
@@ -55,16 +61,21 @@ impl Audit {
         close: &Close,
     ) -> Self {
         let mut findings = Findings { unknown: sink.unreadable, ..Findings::default() };
+        let mut repeats = Vec::new();
         let fates = PerLane::from_fn(|lane| {
             let ledger = &ledgers[lane];
-            let mut fates = match_arrivals(ledger, &sink.arrivals[lane], &mut findings);
+            let mut fates =
+                match_arrivals(lane, ledger, &sink.arrivals[lane], &mut findings, &mut repeats);
+            set_aside_doubts(ledger, &mut fates, &mut findings);
             findings.early += count_early(lane, ledger, sink, &fates);
             pending::settle(lane, ledger, close, &mut fates, &mut findings);
             let (same_user, has_one_order) = (
                 |a: &u32, b: &u32| ledger.users[*a as usize] == ledger.users[*b as usize],
                 order::is_one_for_all(ledger),
             );
-            for sequences in sorted_by_user(ledger).chunk_by(same_user) {
+            let mut by_user = sorted_by_user(ledger);
+            by_user.retain(|&sequence| !fates[sequence as usize].is_in_doubt);
+            for sequences in by_user.chunk_by(same_user) {
                 let has_loss = settle_user(sequences, caps[lane], &mut fates, &mut findings) > 0;
                 let count =
                     if has_one_order { order::violations } else { order::violations_by_tenant };
@@ -72,7 +83,7 @@ impl Audit {
             }
             fates
         });
-        Self { findings, fates }
+        Self { findings, fates, repeats }
     }
 
     pub fn fates_of(&self, lane: Lane, request: &Request) -> &[Fate] {
@@ -80,9 +91,20 @@ impl Audit {
     }
 }
 
-fn match_arrivals(ledger: &Ledger, arrivals: &[Arrival], findings: &mut Findings) -> Vec<Fate> {
-    let unseen =
-        Fate { first_attempt: NEVER, delivered_in: NEVER, is_owed: false, is_pending: false };
+fn match_arrivals(
+    lane: Lane,
+    ledger: &Ledger,
+    arrivals: &[Arrival],
+    findings: &mut Findings,
+    repeats: &mut Vec<Repeat>,
+) -> Vec<Fate> {
+    let unseen = Fate {
+        first_attempt: NEVER,
+        delivered_in: NEVER,
+        is_owed: false,
+        is_pending: false,
+        is_in_doubt: false,
+    };
     let mut fates = vec![unseen; ledger.users.len()];
     for (place, arrival) in (0..).zip(arrivals) {
         if ledger.users.get(arrival.sequence as usize) != Some(&arrival.user) {
@@ -94,11 +116,28 @@ fn match_arrivals(ledger: &Ledger, arrivals: &[Arrival], findings: &mut Findings
         if fate.admission().is_some() {
             // The sink has said yes to it before; that it said no this time is only luck.
             findings.duplicates += 1;
+            repeats.push(Repeat {
+                lane,
+                user: arrival.user,
+                first: fate.delivered_in,
+                again: arrival.admission,
+            });
         } else if arrival.is_accepted {
             fate.delivered_in = arrival.admission;
         }
     }
     fates
+}
+
+/// One that reached the sink was accepted after all, and is judged like any other.
+fn set_aside_doubts(ledger: &Ledger, fates: &mut [Fate], findings: &mut Findings) {
+    let doubtful = ledger.requests.iter().filter(|request| request.is_in_doubt());
+    for sequence in doubtful.flat_map(|request| request.sequences.clone()) {
+        let fate = &mut fates[sequence as usize];
+        fate.is_in_doubt = fate.first_attempt == NEVER;
+        findings.in_doubt += 1;
+        findings.sent += u64::from(fate.is_in_doubt);
+    }
 }
 
 fn count_early(lane: Lane, ledger: &Ledger, sink: &SinkLog, fates: &[Fate]) -> u64 {

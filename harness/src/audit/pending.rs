@@ -22,18 +22,20 @@ pub fn settle(
     fates: &mut [Fate],
     findings: &mut Findings,
 ) {
-    let mut by_tenant = BTreeMap::<u8, u64>::new();
+    let mut by_tenant = BTreeMap::<u8, (u64, u64)>::new();
     for request in ledger.requests.iter().filter(|request| request.may_outlast(close.at_us)) {
-        let pending = by_tenant.entry(request.stamp.tenant).or_default();
+        let (pending, in_doubt) = by_tenant.entry(request.stamp.tenant).or_default();
         for sequence in request.sequences.clone() {
             let fate = &mut fates[sequence as usize];
-            fate.is_pending = fate.admission().is_none();
+            fate.is_pending = fate.admission().is_none() && !fate.is_in_doubt;
+            *in_doubt += u64::from(fate.is_in_doubt);
             *pending += u64::from(fate.is_pending);
         }
     }
-    for (tenant, pending) in by_tenant {
+    for (tenant, (pending, in_doubt)) in by_tenant {
         let held = close.held.iter().filter(|held| (held.lane, held.tenant) == (lane, tenant));
         findings.pending += pending;
-        findings.unaccounted += pending.abs_diff(held.map(|held| held.messages).sum());
+        let held: u64 = held.map(|held| held.messages).sum();
+        findings.unaccounted += held.abs_diff(held.clamp(pending, pending + in_doubt));
     }
 }

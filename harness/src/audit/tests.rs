@@ -264,3 +264,46 @@ fn only_a_full_page_may_leave_the_rest_to_the_next() {
     assert!(!is_wrong(run, Some(&page), true));
     assert!(is_wrong(run, Some(&page), false) && is_wrong(run, Some(&page[1..]), true));
 }
+
+#[test]
+fn what_was_never_acknowledged_is_not_owed_but_counts_toward_the_cap_if_it_comes() {
+    let run =
+        || Run::new(Order::Acknowledged, Some(1)).request(&[1], 0, Micros::MAX).request(&[1], 5, 9);
+    assert_eq!([&[0], &[1]].map(|came| run().deliver(came).faults()), [CLEAN; 2]);
+    assert_eq!(run().deliver(&[0, 1]).faults(), [0, 0, 0, 1, 0]);
+    let Findings { sent, owed, in_doubt, lost, .. } = run().audit().findings;
+    assert_eq!([sent, owed, in_doubt, lost], [2, 1, 1, 1], "the acknowledged one is still owed");
+}
+
+/// Each user's message arrives at 20 s and again at 30 s. Returns how many repeats no fault excuses.
+fn unexcused(users: &[u32], faults: &[(u32, u32, Bound)]) -> u64 {
+    let all = Vec::from_iter(0..users.len() as u32);
+    let mut audit = Run::produced(users, None).deliver(&all).deliver(&all).audit();
+    let excuse = |&(from, to, bound)| Excuse { span_us: from * 1_000_000..=to * 1_000_000, bound };
+    let admitted_us =
+        |admission| if admission < users.len() as u32 { 20_000_000 } else { 30_000_000 };
+    let charged = audit.excuse_repeats(&Vec::from_iter(faults.iter().map(excuse)), 2, admitted_us);
+    let Findings { duplicates, excused_duplicates, .. } = audit.findings;
+    assert_eq!(charged.iter().map(|fault| fault.duplicates).sum::<u64>(), excused_duplicates);
+    assert_eq!(audit.findings.passed(ALL), duplicates == excused_duplicates);
+    duplicates - excused_duplicates
+}
+
+#[test]
+fn a_duplicate_needs_a_fault_at_its_time_that_can_cause_one() {
+    let crash = |from, to| unexcused(&[1], &[(from, to, Bound::ForEachPartitionAndLane)]);
+    assert_eq!([crash(21, 22), crash(19, 31), crash(7, 8)], [0; 3]);
+    assert_eq!([crash(6, 7), crash(31, 32)], [1; 2], "long before, and after");
+    assert_eq!([unexcused(&[1], &[]), unexcused(&[1], &[(21, 22, Bound::None)])], [1; 2]);
+}
+
+#[test]
+fn duplicates_are_bounded_for_each_fault_and_one_partition_cannot_use_anothers_room() {
+    let crash = (21, 22, Bound::ForEachPartitionAndLane);
+    let of = |partition| (0..).filter(move |&user| repeats::partition(user, 2) == partition);
+    let users = |first, second| Vec::from_iter(of(0).take(first).chain(of(1).take(second)));
+    assert_eq!(unexcused(&users(2048, 2048), &[crash]), 0);
+    assert_eq!(unexcused(&users(2049, 1), &[crash]), 1);
+    assert_eq!(unexcused(&users(2049, 1), &[crash, crash]), 0);
+    assert_eq!(unexcused(&users(3, 3), &[(21, 22, Bound::InAll(4))]), 2);
+}

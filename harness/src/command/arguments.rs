@@ -17,10 +17,11 @@ use crate::{envelopes, files, machine};
 #[derive(clap::Args)]
 pub struct WorkArgs {
     /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, scheduled,
-    /// noisy-tenant, fatigue, trace, envelope-storm, envelope-groups, or a TOML file
+    /// noisy-tenant, fatigue, trace, chaos, rolling-restart, failover, takeover, envelope-storm,
+    /// envelope-groups, or a TOML file
     pub scenario: String,
     /// embedded, local, or an engine's config that names your own servers [default: embedded, or
-    /// local for a target that needs Kafka]
+    /// local for a target or scenario that needs Kafka]
     #[arg(long, value_name = "STACK")]
     stack: Option<PathBuf>,
     /// The length of each timed phase but the warm-up, such as 30s. A scenario with a
@@ -120,7 +121,7 @@ impl WorkArgs {
         suffix: &str,
         outputs: &[&str],
     ) -> Result<Work> {
-        let stack = self.stack(subjects)?;
+        let stack = self.stack_for(&scenario, subjects)?;
         let has_services = !matches!(stack, Stack::Embedded);
         for Subject { target, label, .. } in subjects {
             let adapted = target.adapt(scenario.clone(), has_services).context(label.clone())?;
@@ -156,6 +157,25 @@ impl WorkArgs {
         }
         files::clear(&out, &outputs)?;
         Ok(out)
+    }
+
+    /// Faults on servers get servers of their own in place of the local stack, which others may use.
+    fn stack_for(&self, scenario: &Scenario, subjects: &[Subject]) -> Result<Stack> {
+        let name = &scenario.name;
+        let is_left_open = self.stack.is_none() && scenario.needs_servers();
+        Ok(match if is_left_open { Stack::Local } else { self.stack(subjects)? } {
+            Stack::Embedded if scenario.needs_servers() => {
+                bail!(
+                    "{name} needs Kafka and MongoDB for its `nodes`, `servers` or faults: give --stack local"
+                )
+            }
+            Stack::Own(_) if scenario.needs_private_servers() => bail!(
+                "{name} has `servers`, or faults on servers, and is never played on your own: \
+                 give --stack local, and the run starts servers for itself"
+            ),
+            Stack::Local if scenario.needs_private_servers() => Stack::Private,
+            stack => stack,
+        })
     }
 
     fn stack(&self, subjects: &[Subject]) -> Result<Stack> {

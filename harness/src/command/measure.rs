@@ -16,7 +16,7 @@ use crate::study::compare::{self, Comparison};
 use crate::study::gate::{self, Gate};
 use crate::study::max_rate::{self, Goal, Search};
 use crate::target::Target;
-use crate::{envelopes, files, report};
+use crate::{envelopes, files, report, rig};
 
 const GATE_RUN_LENGTH: Duration = Duration::from_secs(2);
 /// With the default length, this leaves ten seconds of three minutes.
@@ -43,8 +43,9 @@ impl RunArgs {
         ensure!(!self.no_baselines, "--no-baselines is only for a scenario of envelopes");
         let subjects = [self.subject.subject()?];
         let scenario = self.replay.apply(self.work.load()?)?;
+        let outputs = [&report::FILES[..], &[rig::LOGS_FOLDER]].concat();
         let Work { scenario, stack, out } =
-            self.work.check(scenario, &subjects, &self.subject.suffix(), &report::FILES)?;
+            self.work.check(scenario, &subjects, &self.subject.suffix(), &outputs)?;
         Ok(Box::new(move || {
             let report = Site::open(&stack)?.run(&subjects[0], &scenario, &out, Manner::Full)?;
             let result = out.join(report::RESULT_FILE);

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::scenario::ClientSettings;
 use crate::h2c;
+use crate::roaming::Roamer;
 use crate::run::Interrupt;
 use crate::scenario::limits;
 
@@ -35,11 +36,20 @@ pub struct Client {
     interrupt: Interrupt,
 }
 
-/// One connection.
 pub struct Line {
+    way: Way,
+    repeats: Cell<u64>,
+}
+
+enum Way {
+    Direct(Direct),
+    Roaming(Roamer),
+}
+
+/// One connection.
+struct Direct {
     sender: SendRequest<Bytes>,
     authority: Authority,
-    repeats: Cell<u64>,
 }
 
 pub struct Reply {
@@ -55,6 +65,12 @@ impl Client {
     ) -> Result<Self> {
         let lines = try_join_all((0..settings.connections).map(|_| Line::open(address))).await?;
         Ok(Self { lines, in_flight: settings.in_flight as usize, interrupt })
+    }
+
+    /// It outlasts the failure of any of the `nodes`.
+    pub fn roaming(nodes: &[SocketAddr], settings: ClientSettings, interrupt: Interrupt) -> Self {
+        let line = Line { way: Way::Roaming(Roamer::new(nodes)), repeats: Cell::new(0) };
+        Self { lines: vec![line], in_flight: settings.in_flight as usize, interrupt }
     }
 
     /// Does `job` for each item, `in_flight` at a time. The results are in the order of the items.
@@ -122,7 +138,8 @@ impl Line {
             .handshake(h2c::connect(address).await?)
             .await?;
         tokio::spawn(driver);
-        Ok(Self { sender, authority: address.to_string().parse()?, repeats: Cell::new(0) })
+        let direct = Direct { sender, authority: address.to_string().parse()? };
+        Ok(Self { way: Way::Direct(direct), repeats: Cell::new(0) })
     }
 
     pub async fn get(&self, path: impl Into<Bytes>) -> Result<Reply> {
@@ -134,8 +151,18 @@ impl Line {
     }
 
     async fn ask(&self, path: Bytes, json: Option<Bytes>) -> Result<Reply> {
+        let direct = match &self.way {
+            Way::Direct(direct) => direct,
+            Way::Roaming(roamer) => {
+                let body = json.map(|json| ("application/json", json));
+                // Boxed, so that the requests of a storm do not carry its size.
+                let response =
+                    Box::pin(roamer.ask(str::from_utf8(&path)?, body, &self.repeats)).await;
+                return Ok(Reply { path, response: response.map(Vec::from) });
+            }
+        };
         loop {
-            let response = self.exchange(path.clone(), json.clone()).await?;
+            let response = direct.exchange(path.clone(), json.clone()).await?;
             if !REPEATED.contains(&response.status()) {
                 return Ok(Reply { path, response });
             }
@@ -143,7 +170,9 @@ impl Line {
             tokio::time::sleep(h2c::retry_after(response.headers())).await;
         }
     }
+}
 
+impl Direct {
     /// A GET has the headers of a POST, so that their costs can be compared.
     async fn exchange(&self, path: Bytes, json: Option<Bytes>) -> Result<Response<Vec<u8>>> {
         let uri = Uri::builder()

@@ -13,15 +13,20 @@ mod player;
 mod report;
 mod scenario;
 mod trial;
+mod trickle;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+#[cfg(test)]
+pub use self::audit::Fault;
+pub use self::audit::Findings;
 pub use self::report::Report;
 pub use self::scenario::Scenario;
 use self::trial::{Stage, Trials};
+pub use self::trickle::Trickle;
 use crate::run::{Site, Subject};
 
 /// In the output folder. Each trial has a folder in it, with its target's config and log.

@@ -105,6 +105,7 @@ impl<'a> Deployment<'a> {
             sink: self.sink.local_addr()?,
             protocol: &Protocol::Webhook,
             namespace: self.lease.as_ref().map(|lease| &lease.0),
+            seat: None,
         })?;
         Node::when_ready(process, site.servers.clone(), &site.interrupt)
     }

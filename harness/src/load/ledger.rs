@@ -51,6 +51,11 @@ impl Request {
         self.stamp.schedule != Schedule::Now
     }
 
+    /// No node acknowledged it, so any part of it may have been accepted.
+    pub fn is_in_doubt(&self) -> bool {
+        self.acknowledged_us == Micros::MAX
+    }
+
     /// The latency, or the lateness of a scheduled message. Both count from what was intended, so
     /// neither hides a stall of intake.
     pub fn wait_us(&self, admitted_us: Micros) -> Micros {
@@ -83,7 +88,7 @@ impl Request {
     }
 }
 
-/// Complete only when every request was acknowledged; a lane that fails yields no ledger.
+/// Complete only when every request was acknowledged or given up; a lane that fails yields no ledger.
 #[derive(Debug, Default)]
 pub struct Ledger {
     pub order: Order,
@@ -91,7 +96,7 @@ pub struct Ledger {
     pub users: Vec<u32>,
     /// In the order sent.
     pub requests: Vec<Request>,
-    /// How often intake answered 429 or 5xx.
+    /// How often intake answered 429 or 5xx, or a node gave no answer.
     pub repeats: u64,
     /// The phases whose burst seldom had to wait for intake.
     pub generator_bound_phases: Vec<usize>,

@@ -4,6 +4,7 @@ mod gorush;
 mod http;
 mod kafka;
 mod ledger;
+mod nodes;
 mod outbox;
 mod plan;
 mod replay;
@@ -23,6 +24,7 @@ use self::gorush::GorushIntake;
 use self::http::HttpIntake;
 use self::kafka::KafkaIntake;
 pub use self::ledger::{Ledger, Order, Request, Schedule, Stamp};
+use self::nodes::NodesIntake;
 use self::sender::{Cue, Sender};
 use crate::clock::Clock;
 use crate::lane::{Lane, PerLane};
@@ -33,13 +35,15 @@ use crate::stack::Namespace;
 use crate::tally::Tallies;
 use crate::worker::Worker;
 
-/// A run fails if intake has not acknowledged a request by then.
+/// A request that intake has not acknowledged by then fails the run, or among nodes stays in doubt.
 const INTAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where messages enter the target.
 #[derive(Clone)]
 pub enum Entrance {
     Http(SocketAddr),
+    /// Any of them may fail.
+    Nodes(Vec<SocketAddr>),
     Kafka(Namespace),
     Gorush(SocketAddr),
 }
@@ -152,6 +156,7 @@ impl LaneThread {
 async fn open(entrance: &Entrance, lane: Lane, scenario: &Scenario) -> Result<Box<dyn Intake>> {
     Ok(match entrance {
         Entrance::Http(address) => Box::new(HttpIntake::connect(*address).await?),
+        Entrance::Nodes(addresses) => Box::new(NodesIntake::new(addresses)),
         Entrance::Kafka(namespace) => {
             Box::new(KafkaIntake::connect(namespace, lane, scenario.linger_ms[lane])?)
         }

@@ -9,6 +9,7 @@ use futures_util::{FutureExt, StreamExt};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+use super::nodes::GivenUp;
 use super::stamp::Stamper;
 use super::{Intake, Ledger, Request};
 use crate::clock::{Clock, Micros, micros};
@@ -25,6 +26,7 @@ const MAX_UNACKNOWLEDGED: u64 = 50_000;
 struct Receipt {
     request: usize,
     repeats: u32,
+    is_acknowledged: bool,
 }
 
 /// A message before it has its place in the lane.
@@ -42,6 +44,8 @@ pub struct Outbox {
     allowance: Allowance,
     tallies: Tallies,
     unacknowledged: FuturesUnordered<LocalBoxFuture<'static, Result<Receipt>>>,
+    /// Messages that were acknowledged or given up.
+    settled: u64,
     ledger: Ledger,
 }
 
@@ -68,6 +72,7 @@ impl Outbox {
             allowance: Allowance::new(scenario, lane),
             tallies,
             unacknowledged: FuturesUnordered::new(),
+            settled: 0,
             ledger,
         }
     }
@@ -98,7 +103,13 @@ impl Outbox {
             .flow(sent.stamp.is_throttled)
             .expect(owed as u64, sent.not_before_us());
         let reply = self.intake.submit(ndjson.into(), users);
-        let receipt = async move { Ok(Receipt { request, repeats: reply.await? }) };
+        let receipt = async move {
+            let (repeats, is_acknowledged) = match reply.await {
+                Ok(repeats) => (repeats, true),
+                Err(error) => (error.downcast::<GivenUp>()?.repeats, false),
+            };
+            Ok(Receipt { request, repeats, is_acknowledged })
+        };
         self.unacknowledged.push(receipt.boxed_local());
         Ok(())
     }
@@ -119,7 +130,7 @@ impl Outbox {
 
     pub async fn make_room(&mut self) -> Result<()> {
         let sent = self.ledger.users.len() as u64;
-        while sent - self.tallies[self.lane].acknowledged.get() > MAX_UNACKNOWLEDGED {
+        while sent - self.settled > MAX_UNACKNOWLEDGED {
             self.settle_to(self.unacknowledged.len().saturating_sub(1)).await?;
         }
         Ok(())
@@ -149,8 +160,11 @@ impl Outbox {
 
     fn record(&mut self, receipt: Receipt) {
         let request = &mut self.ledger.requests[receipt.request];
-        request.acknowledged_us = self.clock.now_us();
         self.ledger.repeats += u64::from(receipt.repeats);
-        self.tallies[self.lane].acknowledged.add(request.sequences.len() as u64);
+        self.settled += request.sequences.len() as u64;
+        if receipt.is_acknowledged {
+            request.acknowledged_us = self.clock.now_us();
+            self.tallies[self.lane].acknowledged.add(request.sequences.len() as u64);
+        }
     }
 }

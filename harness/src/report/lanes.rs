@@ -99,7 +99,9 @@ impl Samples {
         } else {
             self.latency.record(request.wait_us(admission.admitted_us));
             self.sink_queue.record(admission.queued_us);
-            self.acknowledgement.record(request.acknowledged_us - request.sent_us);
+            if !request.is_in_doubt() {
+                self.acknowledgement.record(request.acknowledged_us - request.sent_us);
+            }
         }
     }
 

@@ -54,6 +54,18 @@ impl Report {
                 ratio(phase.engine_cores * 1e6, phase.delivered_per_second)
             }),
             Metric::TotalCpuUsPerMessage => self.total_cpu_us_per_message,
+            Metric::Faults => Some(self.faults.len() as f64),
+            Metric::RecoveryMaxUs => {
+                let all: Option<Vec<_>> =
+                    self.faults.iter().map(|it| it.recovery_seconds).collect();
+                all?.into_iter().reduce(f64::max).map(|seconds| seconds * 1e6)
+            }
+            Metric::Duplicates => whole(self.audit.duplicates),
+            Metric::InDoubt => whole(self.audit.in_doubt),
+            Metric::KilledUsers => {
+                self.faults.iter().filter_map(|it| it.held_users).reduce(f64::min)
+            }
+            Metric::KilledIds => self.faults.iter().filter_map(|it| it.held_ids).reduce(f64::min),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod deliveries;
 mod distribution;
+mod faults;
 mod lanes;
 mod lookup;
 pub mod notes;
@@ -23,6 +24,7 @@ use serde::{Serialize, Serializer};
 
 use self::deliveries::Deliveries;
 pub use self::distribution::Distribution;
+use self::faults::FaultFigures;
 use self::lanes::{LaneFigures, Samples};
 pub use self::phases::PhaseFigures;
 use self::series::Series;
@@ -30,14 +32,14 @@ use self::state::State;
 use self::tenants::ByTenant;
 pub use self::thresholds::Outcome;
 use self::traces::TraceFigures;
-use crate::audit::{Audit, Close, Findings};
+use crate::audit::{Audit, Close, Findings, Promises};
 use crate::clock::micros;
 use crate::lane::PerLane;
 use crate::machine::Hardware;
 use crate::run::{HARNESS, Recording, StackKind, TARGET, Timeline};
-use crate::scenario::{FaultKind, IntakeKind, Scenario};
+use crate::scenario::{FaultKind, IntakeKind, Part, Scenario};
 use crate::target::Target;
-use crate::{files, stack};
+use crate::{envelopes, files, stack};
 
 pub const RESULT_FILE: &str = "result.json";
 /// All that [`Report::save`] may write.
@@ -51,8 +53,11 @@ pub struct Report {
     #[serde(flatten)]
     pub setting: Setting,
     started_at: String,
-    promises: Vec<&'static str>,
+    pub promises: Vec<&'static str>,
+    #[serde(skip)]
+    held_to: Promises,
     pub audit: Findings,
+    money: Option<envelopes::Findings>,
     thresholds: Vec<Outcome>,
     pub notes: Vec<String>,
     delivered_per_second: Option<f64>,
@@ -78,13 +83,6 @@ struct Cost {
     cpu_seconds: f64,
     cpu_us_per_message: Option<f64>,
     peak_rss_bytes: u64,
-}
-
-#[derive(Debug, Serialize)]
-struct FaultFigures {
-    kind: FaultKind,
-    at_seconds: f64,
-    seconds: f64,
 }
 
 /// From the best to the worst.
@@ -134,7 +132,9 @@ pub struct Versions {
 
 impl Report {
     pub fn new(scenario: Scenario, setting: Setting, recording: &Recording) -> Result<Self> {
-        let (timeline, audit) = (&recording.timeline, audit(&scenario, recording));
+        let (timeline, mut audit) = (&recording.timeline, audit(&scenario, recording));
+        let faults = FaultFigures::all(&scenario, setting.stack, recording, &mut audit);
+        let held_to = held_to(setting.target, timeline);
         let played = &scenario.phases[..timeline.boundaries.len() - 1];
         let warmups = played.iter().take_while(|phase| phase.warmup).count();
         let unmeasured = played.iter().take_while(|phase| phase.warmup || phase.preload).count();
@@ -149,7 +149,9 @@ impl Report {
             seed: scenario.seed,
             verdict: Verdict::Passed,
             started_at: humantime::format_rfc3339_seconds(recording.origin).to_string(),
-            promises: promises(&scenario, setting.target),
+            promises: promises(&scenario, held_to, &faults),
+            held_to,
+            money: timeline.money.clone(),
             audit: audit.findings,
             thresholds: Vec::new(),
             notes: notes::all(&scenario, &setting, recording, &phases),
@@ -158,7 +160,7 @@ impl Report {
             total_cpu_us_per_message: total_cpu_us(&processes, &setting),
             peak_rss_bytes: timeline.peak_rss_bytes(TARGET),
             processes,
-            faults: faults(timeline),
+            faults,
             lanes: PerLane::from_fn(|lane| Samples::merge(&samples[lane][warmups..]).figures()),
             tenants: ByTenant::new(),
             state: State::of(timeline, warmups, &timeline.boundaries[warmups], &timeline.settled),
@@ -185,7 +187,8 @@ impl Report {
     fn judge(&mut self) {
         let rules = self.definition.thresholds.iter();
         self.thresholds = rules.map(|threshold| Outcome::of(threshold, self)).collect();
-        let has_passed = self.audit.passed(self.setting.target.promises());
+        let has_passed = self.audit.passed(self.held_to)
+            && self.money.as_ref().is_none_or(envelopes::Findings::passed);
         self.verdict = Verdict::of(has_passed, &self.thresholds);
     }
 }
@@ -201,10 +204,18 @@ fn audit(scenario: &Scenario, recording: &Recording) -> Audit {
     audit
 }
 
-fn promises(scenario: &Scenario, target: Target) -> Vec<&'static str> {
-    let mut phrases = target.promises().phrases();
+/// Order is promised for first attempts, and the sink never sees one that a cut swallowed.
+fn held_to(target: Target, timeline: &Timeline) -> Promises {
+    let sees_all =
+        timeline.faults.iter().all(|it| (it.kind, it.on) != (FaultKind::Cut, Part::Sink));
+    Promises { order: target.promises().order && sees_all, ..target.promises() }
+}
+
+fn promises(scenario: &Scenario, held_to: Promises, faults: &[FaultFigures]) -> Vec<&'static str> {
+    let mut phrases = held_to.phrases(faults.iter().any(|fault| fault.duplicate_bound > 0));
     phrases.extend(scenario.has_schedules().then_some("never early"));
     phrases.extend(scenario.has_probes().then_some("true traces"));
+    phrases.extend(scenario.money.map(|_| "balanced books"));
     phrases
 }
 
@@ -226,15 +237,6 @@ fn total_cpu_us(processes: &BTreeMap<&str, Cost>, setting: &Setting) -> Option<f
     let is_alone = setting.stack == StackKind::Embedded || setting.target == Target::Gorush;
     let total: Option<f64> = counted.iter().map(|(_, cost)| cost.cpu_us_per_message).sum();
     total.filter(|_| is_alone || counted.len() > 1)
-}
-
-fn faults(timeline: &Timeline) -> Vec<FaultFigures> {
-    let figures = timeline.faults.iter().map(|fault| FaultFigures {
-        kind: fault.kind,
-        at_seconds: (fault.at - timeline.boundaries[0].at).as_secs_f64(),
-        seconds: fault.duration.as_secs_f64(),
-    });
-    figures.collect()
 }
 
 pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {

@@ -67,7 +67,11 @@ fn of_run(scenario: &Scenario, setting: &Setting, recording: &Recording) -> Vec<
         notes.push(format!("the run was cut short: nothing that was awaited came for {timeout}"));
     }
     for (lane, ledger) in recording.ledgers.iter().filter(|(_, ledger)| ledger.repeats > 0) {
-        notes.push(format!("intake answered 429 or 5xx to {} {lane} requests", ledger.repeats));
+        let silence = if scenario.needs_roaming() { ", or nothing," } else { "" };
+        notes.push(format!(
+            "intake answered 429 or 5xx{silence} to {} {lane} requests",
+            ledger.repeats
+        ));
     }
     notes
 }

@@ -8,7 +8,7 @@ use crate::clock::Micros;
 use crate::lane::Lane;
 use crate::load::{Request, Schedule, Stamp};
 use crate::probe::Probe;
-use crate::run::{Mark, Usage};
+use crate::run::{Inflicted, Mark, Usage};
 use crate::sink::{Admission, Arrival, SinkLog};
 use crate::target::{Metrics, Timing};
 
@@ -288,4 +288,75 @@ fn a_message_is_scheduled_from_its_acknowledgement_up_to_its_due_time() {
     recording.ledgers.critical.requests[0].stamp.schedule = Schedule::At(DRAIN);
     let scheduled = report(&recording).phases.into_iter().map(|phase| phase.scheduled_at_end);
     assert_eq!(scheduled.collect::<Vec<_>>(), [0, 1, 1, 0]);
+}
+
+fn fault(kind: FaultKind, on: Part, at_ms: u64, lasted_ms: u64) -> Inflicted {
+    let [at, duration] = [at_ms, lasted_ms].map(Duration::from_millis);
+    Inflicted { kind, on, number: 1, at, duration, held: None }
+}
+
+#[test]
+fn recovery_ends_with_the_last_message_that_the_fault_itself_held_up() {
+    let ms = |(intended_ms, latency_ms): (Micros, Micros)| (intended_ms * 1000, latency_ms * 1000);
+    let messages = [(1000, 700), (1200, 600), (1900, 400), (2999, 5000), (3100, 2)].map(ms);
+    let mut recording = recording(&messages);
+    recording.timeline.faults =
+        [1000, 3000].map(|at| fault(FaultKind::Stop, Part::Node, at, 100)).into();
+    let judged = |recording: &Recording| {
+        let report = report_of(Scenario::load("takeover").unwrap(), recording);
+        (
+            Vec::from_iter(report.faults.iter().map(|it| it.recovery_seconds)),
+            report.thresholds[2].met,
+        )
+    };
+    assert_eq!(judged(&recording), (vec![Some(0.8), Some(0.0)], true));
+
+    recording.sink.admissions[4].admitted_us = 14 * SECOND;
+    assert_eq!(judged(&recording), (vec![Some(0.8), Some(11.0)], false));
+    recording.sink.arrivals.critical.pop();
+    assert_eq!(judged(&recording), (vec![Some(0.8), None], false), "one never came");
+}
+
+#[test]
+fn only_a_crash_a_lost_session_or_an_unanswered_request_excuses_a_duplicate() {
+    use FaultKind::{Cut, Delay, Kill, Restart, Stop};
+    let passes = |(kind, on, lasted_ms)| {
+        let mut recording = recording(&[(QUIET, 500)]);
+        recording.sink.arrivals.critical.extend_from_within(..);
+        recording.timeline.faults.push(fault(kind, on, 1000, lasted_ms));
+        let mut audit = audit(&Scenario::load("chaos").unwrap(), &recording);
+        FaultFigures::all(
+            &Scenario::load("chaos").unwrap(),
+            StackKind::Private,
+            &recording,
+            &mut audit,
+        );
+        audit.findings.passed(Target::Corelane.promises())
+    };
+    let excused = [
+        (Kill, Part::Node, 1),
+        (Stop, Part::Node, 7000),
+        (Cut, Part::Kafka, 1),
+        (Cut, Part::Sink, 1),
+    ];
+    assert_eq!(excused.map(passes), [true; 4]);
+    let unexcused = [
+        (Restart, Part::Node, 7000),
+        (Stop, Part::Node, 2000),
+        (Kill, Part::Mongodb, 7000),
+        (Kill, Part::Redis, 7000),
+        (Delay, Part::Sink, 7000),
+        (Cut, Part::Peers, 7000),
+    ];
+    assert_eq!(unexcused.map(passes), [false; 6]);
+}
+
+#[test]
+fn a_fault_in_the_books_fails_a_run_whose_pushes_were_right() {
+    let mut recording = recording(&[(QUIET, 500)]);
+    let money = recording.timeline.money.insert(envelopes::Findings::default());
+    money.add(envelopes::Fault::LostClaims, true);
+    let report = report(&recording);
+    assert_eq!(report.verdict, Verdict::AuditFailed);
+    assert!(report.to_string().contains("1 lost_claims"));
 }

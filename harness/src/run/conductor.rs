@@ -10,6 +10,7 @@ use super::stocktaking;
 use super::storing::Storing;
 use super::timeline::{Mark, Timeline};
 use super::watch::{TICK, Watch};
+use crate::envelopes::Trickle;
 use crate::lane::{Lane, PerLane};
 use crate::load::{Ledger, Load};
 use crate::probe::Probes;
@@ -25,6 +26,7 @@ pub struct Conductor<'a> {
     watch: Watch<'a>,
     load: Load,
     probes: Probes,
+    money: Option<Trickle>,
     tallies: Tallies,
     progress: Option<Progress>,
     /// The start of each phase so far.
@@ -40,12 +42,32 @@ impl<'a> Conductor<'a> {
         tallies: Tallies,
         progress: Option<Progress>,
     ) -> Self {
-        let (probes, boundaries) = Default::default();
-        Self { scenario, watch, load, probes, tallies, progress, boundaries, has_stalled: false }
+        let (probes, money, boundaries) = Default::default();
+        Self {
+            scenario,
+            watch,
+            load,
+            probes,
+            money,
+            tallies,
+            progress,
+            boundaries,
+            has_stalled: false,
+        }
     }
 
     /// At the end the sink listens on, until `grace` has passed in silence.
     pub fn perform(mut self, grace: Duration) -> Result<(Timeline, PerLane<Ledger>)> {
+        if let Some(money) = self.scenario.money {
+            let Watch { clock, interrupt, addresses, .. } = &self.watch;
+            self.money = Some(Trickle::start(
+                money,
+                self.scenario,
+                addresses.clone(),
+                *clock,
+                (*interrupt).clone(),
+            )?);
+        }
         let mut next = self.soon();
         for (index, phase) in self.scenario.phases.iter().enumerate() {
             let bursts = PerLane::from_fn(|lane| self.tallies[lane].bursts.get());
@@ -61,8 +83,7 @@ impl<'a> Conductor<'a> {
             self.sleep_until(next)?;
             self.watch.sink.behave((!phase.preload).then(|| self.scenario.sink_in(phase)));
             self.boundaries.push(self.watch.mark(next, &self.tallies)?);
-            let faults = self.scenario.faults.iter().filter(|fault| fault.phase == phase.name);
-            faults.for_each(|fault| self.watch.faults.plan(fault, next));
+            self.watch.faults.plan(self.scenario.faults_in(index), next);
             next = self.await_ending(index, next, bursts)?;
             if self.has_stalled {
                 break;
@@ -73,15 +94,17 @@ impl<'a> Conductor<'a> {
         self.boundaries.push(self.watch.mark(next, &self.tallies)?);
         let settled = self.settle()?;
         self.await_silence(&Lane::ALL, grace, |_| false)?;
+        let money = self.money.take().map(Trickle::finish).transpose()?;
         let held = stocktaking::take(&mut self.watch, self.scenario, &self.tallies)
             .context("counting the messages that the engine still holds")?;
         let timeline = Timeline {
             boundaries: self.boundaries,
             settled,
-            faults: self.watch.faults.past,
+            faults: self.watch.faults.begun(),
             turns: self.watch.scraper.map(|scraper| scraper.turns).unwrap_or_default(),
             probes: self.probes.answered,
             held,
+            money,
             has_stalled: self.has_stalled,
         };
         Ok((timeline, self.load.into_ledgers()))
@@ -106,6 +129,11 @@ impl<'a> Conductor<'a> {
                 return self.approach(self.watch.clock.next_whole_millisecond(due));
             }
             Ending::Until(Event::Stored) => self.await_store(phase)?,
+            Ending::Until(Event::Healed) => {
+                while !self.watch.faults.are_over() {
+                    self.tick(TICK)?;
+                }
+            }
             Ending::Acknowledged { lane, .. } => {
                 while self.tallies[lane].bursts.get() == earlier_bursts[lane] {
                     let is_in_time =
@@ -144,7 +172,7 @@ impl<'a> Conductor<'a> {
         self.watch.faults.call_off();
         while !self.load.has_ended()
             || !self.probes.have_ended()
-            || self.watch.faults.is_target_stopped()
+            || self.watch.faults.is_under_way()
         {
             self.tick(TICK)?;
         }
@@ -204,6 +232,7 @@ impl<'a> Conductor<'a> {
         self.watch.sleep(time)?;
         self.progress.iter().for_each(Progress::update);
         self.probes.poll()?;
+        self.money.iter_mut().try_for_each(Trickle::poll)?;
         self.load.poll()
     }
 }

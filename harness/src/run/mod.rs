@@ -3,6 +3,7 @@
 mod conductor;
 mod faults;
 mod gauge;
+mod injector;
 mod progress;
 mod scraper;
 mod site;
@@ -19,9 +20,12 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use self::conductor::Conductor;
+pub use self::faults::Inflicted;
+use self::faults::{Closer, Faults};
 #[cfg(test)]
 pub use self::gauge::Usage;
 pub use self::gauge::{HARNESS, TARGET};
+use self::injector::Injector;
 use self::progress::Progress;
 pub use self::site::{Site, Stack, StackKind};
 pub use self::timeline::{Mark, Timeline};
@@ -29,15 +33,16 @@ use self::watch::Watch;
 pub use self::watch::{Interrupt, READY_TIMEOUT, TICK};
 use crate::clock::Clock;
 use crate::files;
-use crate::lane::PerLane;
+use crate::lane::{Lane, PerLane};
 use crate::load::{Entrance, Ledger, Load};
 use crate::machine::Hardware;
 use crate::report::{Report, Setting, Versions};
+use crate::rig::Rig;
 use crate::scenario::{IntakeKind, Scenario};
 use crate::sink::{Sink, SinkLog};
-use crate::stack::{Lease, Namespace};
+use crate::stack::{Cluster, Lease, Namespace};
 use crate::tally::Tallies;
-use crate::target::{self, Front, Launch, Target};
+use crate::target::{self, Launch, Target};
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 
@@ -111,12 +116,21 @@ impl Site {
         sideshow: Option<&mut dyn Sideshow>,
     ) -> Result<Report> {
         std::fs::create_dir_all(out).with_context(|| format!("create {}", out.display()))?;
-        let scenario = subject.target.adapt(scenario.clone(), self.endpoints.is_some())?.into();
+        let scenario =
+            subject.target.adapt(scenario.clone(), self.kind != StackKind::Embedded)?.into();
         let run = Run { site: self, subject, scenario, out, manner };
         let endpoints = self.endpoints.clone().filter(|_| subject.target != Target::Gorush);
         let lease = endpoints.map(Lease::new);
-        let recording = run.record(lease.as_ref().map(|lease| &lease.0), sideshow)?;
-        let setting = self.setting(subject, run.scenario.intake, out)?;
+        let rig = match self.kind {
+            StackKind::Private => Rig::with_servers(&run.scenario, out, &self.interrupt)?,
+            _ => Rig::default(),
+        };
+        let private = rig.servers.as_ref().map(|servers| Namespace::new(servers.endpoints.clone()));
+        let versions = rig.servers.as_ref().map(Cluster::versions).transpose()?;
+        let namespace = private.as_ref().or(lease.as_ref().map(|lease| &lease.0));
+        let recording = run.record(rig, namespace, sideshow)?;
+        let mut setting = self.setting(subject, run.scenario.intake, out)?;
+        setting.versions.services = versions.or(setting.versions.services);
         let report = Report::new(Scenario::clone(&run.scenario), setting, &recording)?;
         report.save(out)?;
         Ok(report)
@@ -152,6 +166,7 @@ impl Site {
 impl Run<'_> {
     fn record(
         &self,
+        mut rig: Rig,
         namespace: Option<&Namespace>,
         sideshow: Option<&mut dyn Sideshow>,
     ) -> Result<Recording> {
@@ -160,7 +175,7 @@ impl Run<'_> {
         let (clock, tallies) = (Clock::start(), Tallies::default());
         let protocol = subject.target.protocol()?;
         let mut sink = Sink::start(scenario, protocol.clone(), clock, tallies.clone())?;
-        let (mut process, front) = subject.target.start(&Launch {
+        let launch = Launch {
             scenario,
             binary: &subject.binary,
             out,
@@ -168,17 +183,29 @@ impl Run<'_> {
             sink: sink.address,
             protocol: &protocol,
             namespace,
-        })?;
+            seat: None,
+        };
+        let started = rig.start_nodes(subject.target, &launch);
+        // Bound anew, so that the nodes end before their sink and their data folder do.
+        let (rig, faults) = (rig, Faults::default());
+        started?;
 
         let servers = if namespace.is_some() { &site.servers[..] } else { &[] };
-        let watch = Watch::new(clock, &site.interrupt, &mut process, &mut sink, servers);
-        let played = self
-            .play(watch, &front, namespace, tallies, sideshow)
-            .map_err(|error| process.end_or(error));
+        let watch = Watch::new(clock, &site.interrupt, &rig, &faults, &mut sink, servers);
+        let topic = namespace.map(|ours| ours.topic(Lane::Critical));
+        let injector = Injector { rig: &rig, faults: &faults, clock, topic };
+        let played = std::thread::scope(|scope| {
+            let _closer = Closer(&faults);
+            if scenario.may_have_fault(|_, _| true) {
+                scope.spawn(|| injector.run());
+            }
+            self.play(watch, namespace, tallies, sideshow)
+        });
+        let played = played.map_err(|error| after(&faults.begun(), clock, rig.explain(error)));
         site.interrupt.check()?;
+        let (timeline, ledgers) = played?;
         // The sink outlives the target, so that what it sends while it drains is audited too.
-        let stopped = played.and_then(|played| process.stop().map(|()| played));
-        let (timeline, ledgers) = stopped.map_err(|error| process.explain(error))?;
+        rig.stop_nodes()?;
         Ok(Recording {
             origin: clock.wall_time(Duration::ZERO),
             timeline,
@@ -190,14 +217,18 @@ impl Run<'_> {
     fn play(
         &self,
         mut watch: Watch,
-        front: &Front,
         namespace: Option<&Namespace>,
         tallies: Tallies,
         mut sideshow: Option<&mut dyn Sideshow>,
     ) -> Result<(Timeline, PerLane<Ledger>)> {
-        let own_entrance = watch.until_ready(front)?;
-        let by_kafka = namespace.filter(|_| self.scenario.intake == Some(IntakeKind::Kafka));
-        let entrance = by_kafka.cloned().map_or(own_entrance, Entrance::Kafka);
+        let first = watch.until_ready(self.scenario.engine.partitions)?;
+        let entrance = match namespace {
+            Some(ours) if self.scenario.intake == Some(IntakeKind::Kafka) => {
+                Entrance::Kafka(ours.clone())
+            }
+            _ if self.scenario.needs_roaming() => Entrance::Nodes(watch.addresses.clone()),
+            _ => first,
+        };
         let load = Load::connect(&self.scenario, &entrance, watch.clock, &tallies)?;
         if let Some(sideshow) = &mut sideshow {
             sideshow.begin(watch.api()?.0, watch.target_id())?;
@@ -207,4 +238,11 @@ impl Run<'_> {
         let performed = conductor.perform(self.manner.grace())?;
         sideshow.map_or(Ok(()), Sideshow::end).map(|()| performed)
     }
+}
+
+/// A run that fails leaves no timeline, so its error names the latest fault.
+fn after(faults: &[Inflicted], clock: Clock, error: anyhow::Error) -> anyhow::Error {
+    let Some(latest) = faults.last() else { return error };
+    let time = humantime::format_rfc3339_millis(clock.wall_time(latest.at));
+    error.context(format!("after fault {} ({latest}, at {time})", faults.len()))
 }

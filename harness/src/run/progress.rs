@@ -47,6 +47,7 @@ impl Progress {
                 let awaited = match event {
                     Event::Stored => "the log to reach the store",
                     Event::Due => "the due time",
+                    Event::Healed => "the last fault",
                 };
                 (1, format!("wait for {awaited}"))
             }

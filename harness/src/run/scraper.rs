@@ -10,24 +10,24 @@ const GAUGE_REACH: Duration = Duration::from_secs(30);
 const INTERVAL: Duration = Duration::from_secs(9);
 
 pub struct Scraper {
-    pub api: Api,
     last_tried: Duration,
     pub turns: Turns,
 }
 
 impl Scraper {
-    pub fn new(api: Api, now: Duration) -> Self {
-        Self { api, last_tried: now, turns: Turns::default() }
+    pub fn new(now: Duration) -> Self {
+        Self { last_tried: now, turns: Turns::default() }
     }
 
     pub fn is_due(&self, now: Duration) -> bool {
         now >= self.last_tried + INTERVAL
     }
 
-    /// Empty if the engine does not answer.
-    pub fn scrape(&mut self, now: Duration) -> Metrics {
+    /// Of all `nodes` together. Empty if one does not answer.
+    pub fn scrape(&mut self, nodes: &[Api], now: Duration) -> Metrics {
         self.last_tried = now;
-        let metrics = self.api.metrics().unwrap_or_default();
+        let metrics = nodes.iter().map(|api| api.metrics().unwrap_or_default());
+        let metrics = metrics.reduce(Metrics::and).unwrap_or_default();
         self.turns.0.extend(metrics.longest_turn_cpu_us.map(|cpu_us| (now, cpu_us)));
         metrics
     }

@@ -10,6 +10,8 @@ use crate::stack::{self, Endpoints, Versions};
 pub enum Stack {
     Embedded,
     Local,
+    /// Each run starts servers of its own.
+    Private,
     Own(Endpoints),
 }
 
@@ -18,6 +20,7 @@ pub enum Stack {
 pub enum StackKind {
     Embedded,
     Local,
+    Private,
     Own,
 }
 
@@ -26,6 +29,7 @@ impl Stack {
         match self {
             Self::Embedded => StackKind::Embedded,
             Self::Local => StackKind::Local,
+            Self::Private => StackKind::Private,
             Self::Own(_) => StackKind::Own,
         }
     }
@@ -36,6 +40,7 @@ impl StackKind {
         match self {
             Self::Embedded => "embedded",
             Self::Local => "local",
+            Self::Private => "private",
             Self::Own => "own",
         }
     }
@@ -62,7 +67,7 @@ impl Site {
             has_started_stack: false,
         };
         site.endpoints = match stack {
-            Stack::Embedded => None,
+            Stack::Embedded | Stack::Private => None,
             Stack::Local => Some(site.borrow_local()?),
             Stack::Own(endpoints) => Some(endpoints.clone()),
         };

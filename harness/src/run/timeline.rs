@@ -7,6 +7,7 @@ use super::faults::Inflicted;
 use super::gauge::Usage;
 use super::scraper::Turns;
 use crate::audit::Held;
+use crate::envelopes;
 use crate::probe::Probe;
 use crate::target::Metrics;
 
@@ -42,6 +43,7 @@ pub struct Timeline {
     pub probes: Vec<Probe>,
     /// By the engine's own account, at the very end.
     pub held: Vec<Held>,
+    pub money: Option<envelopes::Findings>,
     /// Deliveries stopped for the scenario's `stall_timeout`, and the run was cut short.
     pub has_stalled: bool,
 }

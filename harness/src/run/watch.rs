@@ -1,5 +1,6 @@
 //! Waiting, while keeping an eye on all that can end a run.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,17 +9,20 @@ use anyhow::{Context, Result, bail, ensure};
 use humantime::format_duration;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::faults::Faults;
+use super::faults::{Faults, Inflicted};
 use super::gauge::{Gauge, HARNESS, TARGET};
 use super::scraper::Scraper;
 use super::timeline::Mark;
 use crate::clock::{Clock, micros};
 use crate::load::Entrance;
 use crate::machine;
-use crate::scenario::limits;
+use crate::rig::{Node, Rig};
+use crate::roster::Roster;
+use crate::scenario::{FaultKind, Part, limits};
 use crate::sink::Sink;
+use crate::stack::Cluster;
 use crate::tally::{Tallies, Tally};
-use crate::target::{Api, Front, Metrics, Process};
+use crate::target::{Api, Metrics};
 
 pub const TICK: Duration = Duration::from_millis(20);
 pub const READY_TIMEOUT: Duration = Duration::from_secs(90);
@@ -45,35 +49,40 @@ impl Interrupt {
 pub struct Watch<'a> {
     pub clock: Clock,
     pub sink: &'a mut Sink,
-    pub faults: Faults,
+    pub faults: &'a Faults,
     /// Only Corelane has one.
     pub scraper: Option<Scraper>,
-    target: &'a mut Process,
+    pub interrupt: &'a Interrupt,
+    rig: &'a Rig,
+    /// Of each node, if the target is Corelane.
+    pub addresses: Vec<SocketAddr>,
     /// The target's first.
     gauges: Vec<Gauge>,
-    interrupt: &'a Interrupt,
 }
 
 impl<'a> Watch<'a> {
+    /// `servers` are those that the rig does not hold.
     pub fn new(
         clock: Clock,
         interrupt: &'a Interrupt,
-        target: &'a mut Process,
+        rig: &'a Rig,
+        faults: &'a Faults,
         sink: &'a mut Sink,
         servers: &[(&'static str, u32)],
     ) -> Self {
-        let own = [(TARGET, target.id()), (HARNESS, std::process::id())];
-        let gauges = own.iter().chain(servers).map(|&(name, pid)| Gauge::new(name, pid)).collect();
-        Self { clock, sink, faults: Faults::default(), target, scraper: None, gauges, interrupt }
+        let own = [(TARGET, rig.roster.clone()), (HARNESS, Roster::of(std::process::id()))];
+        let shared = servers.iter().map(|&(name, pid)| (name, Roster::of(pid)));
+        let all =
+            own.into_iter().chain(shared).chain(rig.servers.iter().flat_map(Cluster::rosters));
+        let gauges = all.map(|(name, roster)| Gauge::new(name, roster)).collect();
+        Self { clock, sink, faults, scraper: None, interrupt, rig, addresses: Vec::new(), gauges }
     }
 
-    /// Returns early if a fault begins or ends.
     pub fn sleep(&mut self, time: Duration) -> Result<()> {
-        let until_fault = self.faults.next_change().map(|change| self.clock.until(change));
-        std::thread::sleep(until_fault.map_or(time, |until| until.min(time)));
-        self.faults.advance(self.clock, self.target)?;
+        std::thread::sleep(time);
         self.interrupt.check()?;
-        self.target.poll()?;
+        self.faults.poll()?;
+        self.rig.poll()?;
         self.sink.poll()?;
         let limit = limits::RUN;
         ensure!(self.clock.now() < limit, "a run may last {}", format_duration(limit));
@@ -86,27 +95,43 @@ impl<'a> Watch<'a> {
     }
 
     pub fn target_id(&self) -> u32 {
-        self.target.id()
+        self.rig.nodes[0].id()
     }
 
     pub fn api(&self) -> Result<Api> {
-        Ok(self.scraper.as_ref().context("the target has no API")?.api)
+        self.living().first().copied().context("the target has no API")
+    }
+
+    fn living(&self) -> Vec<Api> {
+        let nodes = self.rig.nodes.iter().zip(&self.addresses);
+        nodes.filter(|(node, _)| !node.is_down()).map(|(_, &address)| Api(address)).collect()
     }
 
     /// Empty if the target has no metrics, or cannot give them now.
     pub fn scrape(&mut self, now: Duration) -> Metrics {
-        let scraper = self.scraper.as_mut().filter(|_| !self.faults.is_target_stopped());
-        scraper.map(|scraper| scraper.scrape(now)).unwrap_or_default()
+        let nodes = self.living();
+        let scraper = self.scraper.as_mut().filter(|_| !self.faults.is_under_way());
+        let mut metrics = scraper.map(|scraper| scraper.scrape(&nodes, now)).unwrap_or_default();
+        // A new process counts from 0.
+        let ends = |fault: &Inflicted| fault.on == Part::Node && fault.kind != FaultKind::Stop;
+        metrics.critical_dispatch.take_if(|_| self.faults.begun().iter().any(ends));
+        metrics
     }
 
-    pub fn until_ready(&mut self, front: &Front) -> Result<Entrance> {
-        while self.clock.now() < READY_TIMEOUT {
+    /// Until every node is ready, and has its share of the `partitions`. Returns the first one's entrance.
+    pub fn until_ready(&mut self, partitions: u32) -> Result<Entrance> {
+        let deadline = self.clock.now() + READY_TIMEOUT;
+        while self.clock.now() < deadline {
             self.sleep(TICK)?;
-            if let Some(entrance) = front.entrance(self.target)? {
-                if let Entrance::Http(address) = entrance {
-                    self.scraper = Some(Scraper::new(Api(address), self.clock.now()));
-                }
-                return Ok(entrance);
+            let entrances: Option<Vec<_>> =
+                self.rig.nodes.iter().map(Node::entrance).collect::<Result<_>>()?;
+            if let Some(mut entrances) = entrances.filter(|_| self.rig.is_balanced(partitions)) {
+                self.addresses.extend(entrances.iter().filter_map(|entrance| match entrance {
+                    Entrance::Http(address) => Some(address),
+                    _ => None,
+                }));
+                self.scraper = self.addresses.first().map(|_| Scraper::new(self.clock.now()));
+                return Ok(entrances.swap_remove(0));
             }
         }
         bail!("the target was not ready after {}", format_duration(READY_TIMEOUT))

@@ -15,6 +15,11 @@ pub const CAP_WINDOW: RangeInclusive<Duration> = minutes(60)..=minutes(365 * 24 
 pub const DURATION: RangeInclusive<Duration> = Duration::from_millis(100)..=minutes(50);
 pub const STALL_TIMEOUT: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(10);
 pub const FAULT: RangeInclusive<Duration> = Duration::from_millis(10)..=minutes(5);
+/// There and back, it stays under the engine's timeout for a channel.
+pub const LINK_DELAY: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(5);
+/// A critical message that takes longer was held up by a fault. Faults are so far apart, so that
+/// it is clear by which.
+pub const HELD_UP: Duration = Duration::from_millis(500);
 /// The target's requests wait through a preload, and the engine gives up on one after two minutes.
 pub const PRELOAD: Duration = Duration::from_secs(110);
 pub const SINK_LATENCY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(5);
@@ -45,4 +50,11 @@ pub const PARTITIONS: RangeInclusive<u32> = 1..=1024;
 pub const BATCH: RangeInclusive<u32> = 1..=1000;
 pub const MARGIN: RangeInclusive<f64> = 0.0..=100.0;
 pub const BOUND: RangeInclusive<f64> = 0.0..=1e15;
+pub const NODES: RangeInclusive<u32> = 1..=8;
+/// In one table.
+pub const RANDOM_FAULTS: RangeInclusive<u32> = 1..=1000;
+pub const ENVELOPE_RATE: RangeInclusive<u32> = 1..=100;
+/// The shares of one, and its crowd.
+pub const ENVELOPE_USERS: RangeInclusive<u32> = 1..=30;
+pub const ENVELOPE_AMOUNT: u32 = 1_000_000_000;
 pub const IN_FLIGHT: u32 = 16_384;

@@ -31,6 +31,12 @@ pub enum Metric {
     DeliveredPerSecond,
     CpuUsPerMessage,
     TotalCpuUsPerMessage,
+    Faults,
+    RecoveryMaxUs,
+    Duplicates,
+    InDoubt,
+    KilledUsers,
+    KilledIds,
 }
 
 impl Metric {
@@ -44,6 +50,14 @@ impl Metric {
             self,
             Self::SinkUse | Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd
         )
+    }
+
+    pub fn is_only_of_run(self) -> bool {
+        matches!(self, Self::TotalCpuUsPerMessage | Self::Duplicates | Self::InDoubt)
+            || matches!(
+                self,
+                Self::Faults | Self::RecoveryMaxUs | Self::KilledUsers | Self::KilledIds
+            )
     }
 
     pub fn takes_tenant(self) -> bool {
@@ -94,6 +108,12 @@ impl Metric {
             Self::DeliveredPerSecond => ("deliveries a second", Unit::PerSecond),
             Self::CpuUsPerMessage => ("CPU a message", Unit::Us),
             Self::TotalCpuUsPerMessage => ("CPU a message with the servers", Unit::Us),
+            Self::Faults => ("faults", Unit::Count),
+            Self::RecoveryMaxUs => ("longest time to recover", Unit::Us),
+            Self::Duplicates => ("duplicates", Unit::Count),
+            Self::InDoubt => ("messages in doubt", Unit::Count),
+            Self::KilledUsers => ("capped users of a killed node", Unit::Count),
+            Self::KilledIds => ("ids of a killed node", Unit::Count),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Scenario files: what to send, to what sink, and what must hold.
 
 pub mod check;
+mod fault;
 mod figure;
 pub mod limits;
 mod metric;
@@ -19,14 +20,15 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use self::fault::{Fault, FaultKind, Part, RandomFaults};
 pub use self::figure::{Bounds, Figure, Threshold, Tolerance};
 pub use self::metric::Metric;
 pub use self::phase::{Ending, Event, Phase, Traffic};
 pub use self::replay::Replay;
 pub use self::resize::{scale_count, scale_time};
 pub use self::settings::{
-    Arrivals, Cap, ChannelSettings, EngineSettings, Fault, FaultKind, HttpVersion, IntakeKind,
-    Pinning, SinkSettings, Sizes, Tenant,
+    Arrivals, Cap, ChannelSettings, EngineSettings, HttpVersion, IntakeKind, Money, Pinning,
+    Servers, SinkSettings, Sizes, Tenant,
 };
 pub use self::source::Source;
 pub use self::stream::{Burst, Stream, Terms};
@@ -58,6 +60,10 @@ pub struct Scenario {
     pub linger_ms: PerLane<u32>,
     #[serde(default = "default_stall_timeout", with = "humantime_serde")]
     pub stall_timeout: Duration,
+    #[serde(default = "one")]
+    pub nodes: u32,
+    #[serde(default)]
+    pub servers: Servers,
     pub engine: EngineSettings,
     pub channel: ChannelSettings,
     pub sink: SinkSettings,
@@ -67,14 +73,21 @@ pub struct Scenario {
     pub caps: Vec<Cap>,
     #[serde(default)]
     pub tenants: Vec<Tenant>,
+    pub money: Option<Money>,
     pub phases: Vec<Phase>,
     #[serde(default)]
     pub faults: Vec<Fault>,
+    #[serde(default)]
+    pub random_faults: Vec<RandomFaults>,
     #[serde(default)]
     pub thresholds: Vec<Threshold>,
     /// What `bench gate` judges, in place of its defaults.
     #[serde(default)]
     pub gate: Vec<Tolerance>,
+}
+
+fn one() -> u32 {
+    1
 }
 
 pub fn default_stall_timeout() -> Duration {

@@ -50,6 +50,8 @@ pub enum Event {
     Stored,
     /// The time comes that the nearest earlier `due_after` names.
     Due,
+    /// Every fault of this and the earlier phases has been done and undone.
+    Healed,
 }
 
 #[derive(Debug, Clone, Copy)]

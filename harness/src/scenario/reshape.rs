@@ -79,7 +79,7 @@ impl Scenario {
     fn replace_measured(&mut self, phases: Vec<Phase>) -> Result<()> {
         self.phases.retain(|phase| phase.warmup);
         self.phases.extend(phases);
-        (self.thresholds, self.gate, self.faults) = Default::default();
+        (self.thresholds, self.gate, self.faults, self.random_faults) = Default::default();
         check::scenario(self)
     }
 }

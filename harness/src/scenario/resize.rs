@@ -38,8 +38,13 @@ impl Scenario {
         self.phases.iter_mut().for_each(|phase| scale_phase(phase, factor));
         for fault in &mut self.faults {
             fault.after = fault.after.mul_f64(factor);
-            fault.duration = fault.duration.mul_f64(factor).max(*limits::FAULT.start());
+            fault.duration =
+                fault.duration.map(|time| time.mul_f64(factor).max(*limits::FAULT.start()));
         }
+        // Fewer, and no shorter: sessions and restarts take as long as ever.
+        self.random_faults
+            .iter_mut()
+            .for_each(|wanted| wanted.count = scale_count(wanted.count, factor));
         if self.nominal_duration.is_some() {
             (self.users, self.scaled_by) = (scale_count(self.users, factor), Some(factor));
         }

@@ -137,21 +137,28 @@ pub struct Pinning {
     pub sink: Vec<usize>,
 }
 
-/// Something that is done to the target, `after` the start of `phase`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Fault {
-    pub kind: FaultKind,
-    pub phase: String,
-    #[serde(default, with = "humantime_serde")]
-    pub after: Duration,
-    #[serde(with = "humantime_serde")]
-    pub duration: Duration,
+/// The members of the run's own Kafka cluster and MongoDB replica set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Servers {
+    pub kafka: u32,
+    pub mongodb: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FaultKind {
-    /// SIGSTOP, and later SIGCONT.
-    Stop,
+impl Default for Servers {
+    fn default() -> Self {
+        Self { kafka: 1, mongodb: 1 }
+    }
+}
+
+/// Red envelopes beside the pushes, through all phases.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Money {
+    /// Envelopes a second.
+    pub rate: u32,
+    pub amount: u32,
+    pub shares: u32,
+    /// The users who try for each.
+    pub crowd: u32,
 }

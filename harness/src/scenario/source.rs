@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::files::read_text;
 
-pub const OF_PUSHES: [(&str, &str); 11] = [
+pub const OF_PUSHES: [(&str, &str); 15] = [
     ("flood", include_str!("../../scenarios/flood.toml")),
     ("backlog", include_str!("../../scenarios/backlog.toml")),
     ("drain", include_str!("../../scenarios/drain.toml")),
@@ -18,6 +18,10 @@ pub const OF_PUSHES: [(&str, &str); 11] = [
     ("noisy-tenant", include_str!("../../scenarios/noisy-tenant.toml")),
     ("fatigue", include_str!("../../scenarios/fatigue.toml")),
     ("trace", include_str!("../../scenarios/trace.toml")),
+    ("chaos", include_str!("../../scenarios/chaos.toml")),
+    ("rolling-restart", include_str!("../../scenarios/rolling-restart.toml")),
+    ("failover", include_str!("../../scenarios/failover.toml")),
+    ("takeover", include_str!("../../scenarios/takeover.toml")),
 ];
 const OF_ENVELOPES: [(&str, &str); 2] = [
     ("envelope-storm", include_str!("../../scenarios/envelope-storm.toml")),

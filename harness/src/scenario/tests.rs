@@ -151,10 +151,14 @@ fn a_mistake_in_streams_tenants_or_probes_is_refused_by_its_key() {
         ("fatigue", "window = \"1s\"", "window = '1ms'", "`engine.dedup.window`"),
     ];
     for (name, right, wrong, expected) in mistakes {
-        let (_, text) = OF_PUSHES.iter().find(|(known, _)| *known == name).unwrap();
-        let error = Scenario::parse(name, &text.replacen(right, wrong, 1)).unwrap_err();
-        assert!(format!("{error:#}").contains(expected), "{wrong}: {error:#}");
+        assert_refused(name, right, wrong, expected);
     }
+}
+
+fn assert_refused(name: &str, right: &str, wrong: &str, expected: &str) {
+    let (_, text) = OF_PUSHES.iter().find(|(known, _)| *known == name).unwrap();
+    let error = Scenario::parse(name, &text.replacen(right, wrong, 1)).unwrap_err();
+    assert!(format!("{error:#}").contains(expected), "{wrong}: {error:#}");
 }
 
 #[test]
@@ -170,4 +174,55 @@ fn a_nominal_duration_scales_all_but_the_thresholds_and_what_is_due_after_the_ru
     let rules = |of: &Scenario| of.thresholds.iter().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(rules(&small), rules(&full));
     assert!(small.set_duration(Duration::ZERO).is_err());
+}
+
+#[test]
+fn a_fault_that_cannot_be_done_is_refused_by_its_key() {
+    let mistakes = [
+        ("chaos", "nodes = 3", "nodes = 7", "`nodes` must be at most `engine.partitions`"),
+        ("chaos", "nodes = 3", "nodes = 1", "random_faults[3]: `on`: a single node has no peers"),
+        ("chaos", "nodes = 3", "nodes = 3\nservers.mongodb = 3", "needs `servers.mongodb = 1`"),
+        ("chaos", "on = [\"node\"]", "on = ['sink']", "`on` must be node, kafka, mongodb or redis"),
+        ("chaos", "on = [\"node\"]", "on = []", "must each name at least one"),
+        ("chaos", "delay = \"150ms\"", "", "random_faults[3]: `delay` must be given"),
+        ("chaos", "shortest = \"7s\"", "shortest = '10s'", "`shortest` must be at most"),
+        ("chaos", "phase = \"faults\"", "phase = 'last-faults'", "needs a `duration` to spread"),
+        ("chaos", "crowd = 6", "crowd = 0", "[money]: `crowd`"),
+        ("chaos", "metric = \"faults\"", "metric = 'faults'\nphase = 'calm'", "takes no `phase`"),
+        ("failover", "kafka = 3", "kafka = 2", "`servers.kafka` must be 1 or 3"),
+        ("failover", "on = \"kafka\"", "on = 'kafka'\nnode = 1", "of a server takes no `node`"),
+        ("failover", "duration = \"25s\"", "", "faults[0]: a `kill` needs a `duration`"),
+        ("rolling-restart", "node = 3", "node = 4", "faults[2]: `node` must be from 1 to 3"),
+        ("rolling-restart", "node = 1", "node = 0", "faults[0]: `node` must be from 1"),
+        ("rolling-restart", "\"restart\"", "'cut'", "`on` must be kafka, mongodb"),
+        ("rolling-restart", "\"restart\"", "'kill'", "stays dead"),
+        ("takeover", "nodes = 2", "", "stays dead"),
+    ];
+    for (name, right, wrong, expected) in mistakes {
+        assert_refused(name, right, wrong, expected);
+    }
+}
+
+#[test]
+fn random_faults_follow_from_the_seed_and_a_shorter_run_has_fewer_of_the_same_length() {
+    let chaos = Scenario::load("chaos").unwrap();
+    let faults = chaos.faults_in(1);
+    assert!(faults.len() >= 100 && chaos.faults_in(0).is_empty());
+    assert_eq!(faults, chaos.faults_in(1));
+    assert_ne!(faults, Scenario { seed: 2, ..chaos.clone() }.faults_in(1));
+    assert!((0..3).all(|node| faults.iter().any(|fault| fault.node_index() == Some(node))));
+
+    let mut short = chaos.clone();
+    short.set_duration(Duration::from_secs(60)).unwrap();
+    let fewer = short.faults_in(1);
+    assert_eq!(fewer.len(), 15);
+    assert!(fewer.iter().all(|fault| Some(fault.after) < short.phases[1].duration));
+    assert!(fewer.iter().any(|fault| fault.duration >= Some(Duration::from_secs(7))));
+}
+
+#[test]
+fn only_faults_on_servers_and_larger_clusters_need_private_servers() {
+    let names = ["chaos", "failover", "rolling-restart", "takeover", "flood"];
+    let needs = names.map(|name| Scenario::load(name).unwrap().needs_private_servers());
+    assert_eq!(needs, [true, true, false, false, false]);
 }

@@ -1,4 +1,4 @@
-//! Kafka: one node that is both broker and KRaft controller.
+//! Kafka: nodes that are each both broker and KRaft controller.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -29,15 +29,24 @@ impl Broker {
     /// Writes the config into `folder` and formats the storage there.
     pub(super) fn format(&self, record: &Record, folder: &Path, log: &Path) -> Result<()> {
         let (port, controller_port) = (record.ports.kafka, record.ports.kafka_controller);
-        let config = format!(
-            "{SETTINGS}\n\
-             listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}\n\
-             controller.quorum.voters=1@127.0.0.1:{controller_port}\n\
-             log.dirs=data\n"
+        let addresses = format!(
+            "listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}\n\
+             controller.quorum.voters=1@127.0.0.1:{controller_port}\n"
         );
-        write_file(&folder.join(CONFIG_FILE), &config)?;
+        self.format_with(&addresses, &record.id, folder, log)
+    }
+
+    /// Where `settings` repeat a key of the usual ones, they win.
+    pub(super) fn format_with(
+        &self,
+        settings: &str,
+        stack_id: &str,
+        folder: &Path,
+        log: &Path,
+    ) -> Result<()> {
+        write_file(&folder.join(CONFIG_FILE), &format!("{SETTINGS}\n{settings}log.dirs=data\n"))?;
         let mut format = self.java("kafka.tools.StorageTool");
-        format.args(["format", "--config", CONFIG_FILE, "--cluster-id", &record.id]);
+        format.args(["format", "--config", CONFIG_FILE, "--cluster-id", stack_id]);
         log::run(format.current_dir(folder), log).context("cannot format Kafka's storage")
     }
 
@@ -63,6 +72,40 @@ impl Broker {
     }
 }
 
+/// For the broker `number` of as many as there are `controllers`. Each of the `listeners` is bound
+/// to one address and advertised at another; the brokers reach each other by the first.
+pub fn member_settings(
+    number: u32,
+    controllers: &[SocketAddr],
+    listeners: &[(SocketAddr, SocketAddr)],
+) -> String {
+    let each = |entry: &dyn Fn(usize, SocketAddr, SocketAddr) -> String| {
+        let numbered = listeners.iter().enumerate();
+        Vec::from_iter(
+            numbered.map(|(place, &(bound, advertised))| entry(place, bound, advertised)),
+        )
+        .join(",")
+    };
+    let bound = each(&|place, bound, _| format!("WAY{place}://{bound}"));
+    let advertised = each(&|place, _, advertised| format!("WAY{place}://{advertised}"));
+    let protocols = each(&|place, _, _| format!("WAY{place}:PLAINTEXT"));
+    let voters =
+        Vec::from_iter((1..).zip(controllers).map(|(id, address)| format!("{id}@{address}")))
+            .join(",");
+    let (controller, replicas) = (controllers[number as usize - 1], controllers.len());
+    format!(
+        "node.id={number}\n\
+         listeners={bound},CONTROLLER://{controller}\n\
+         advertised.listeners={advertised}\n\
+         listener.security.protocol.map={protocols},CONTROLLER:PLAINTEXT\n\
+         inter.broker.listener.name=WAY0\n\
+         controller.quorum.voters={voters}\n\
+         offsets.topic.replication.factor={replicas}\n\
+         min.insync.replicas={}\n",
+        replicas / 2 + 1
+    )
+}
+
 /// A client that a broker has answered.
 pub fn connect(mut config: ClientConfig) -> Result<BaseProducer> {
     let created = config.set_log_level(RDKafkaLogLevel::Emerg).create();
@@ -76,9 +119,31 @@ pub fn connect(mut config: ClientConfig) -> Result<BaseProducer> {
     Ok(producer)
 }
 
+fn connect_to(address: SocketAddr) -> Result<BaseProducer> {
+    connect([("bootstrap.servers".to_owned(), address.to_string())].into_iter().collect())
+}
+
+/// Succeeds if the cluster has all its `brokers`, and every replica is in sync with a leader.
+pub fn probe_whole(address: SocketAddr, brokers: usize) -> Result<()> {
+    let metadata = connect_to(address)?.client().fetch_metadata(None, ANSWER_TIMEOUT)?;
+    ensure!(metadata.brokers().len() == brokers, "a broker has not joined");
+    let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    let are_whole =
+        partitions.all(|one| one.leader() >= 0 && one.isr().len() == one.replicas().len());
+    ensure!(are_whole, "a replica is not in sync");
+    Ok(())
+}
+
+/// The id of the broker that leads the topic's first partition.
+pub fn leader(config: ClientConfig, topic: &str) -> Result<u32> {
+    let metadata = connect(config)?.client().fetch_metadata(Some(topic), ANSWER_TIMEOUT)?;
+    let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    let first = partitions.find(|partition| partition.id() == 0);
+    first.and_then(|first| first.leader().try_into().ok()).context("the partition has no leader")
+}
+
 pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
-    let producer =
-        connect([("bootstrap.servers".to_owned(), address.to_string())].into_iter().collect())?;
+    let producer = connect_to(address)?;
     let cluster_id = producer.client().fetch_cluster_id(ANSWER_TIMEOUT);
     ensure!(cluster_id.as_deref() == Some(stack_id), "the Kafka there is not this stack's");
     Ok(())

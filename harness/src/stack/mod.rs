@@ -4,6 +4,7 @@
 //! function here blocks, and may be called inside or outside a tokio runtime.
 
 mod cache;
+mod cluster;
 mod command;
 mod compose;
 mod endpoints;
@@ -25,6 +26,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use cache::Cache;
+pub use cluster::Cluster;
 pub use command::StackCommand;
 pub use endpoints::Endpoints;
 pub use namespace::{Lease, Namespace};

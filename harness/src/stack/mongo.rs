@@ -1,11 +1,11 @@
-//! MongoDB: a replica set of one member, so that majority writes and reads take their real path.
+//! MongoDB: a replica set even if of one member, so that majority writes and reads take their real path.
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 use std::{panic, thread};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mongodb::bson::{Document, doc};
 use mongodb::options::ClientOptions;
 use mongodb::{Client, Database};
@@ -31,11 +31,13 @@ pub fn command(mongod: &Path, record: &Record) -> Command {
     command
 }
 
-/// Makes the server the only member of its replica set, unless it is one already.
-pub fn initiate(address: SocketAddr, stack_id: &str) -> Result<()> {
-    with_admin(&direct_uri(address), async |admin| {
+/// Makes the servers a replica set, unless they are one already.
+pub fn initiate(addresses: &[SocketAddr], stack_id: &str) -> Result<()> {
+    with_admin(&direct_uri(addresses[0]), async |admin| {
         if !hello(admin, stack_id).await?.contains_key("setName") {
-            let members = [doc! { "_id": 0, "host": address.to_string() }];
+            let member =
+                |(id, address): (i32, &SocketAddr)| doc! { "_id": id, "host": address.to_string() };
+            let members = Vec::from_iter((0..).zip(addresses).map(member));
             let config = doc! { "_id": stack_id, "members": members.as_slice() };
             admin.run_command(doc! { "replSetInitiate": config }).await?;
         }
@@ -47,6 +49,26 @@ pub fn probe(address: SocketAddr, stack_id: &str) -> Result<()> {
     let hello = with_admin(&direct_uri(address), async |admin| hello(admin, stack_id).await)?;
     ensure!(hello.get_bool("isWritablePrimary")?, "the replica set has no primary");
     Ok(())
+}
+
+/// Succeeds if one member is the primary, and all others follow it. A new set is initiated first.
+pub fn probe_whole(addresses: &[SocketAddr], stack_id: &str) -> Result<()> {
+    initiate(addresses, stack_id)?;
+    primary(addresses, stack_id).map(drop)
+}
+
+/// Its place among the `addresses`. Fails unless all others are secondaries.
+pub fn primary(addresses: &[SocketAddr], stack_id: &str) -> Result<usize> {
+    let mut primary = None;
+    for (place, &address) in addresses.iter().enumerate() {
+        let hello = with_admin(&direct_uri(address), async |admin| hello(admin, stack_id).await)?;
+        if hello.get_bool("isWritablePrimary")? {
+            primary = Some(place);
+        } else {
+            ensure!(hello.get_bool("secondary")?, "the member at {address} is not ready");
+        }
+    }
+    primary.context("the replica set has no primary")
 }
 
 pub fn version(uri: &str) -> Result<String> {
@@ -65,7 +87,7 @@ async fn hello(admin: &Database, stack_id: &str) -> Result<Document> {
     Ok(admin.run_command(doc! { "hello": 1 }).await?)
 }
 
-fn direct_uri(address: SocketAddr) -> String {
+pub fn direct_uri(address: SocketAddr) -> String {
     format!("mongodb://{address}/?directConnection=true")
 }
 

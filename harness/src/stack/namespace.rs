@@ -28,10 +28,7 @@ pub struct Lease(pub Namespace);
 
 impl Lease {
     pub fn new(endpoints: Endpoints) -> Self {
-        Self(Namespace {
-            endpoints,
-            name: format!("corelane-bench-{:016x}", rand::random::<u64>()),
-        })
+        Self(Namespace::new(endpoints))
     }
 }
 
@@ -52,6 +49,10 @@ impl Drop for Lease {
 }
 
 impl Namespace {
+    pub fn new(endpoints: Endpoints) -> Self {
+        Self { endpoints, name: format!("corelane-bench-{:016x}", rand::random::<u64>()) }
+    }
+
     pub fn topic(&self, lane: Lane) -> String {
         format!("{}.{lane}", self.name)
     }

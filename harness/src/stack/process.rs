@@ -42,18 +42,23 @@ impl Process {
             && boot_id().is_ok_and(|id| id == self.boot_id)
     }
 
-    /// Returns once it is gone. There is no graceful stop, as its data is about to be removed.
-    pub fn kill(&self) -> Result<()> {
+    /// Does nothing once it has ended.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
         let pid = Pid::from_raw(self.pid.max(0)).context("the recorded pid is not valid")?;
         // Opened before the check, so that the signal goes to the process that was checked.
         let handle = pidfd_open(pid, PidfdFlags::empty());
         if !self.is_alive() {
             return Ok(());
         }
-        match handle.and_then(|handle| pidfd_send_signal(handle, Signal::KILL)) {
-            Ok(()) | Err(Errno::SRCH) => {}
-            Err(error) => return Err(error).context(format!("cannot signal process {}", self.pid)),
+        match handle.and_then(|handle| pidfd_send_signal(handle, signal)) {
+            Ok(()) | Err(Errno::SRCH) => Ok(()),
+            Err(error) => Err(error).context(format!("cannot signal process {}", self.pid)),
         }
+    }
+
+    /// Returns once it is gone. There is no graceful stop, as its data is about to be removed.
+    pub fn kill(&self) -> Result<()> {
+        self.signal(Signal::KILL)?;
         let deadline = Instant::now() + EXIT_TIMEOUT;
         while self.is_alive() {
             ensure!(Instant::now() < deadline, "process {} does not end", self.pid);

@@ -45,9 +45,12 @@ impl Record {
             mongodb: first_free(27117..27217)?,
             redis: first_free(16379..16479)?,
         };
+        Ok(Self { id: Self::random_id(), ports, kafka_version: kafka::VERSION.to_owned(), runner })
+    }
+
+    pub fn random_id() -> String {
         // Kafka wants 16 bytes in base64: 22 characters, the last with its low four bits clear.
-        let id = format!("corelane{:013x}w", rand::random::<u64>() >> 12);
-        Ok(Self { id, ports, kafka_version: kafka::VERSION.to_owned(), runner })
+        format!("corelane{:013x}w", rand::random::<u64>() >> 12)
     }
 
     pub fn load(cache: &Cache) -> Result<Option<Self>> {

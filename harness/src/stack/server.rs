@@ -52,7 +52,7 @@ impl Server {
     /// Does what a new server needs before it can pass [`Self::probe`]. Safe to repeat.
     pub fn prepare(self, record: &Record) -> Result<()> {
         match self {
-            Self::Mongodb => mongo::initiate(self.listening(record)?, &record.id),
+            Self::Mongodb => mongo::initiate(&[self.listening(record)?], &record.id),
             Self::Kafka | Self::Redis => Ok(()),
         }
     }

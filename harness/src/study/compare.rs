@@ -184,7 +184,8 @@ impl Display for Side {
             0 => write!(out, "{label}: audit passed")?,
             failed => write!(out, "{label}: audit FAILED in {failed} of {}", self.reports.len())?,
         }
-        write!(out, " ({})", promises.phrases().join(", "))?;
+        let held_to = self.reports.first().map(|report| report.promises.join(", "));
+        write!(out, " ({})", held_to.unwrap_or_default())?;
         for kind in 0..FAULT_KINDS {
             let found = self.reports.iter().map(|report| report.audit.faults(promises)[kind]);
             let (name, total) =

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use super::{Api, Launch};
+use super::{Api, Launch, Seat};
 use crate::files;
 use crate::scenario::{Cap, Tenant};
 use crate::stack::Namespace;
@@ -51,6 +51,12 @@ fn config(launch: &Launch, command: &mut Command) -> Result<Table> {
         [channels]
         sink = channel
     });
+    if let Some(Seat { listen, advertise }) = launch.seat {
+        config.extend(toml! { listen = (listen.to_string()) });
+        if advertise != listen {
+            config.extend(toml! { advertise = (advertise.to_string()) });
+        }
+    }
     if !scenario.tenants.is_empty() {
         let tenants: Table = scenario.tenants.iter().map(tenant).collect();
         config.extend(toml! { tenants = tenants });
@@ -118,6 +124,7 @@ mod tests {
             sink,
             protocol,
             namespace,
+            seat: None,
         };
         config(&launch, command).unwrap().to_string().parse().unwrap()
     }

@@ -17,6 +17,7 @@ pub struct Metrics {
     pub longest_turn_cpu_us: Option<f64>,
     pub lease_fallbacks: Option<f64>,
     pub pending_credits: Option<f64>,
+    pub partitions: Option<f64>,
 }
 
 impl Metrics {
@@ -37,6 +38,28 @@ impl Metrics {
             longest_turn_cpu_us: longest_turn.map(|seconds| seconds * 1e6),
             lease_fallbacks: series(text, "corelane_lease_fallbacks_total"),
             pending_credits: series(text, "corelane_pending_credits"),
+            partitions: series(text, "corelane_partitions"),
+        }
+    }
+
+    /// Of two nodes together, but for the histogram.
+    pub fn and(self, other: Self) -> Self {
+        let sum = |of: fn(&Self) -> Option<f64>| Some(of(&self)? + of(&other)?);
+        let turns = self.longest_turn_cpu_us.zip(other.longest_turn_cpu_us);
+        Self {
+            critical_dispatch: None,
+            done: self
+                .done
+                .zip(other.done)
+                .map(|(a, b)| PerLane::from_fn(|lane| a[lane] + b[lane])),
+            dedup_ids: sum(|node| node.dedup_ids),
+            dedup_bytes: sum(|node| node.dedup_bytes),
+            fatigue_users: sum(|node| node.fatigue_users),
+            fatigue_bytes: sum(|node| node.fatigue_bytes),
+            longest_turn_cpu_us: turns.map(|(a, b)| a.max(b)),
+            lease_fallbacks: sum(|node| node.lease_fallbacks),
+            pending_credits: sum(|node| node.pending_credits),
+            partitions: sum(|node| node.partitions),
         }
     }
 

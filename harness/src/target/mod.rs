@@ -56,6 +56,15 @@ pub struct Launch<'a> {
     pub sink: SocketAddr,
     pub protocol: &'a Protocol,
     pub namespace: Option<&'a Namespace>,
+    /// Without one, the engine picks a port.
+    pub seat: Option<Seat>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub listen: SocketAddr,
+    /// Where other nodes reach it.
+    pub advertise: SocketAddr,
 }
 
 /// How a target that has been started shows that it is ready.
@@ -86,7 +95,8 @@ impl Target {
 
     /// The scenario without what this target lacks, and with its intake settled.
     pub fn adapt(self, mut scenario: Scenario, has_services: bool) -> Result<Scenario> {
-        let usual = if has_services { IntakeKind::Kafka } else { IntakeKind::Http };
+        let usual =
+            if has_services && scenario.nodes == 1 { IntakeKind::Kafka } else { IntakeKind::Http };
         scenario.intake = Some(match self {
             Self::Corelane => scenario.intake.unwrap_or(usual),
             Self::Gorush => IntakeKind::Http,
@@ -132,6 +142,11 @@ fn only_in_corelane(scenario: &Scenario) -> Option<&'static str> {
         (scenario.has_schedules(), "scheduled messages"),
         (!scenario.tenants.is_empty(), "tenants"),
         (scenario.has_probes(), "traces"),
+        (scenario.money.is_some(), "red envelopes"),
+        (
+            scenario.needs_roaming() || scenario.needs_servers(),
+            "promises for several nodes, and for faults other than a `stop`",
+        ),
         (awaits_store, "the store and the metrics that `until = \"stored\"` waits for"),
     ];
     needs.into_iter().find_map(|(is_needed, what)| is_needed.then_some(what))

@@ -19,6 +19,8 @@ const TAIL_LINES: usize = 20;
 
 pub struct Process {
     child: Child,
+    command: Command,
+    cpus: Vec<usize>,
     log: PathBuf,
 }
 
@@ -28,24 +30,22 @@ impl Process {
         let log = out.join(LOG_FILE);
         let output = File::create(&log)?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        // A child has the CPUs of the thread that starts it.
-        let spawn = || machine::pin_thread(cpus).and_then(|()| Ok(command.spawn()?));
-        let child = std::thread::scope(|scope| scope.spawn(spawn).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            .with_context(|| format!("start {}", command.get_program().display()))?;
-        Ok(Self { child, log })
+        Ok(Self { child: spawn(&mut command, cpus)?, command, cpus: cpus.to_vec(), log })
+    }
+
+    /// Once it has ended. The log goes on.
+    pub fn start_again(&mut self) -> Result<()> {
+        self.child = spawn(&mut self.command, &self.cpus)?;
+        Ok(())
     }
 
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    pub fn pause(&mut self) -> Result<()> {
-        self.signal(Signal::STOP)
-    }
-
-    pub fn resume(&mut self) -> Result<()> {
-        self.signal(Signal::CONT)
+    /// `None` while it runs.
+    pub fn status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
     }
 
     /// Sends SIGKILL, and returns once the target is gone.
@@ -84,7 +84,7 @@ impl Process {
         anyhow::anyhow!("{error:#}\n{} ends with:\n  {last}", self.log.display())
     }
 
-    fn signal(&mut self, signal: Signal) -> Result<()> {
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         // Once reaped, its id may be another process's.
         if self.child.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.child), signal)?;
@@ -94,7 +94,7 @@ impl Process {
 
     fn terminate(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::TERM)?;
-        self.resume()?;
+        self.signal(Signal::CONT)?;
         let began = Instant::now();
         while self.child.try_wait()?.is_none() && began.elapsed() < STOP_TIMEOUT {
             std::thread::sleep(STOP_POLL);
@@ -110,6 +110,14 @@ impl Process {
         file.take(TAIL_BYTES).read_to_end(&mut tail)?;
         Ok(String::from_utf8_lossy(&tail).into_owned())
     }
+}
+
+fn spawn(command: &mut Command, cpus: &[usize]) -> Result<Child> {
+    // A child has the CPUs of the thread that starts it.
+    let spawn = || machine::pin_thread(cpus).and_then(|()| Ok(command.spawn()?));
+    std::thread::scope(|scope| scope.spawn(spawn).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        .with_context(|| format!("start {}", command.get_program().display()))
 }
 
 impl Drop for Process {

@@ -1,6 +1,7 @@
 //! `corelane bench`, with the real targets. No test here depends on a threshold on time.
 
 mod envelopes;
+mod faults;
 mod gate;
 mod holding;
 mod own_stack;

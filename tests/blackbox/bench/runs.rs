@@ -125,7 +125,12 @@ fn bad_input_exits_with_2_and_names_the_cause() {
     );
     std::fs::create_dir(bench.path("out")).unwrap();
     bench.write("out/engine.toml", &bench.read("small.toml"));
+    bench.write("own.toml", "kafka.brokers = '127.0.0.1:0'\nmongodb.uri = 'mongodb://127.0.0.1:0'");
     let cases = [
+        ("run chaos --stack own.toml", "never played on your own"),
+        ("run failover --stack own.toml", "never played on your own"),
+        ("run rolling-restart --stack embedded", "give --stack local"),
+        ("run takeover --target relay", "only Corelane has"),
         ("run small.toml --replay bad.csv", "line 3"),
         ("run small.toml --replay week.csv", "give --speed 201.61"),
         ("run small.toml --replay week.csv --speed 0", "--speed must be"),

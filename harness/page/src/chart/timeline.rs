@@ -15,6 +15,8 @@ const SHORT: f64 = 110.0;
 const STRIP_PITCH: f64 = 21.0;
 /// About how many characters span a plot in a README.
 const CHARS_ACROSS: f64 = 105.0;
+/// More labels would cover each other. The page's table has all faults.
+const MOST_FAULT_LABELS: usize = 4;
 const NO_SERIES: &str = "These results hold no time series.";
 
 /// Where in its step a value is drawn.
@@ -149,7 +151,15 @@ impl<'a> Timeline<'a> {
                     }
                     @for fault in &target.median().faults {
                         @let (left, width) = self.span(fault.at_seconds, fault.seconds);
-                        rect.fault x=(percent(left)) width=(percent(width)) height=(height) {}
+                        rect.fault x=(percent(left)) width=(percent(width)) height=(height) {
+                            title {
+                                (fault.name()) " for " (units::seconds(fault.seconds))
+                                @if let Some(seconds) = fault.recovery_seconds { ", recovered after " (units::seconds(seconds)) }
+                            }
+                        }
+                        @if let Some(seconds) = fault.recovery_seconds.filter(|&seconds| seconds > 0.0) {
+                            rect.recovery x=(percent(left)) width=(percent(self.span(fault.at_seconds, seconds).1)) height="3" {}
+                        }
                     }
                 }
             }
@@ -163,13 +173,14 @@ impl<'a> Timeline<'a> {
             .targets
             .iter()
             .map(|target| &target.median().faults)
-            .find(|faults| !faults.is_empty());
+            .find(|faults| !faults.is_empty())
+            .filter(|faults| faults.len() <= MOST_FAULT_LABELS);
         html! {
-            @for fault in faults.into_iter().flatten() {
+            @for (row, fault) in faults.into_iter().flatten().enumerate() {
                 @let (left, width) = self.span(fault.at_seconds, fault.seconds);
                 @let (x, dx, anchor) = if left < 0.7 { (left + width, 4, "start") } else { (left, -4, "end") };
-                text.note x=(percent(x)) dx=(dx) y="12" text-anchor=(anchor) {
-                    (shortened(&fault.kind, 20)) " for " (units::seconds(fault.seconds))
+                text.note x=(percent(x)) dx=(dx) y=(15 + 13 * row) text-anchor=(anchor) {
+                    (shortened(fault.name(), 24)) " for " (units::seconds(fault.seconds))
                 }
             }
         }

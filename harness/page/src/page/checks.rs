@@ -9,11 +9,12 @@ use crate::units::{self, Unit, or_missing};
 
 type Count = fn(&Audit) -> Option<f64>;
 
-const TOTALS: [(&str, Count); 4] = [
+const TOTALS: [(&str, Count); 5] = [
     ("Sent", |audit| audit.sent),
     ("Owed", |audit| audit.owed),
     ("Delivered", |audit| audit.delivered),
     ("Pending", |audit| audit.pending),
+    ("In doubt", |audit| audit.in_doubt),
 ];
 const FINDINGS: [(&str, Count); 8] = [
     ("Lost", |audit| audit.lost),
@@ -26,7 +27,7 @@ const FINDINGS: [(&str, Count); 8] = [
     ("Wrong traces", |audit| audit.wrong_traces),
 ];
 /// Few scenarios can have these, so they take a column only where one does.
-const RARE: [&str; 4] = ["Pending", "Early", "Unaccounted", "Wrong traces"];
+const RARE: [&str; 5] = ["Pending", "In doubt", "Early", "Unaccounted", "Wrong traces"];
 
 pub fn verdict(section: &Section) -> Markup {
     let names =

@@ -51,7 +51,7 @@ fn rows(run: &Run) -> Markup {
     }
 }
 
-fn audit(audit: &MoneyAudit) -> Markup {
+pub fn audit(audit: &MoneyAudit) -> Markup {
     html! {
         td { (units::count(audit.claims)) }
         td.words {

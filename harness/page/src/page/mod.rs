@@ -2,6 +2,7 @@
 
 mod checks;
 mod envelopes;
+mod faults;
 mod headline;
 mod holding;
 mod phases;
@@ -53,6 +54,7 @@ fn contents(section: &Section, figures: &Figures) -> Markup {
         } @else if has_runs {
             (headline::by_target(section))
             (checks::audit(section))
+            (faults::money(section))
             (figures.percentiles.in_page(section))
             (figures.latency.in_page(section))
             (figures.backlog.in_page(section))
@@ -65,6 +67,7 @@ fn contents(section: &Section, figures: &Figures) -> Markup {
             (processes::costs(section))
             (checks::thresholds(section))
             (checks::notes(section))
+            (faults::timeline(section))
         }
     }
 }

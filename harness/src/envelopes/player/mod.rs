@@ -3,8 +3,10 @@
 mod grab_cost;
 mod inspection;
 mod rush;
+mod trickle;
 
 use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,7 +17,7 @@ pub use self::grab_cost::GrabCosts;
 pub use self::rush::{Course, Visit};
 use super::client::{Client, Line, Reply};
 use super::journal::{Journal, Sent};
-use super::meter::{Meter, Route, StepName};
+use super::meter::{Meter, Processes, Route, StepName};
 use super::node::Contact;
 use super::scenario::{ClientSettings, Envelopes};
 use crate::clock::Clock;
@@ -48,15 +50,26 @@ pub struct Player {
 
 impl Player {
     pub async fn connect(script: Script, target: &Contact) -> Result<Self> {
-        Ok(Self {
-            client: Client::connect(target.address, script.client, script.interrupt.clone())
-                .await?,
-            target_pid: target.pid,
+        let client =
+            Client::connect(target.address, script.client, script.interrupt.clone()).await?;
+        Ok(Self::new(script, client, target.pid, target.processes()))
+    }
+
+    /// Against nodes that come and go, whose CPU it does not meter.
+    pub fn roaming(script: Script, nodes: &[SocketAddr]) -> Self {
+        let client = Client::roaming(nodes, script.client, script.interrupt.clone());
+        Self::new(script, client, 0, Processes::new())
+    }
+
+    fn new(script: Script, client: Client, target_pid: u32, metered: Processes) -> Self {
+        Self {
+            client,
+            target_pid,
             journal: RefCell::default(),
-            meter: Meter::new(script.clock, target.processes()).into(),
+            meter: Meter::new(script.clock, metered).into(),
             is_cut_short: Cell::new(false),
             script,
-        })
+        }
     }
 
     /// A deposit for each envelope, and then the envelope.

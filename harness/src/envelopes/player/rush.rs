@@ -67,6 +67,10 @@ impl Course {
 }
 
 impl Visit {
+    pub(super) fn new(envelope: usize, user: u32) -> Self {
+        Self { envelope, user, due: None, asked_us: None }
+    }
+
     pub fn due_at(self, due: Duration) -> Self {
         Self { due: Some(due), ..self }
     }
@@ -79,9 +83,7 @@ impl Player {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.script.seed);
         (0..self.journal.borrow().envelopes.len()).flat_map(move |envelope| {
             let first = random.random_range(0..users);
-            let visit =
-                move |user| Visit { envelope, user: user % users, due: None, asked_us: None };
-            (first..first + crowd).map(visit)
+            (first..first + crowd).map(move |user| Visit::new(envelope, user % users))
         })
     }
 

@@ -1,5 +1,6 @@
 //! The report as a person reads it.
 
+mod faults;
 mod holding;
 
 use std::fmt::{self, Display, Formatter};
@@ -28,6 +29,7 @@ impl Display for Report {
         holding::state(out, &self.phases)?;
         self.splits(out)?;
         self.costs(out)?;
+        faults::timeline(out, &self.faults)?;
         self.conclusion(out)
     }
 }
@@ -43,10 +45,11 @@ impl Setting {
 impl Report {
     /// Why the audit failed.
     pub fn broken_promises(&self) -> String {
-        let faults = self.audit.faults(self.setting.target.promises());
+        let faults = self.audit.faults(self.held_to);
         let broken = faults.iter().filter(|(_, found, is_promised)| *found > 0 && *is_promised);
-        let broken: Vec<_> =
+        let mut broken: Vec<_> =
             broken.map(|(name, found, _)| format!("{} {name}", whole_count(*found))).collect();
+        broken.extend(self.money.iter().filter(|money| !money.passed()).map(ToString::to_string));
         if broken.is_empty() { "no delivery".to_owned() } else { broken.join(", ") }
     }
 
@@ -141,15 +144,19 @@ impl Report {
         if audit.pending > 0 {
             write!(out, ", {} pending", whole_count(audit.pending))?;
         }
-        let faults =
-            audit.faults(self.setting.target.promises()).map(|(name, found, is_promised)| {
-                format!(
-                    "{} {name}{}",
-                    whole_count(found),
-                    if is_promised { "" } else { " (allowed)" }
-                )
-            });
-        writeln!(out, "\n  {}\n  Held to: {}", faults.join(", "), self.promises.join(", "))?;
+        if audit.in_doubt > 0 {
+            write!(out, ", {} in doubt", whole_count(audit.in_doubt))?;
+        }
+        let faults = audit.faults(self.held_to).map(|(name, found, is_promised)| {
+            format!("{} {name}{}", whole_count(found), if is_promised { "" } else { " (allowed)" })
+        });
+        writeln!(out, "\n  {}", faults.join(", "))?;
+        if audit.duplicates > 0 && !self.faults.is_empty() {
+            let beyond = whole_count(audit.duplicates - audit.excused_duplicates);
+            writeln!(out, "  Duplicates beyond the bounds of the faults: {beyond}")?;
+        }
+        self.money.iter().try_for_each(|money| writeln!(out, "  Money: {money}"))?;
+        writeln!(out, "  Held to: {}", self.promises.join(", "))?;
         self.thresholds.iter().try_for_each(|outcome| writeln!(out, "{outcome}"))
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::values::{find_phase, known_tenant, within};
-use crate::scenario::{Bounds, Figure, Metric, Scenario, Threshold, Tolerance, limits};
+use crate::scenario::{Bounds, Figure, Scenario, Threshold, Tolerance, limits};
 
 pub fn threshold(threshold: &Threshold, scenario: &Scenario) -> Result<()> {
     figure(&threshold.figure(), "phase", scenario)?;
@@ -37,7 +37,7 @@ fn figure(figure: &Figure, phase_key: &str, scenario: &Scenario) -> Result<()> {
     known_tenant(figure.tenant.as_deref(), scenario)?;
     match (&figure.phase, metric) {
         (None, _) if metric.needs_phase() => bail!("`{}` needs a `phase`", metric.key()),
-        (Some(_), Metric::TotalCpuUsPerMessage) => bail!("that `metric` takes no `{phase_key}`"),
+        (Some(_), _) if metric.is_only_of_run() => bail!("that `metric` takes no `{phase_key}`"),
         (Some(name), _) => find_phase(phase_key, name, &scenario.phases).map(drop),
         (None, _) => Ok(()),
     }

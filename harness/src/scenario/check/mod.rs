@@ -1,5 +1,6 @@
 //! Refuses a scenario that could not be run or audited, and names the key.
 
+mod faults;
 mod figures;
 mod holding;
 pub mod values;
@@ -8,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use self::values::{distinct_names, each, find_phase, lasts, plain_name, within};
-use super::{Arrivals, Cap, Ending, EngineSettings, Fault, Phase, Scenario, Sizes, limits};
+use self::values::{distinct_names, each, lasts, plain_name, within};
+use super::{Arrivals, Cap, Ending, EngineSettings, Phase, Scenario, Sizes, limits};
 use crate::lane::{Lane, PerLane};
 
 pub fn scenario(scenario: &Scenario) -> Result<()> {
@@ -19,7 +20,7 @@ pub fn scenario(scenario: &Scenario) -> Result<()> {
     each("phases", &scenario.phases, phase)?;
     sequence(&scenario.phases)?;
     holding::all(scenario)?;
-    each("faults", &scenario.faults, |planned| fault(planned, scenario))?;
+    faults::all(scenario)?;
     each("thresholds", &scenario.thresholds, |bound| figures::threshold(bound, scenario))?;
     each("gate", &scenario.gate, |allowed| figures::tolerance(allowed, scenario))
 }
@@ -137,13 +138,5 @@ fn volume(phases: &[Phase]) -> Result<()> {
         phases.iter().any(|phase| !phase.warmup && sends(phase)),
         "`phases` send nothing to measure: give one that is no warm-up a `rate` or a `burst`"
     );
-    Ok(())
-}
-
-fn fault(fault: &Fault, scenario: &Scenario) -> Result<()> {
-    let phase = find_phase("phase", &fault.phase, &scenario.phases)?;
-    lasts("after", fault.after, Duration::ZERO..=phase.duration.unwrap_or(limits::RUN))?;
-    lasts("duration", fault.duration, limits::FAULT)?;
-    ensure!(fault.duration < scenario.stall_timeout, "`duration` must be under `stall_timeout`");
     Ok(())
 }
