@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 pub use corelane_net::{Endpoint, connector_as, roots};
 use openssl::pkcs12::Pkcs12;
 use openssl::provider::Provider;
+use openssl::x509::X509;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -16,13 +17,21 @@ use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 /// A chain of certificates, with the key of the first.
 pub type Identity = Arc<CertifiedKey>;
 
+/// Each of several joined files may start with a byte order mark, and in an environment variable
+/// line breaks are often spelled out.
+fn tidy(pem: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(pem).replace('\u{feff}', "").replace("\\n", "\n").into()
+}
+
 /// The parser's own errors may quote a line of the key.
 pub fn private_key(pem: &[u8]) -> anyhow::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(pem).map_err(|_| anyhow!("has no unencrypted private key in PEM"))
+    PrivateKeyDer::from_pem_slice(&tidy(pem))
+        .map_err(|_| anyhow!("has no unencrypted private key in PEM"))
 }
 
 pub fn identity_from_pem(chain: &[u8], key: PrivateKeyDer<'static>) -> anyhow::Result<Identity> {
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).flatten().collect();
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&tidy(chain)).collect();
+    let chain = chain.map_err(|_| anyhow!("has a certificate that is damaged or cut short"))?;
     ensure!(!chain.is_empty(), "has no certificate in PEM");
     identity(chain, key)
 }
@@ -38,12 +47,19 @@ pub fn identity_from_pkcs12(file: &[u8], password: &str) -> anyhow::Result<Ident
     identity(chain.collect::<Result<_, _>>()?, PrivateKeyDer::Pkcs8(key.into()))
 }
 
+/// OpenSSL finds the key's certificate, as rustls reads only those that it would itself accept.
 fn identity(
-    chain: Vec<CertificateDer<'static>>,
+    mut chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
 ) -> anyhow::Result<Identity> {
-    let identity = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider());
-    Ok(identity.context("the certificate cannot be used with its key")?.into())
+    let key = aws_lc_rs::default_provider().key_provider.load_private_key(key);
+    let key = key.map_err(|_| anyhow!("its key is too short for TLS, or of an unknown kind"))?;
+    let certified = |der| X509::from_der(der).ok()?.public_key().ok()?.public_key_to_der().ok();
+    let public_key = key.public_key().context("its key has no public part")?;
+    let own = chain.iter().position(|it| certified(it).is_some_and(|it| it == *public_key));
+    let own = own.context("has no certificate that belongs to the key")?;
+    chain[..=own].rotate_right(1);
+    Ok(CertifiedKey::new(chain, key).into())
 }
 
 /// Each has its own session cache, so shards share no lock.

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, RsaKeyPair};
 use http::HeaderValue;
 use serde::Deserialize;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use super::Channel;
 use crate::config::check::within;
@@ -56,8 +57,8 @@ pub(super) fn apns(name: &str, channel: Channel) -> Result<ApnsConfig, Fault> {
     let (key, identity) = match (&channel.key, &channel.certificate, &channel.pkcs12_file) {
         (Some(key), None, None) => (Some(apns_key(name, &key.0, &channel)?), None),
         (None, Some(pem), None) => {
-            let pem = pem.0.as_bytes();
-            let identity = tls::private_key(pem).and_then(|key| tls::identity_from_pem(pem, key));
+            let identity =
+                private_key(&pem.0).and_then(|key| tls::identity_from_pem(pem.0.as_bytes(), key));
             (None, Some(identity.map_err(|error| fault("certificate", error))?))
         }
         (None, None, Some(path)) => {
@@ -71,7 +72,7 @@ pub(super) fn apns(name: &str, channel: Channel) -> Result<ApnsConfig, Fault> {
             ));
         }
     };
-    let topic = channel.topic.as_deref().map(HeaderValue::try_from).transpose();
+    let topic = channel.topic.as_deref().map(str::trim).map(HeaderValue::try_from).transpose();
     Ok(ApnsConfig {
         origin: Origin { identity, http: HttpVersion::Two, first_streams: 1, ..origin }.into(),
         key,
@@ -86,13 +87,10 @@ fn pkcs12(path: &std::path::Path, password: &str) -> anyhow::Result<Identity> {
     tls::identity_from_pkcs12(&file, password)
 }
 
-/// In an environment variable, a key's line breaks are often spelled out.
-fn key_bytes(pem: &str) -> anyhow::Result<Vec<u8>> {
-    let key = tls::private_key(pem.replace("\\n", "\n").as_bytes());
-    Ok(key
-        .map_err(|error| anyhow!(r#"{error}; a file is given as {{ file = "PATH" }}"#))?
-        .secret_der()
-        .into())
+/// A path is easily written where its file's text belongs.
+fn private_key(pem: &str) -> anyhow::Result<PrivateKeyDer<'static>> {
+    tls::private_key(pem.as_bytes())
+        .map_err(|error| anyhow!(r#"{error}; a file is given as {{ file = "PATH" }}"#))
 }
 
 fn apns_key(name: &str, pem: &str, channel: &Channel) -> Result<ApnsKey, Fault> {
@@ -100,8 +98,8 @@ fn apns_key(name: &str, pem: &str, channel: &Channel) -> Result<ApnsKey, Fault> 
         let id = id.as_deref().map(str::trim).filter(|id| !id.is_empty()).map(String::from);
         id.ok_or_else(|| Fault::new(&["channels", name, key], "is required with a `key`"))
     };
-    let pair = key_bytes(pem).and_then(|der| {
-        EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, &der)
+    let pair = private_key(pem).and_then(|key| {
+        EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, key.secret_der())
             .map_err(|_| anyhow!("is not a P-256 key, as in Apple's .p8 files"))
     });
     Ok(ApnsKey {
@@ -127,8 +125,9 @@ fn read_account(json: &str) -> anyhow::Result<(AccountFile, RsaKeyPair)> {
             r#"must be a service account's JSON, with `client_email` and `private_key`; a file is given as {{ file = "PATH" }}"#
         );
     };
-    let der = key_bytes(&file.private_key)?;
-    let key = RsaKeyPair::from_pkcs8(&der).or_else(|_| RsaKeyPair::from_der(&der));
+    let key = private_key(&file.private_key)?;
+    let der = key.secret_der();
+    let key = RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der));
     Ok((
         file,
         key.map_err(|_| anyhow!("its `private_key` is not an RSA key of 2,048 bits or more"))?,
