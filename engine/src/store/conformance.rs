@@ -187,7 +187,44 @@ async fn a_row_is_replaced_only_by_a_newer_one(store: &impl Rows) {
     assert_eq!(rows, [Some("newer".into()), None, Some("first".into())]);
 }
 
-async fn suite(store: &(impl Store + Founding + Archive + Rows)) {
+fn card(key: &str, text: &'static str) -> (String, Bytes) {
+    (key.into(), text.into())
+}
+
+async fn cards_are_read_by_range_in_the_order_of_their_keys(store: &impl Cabinet) {
+    let cards = ["b0", "a", "~", "b", "B", "c"].map(|key| card(key, "text"));
+    store.insert_cards(Drawer::Failures, &cards).await.unwrap();
+    let keys = async |drawer, range, limit| {
+        let cards = store.cards(drawer, range, limit).await.unwrap();
+        Vec::from_iter(cards.into_iter().map(|(key, _)| key)).join(" ")
+    };
+    assert_eq!(keys(Drawer::Failures, "".."~", 9).await, "B a b b0 c");
+    assert_eq!(keys(Drawer::Failures, "a".."~", 2).await, "a b");
+    assert_eq!(keys(Drawer::Failures, "b".."b0", 9).await, "b");
+    assert_eq!(keys(Drawer::Failures, "b".."b", 9).await, "");
+    assert_eq!(keys(Drawer::Tokens, "".."~", 9).await, "");
+
+    store.delete_cards(Drawer::Failures, &["b".into(), "absent".into()]).await.unwrap();
+    store.delete_cards(Drawer::Failures, &[]).await.unwrap();
+    store.delete_cards(Drawer::Tokens, &["a".into()]).await.unwrap();
+    assert_eq!(keys(Drawer::Failures, "".."~", 9).await, "B a b0 c");
+}
+
+async fn a_card_is_replaced_only_by_one_who_has_read_it(store: &impl Cabinet) {
+    let (drawer, first) = (Drawer::Tokens, [card("a", "first")]);
+    assert!(!store.swap_card(drawer, &first[0], b"too soon").await.unwrap());
+    assert_eq!(store.insert_cards(drawer, &first).await.unwrap(), [true]);
+    let more = [card("a", "other"), card("b", "new")];
+    assert_eq!(store.insert_cards(drawer, &more).await.unwrap(), [false, true]);
+    assert!(store.swap_card(drawer, &first[0], b"second").await.unwrap());
+    assert!(!store.swap_card(drawer, &first[0], b"stale").await.unwrap());
+    let cards = store.cards(drawer, "".."~", 9).await.unwrap();
+    assert_eq!(cards, [card("a", "second"), card("b", "new")]);
+}
+
+async fn suite(store: &(impl Store + Founding + Archive + Rows + Cabinet)) {
+    cards_are_read_by_range_in_the_order_of_their_keys(store).await;
+    a_card_is_replaced_only_by_one_who_has_read_it(store).await;
     the_first_genesis_stands(store).await;
     a_row_is_replaced_only_by_a_newer_one(store).await;
     blocks_come_newest_first_and_go_by_age(store).await;

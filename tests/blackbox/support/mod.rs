@@ -4,6 +4,7 @@ mod api;
 mod client;
 mod cluster;
 mod deployment;
+mod devices;
 mod funnel;
 mod metrics;
 mod moment;

@@ -24,7 +24,7 @@ impl Node {
             assert!(process.is_running(), "the node ended before it listened");
             let log = process.stderr();
             let (line, _) = log.split_once("listening on http://")?.1.split_once('\n')?;
-            Some(line.split(' ').next()?.parse().unwrap())
+            Some(line.split([' ', '"']).next()?.parse().unwrap())
         });
         let node = Node { address, process };
         wait_until("the node to be ready", || node.is_ready());

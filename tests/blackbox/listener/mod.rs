@@ -1,0 +1,4 @@
+//! The API's socket: TLS, and clients that are slow or many.
+
+mod limits;
+mod tls;
