@@ -109,6 +109,21 @@ fn a_failure_is_kept_whole_through_sigkill_and_may_fail_and_be_sent_again() {
 }
 
 #[test]
+fn one_whose_channel_is_gone_stays_on_the_list() {
+    let sink = refusing_sink();
+    let deployment = Deployment::embedded().sending_to(&sink);
+    let node = deployment.start();
+    node.submit(&[message("ada", "normal", "1").with(json!({ "channel": "hook" }))]);
+    await_listed(&node, 1);
+    node.stop();
+
+    deployment.write("other.toml", &deployment.config().replace("channels.hook", "channels.other"));
+    let node = Node::start(&mut deployment.command(&["serve", "--config", "other.toml"]));
+    assert_fields(&resend(&node, ADMIN_KEY, json!({})), json!({ "resent": 0, "left": 1 }));
+    await_listed(&node, 1);
+}
+
+#[test]
 #[ignore = "needs the local stack: use tests/run"]
 fn past_the_retention_they_leave_the_list_and_the_store() {
     let sink = refusing_sink();

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::{Deployment, Node, PATIENCE, POLL_INTERVAL, wait_until};
 
-const TIMEOUT: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const READY: &str = "GET /readyz HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n";
 
 /// The other two are longer than any test waits.

@@ -68,6 +68,12 @@ fn a_credential_that_cannot_work_is_refused_with_its_cause_and_is_not_quoted() {
     deployment.write("damaged.pem", &format!("{key_pem}{}", cert_pem.replacen("MII", "M*I", 1)));
     deployment.write("cut.pem", &format!("{key_pem}{}", &cert_pem[..200]));
     openssl(&deployment, "pkcs12 -export -in both.pem -passout pass:sesame -out push.p12");
+    for bits in [256, 384] {
+        openssl(
+            &deployment,
+            &format!("genpkey -algorithm EC -pkeyopt group:P-{bits} -out p{bits}.pem"),
+        );
+    }
     for (credentials, cause) in [
         ("certificate.file = 'alone.pem'", "no unencrypted private key"),
         ("certificate.file = 'mixed.pem'", "no certificate that belongs to the key"),
@@ -77,7 +83,8 @@ fn a_credential_that_cannot_work_is_refused_with_its_cause_and_is_not_quoted() {
         ("pkcs12_file = 'push.p12'\npassword = 'hunter2'", "`password`"),
         ("pkcs12_file = 'both.pem'", "not a PKCS #12 file"),
         ("key = 'AuthKey.p8'\nkey_id = 'K'\nteam_id = 'T'", "{ file = "),
-        ("key.file = 'both.pem'\nkey_id = 'K'", "team_id"),
+        ("key.file = 'p384.pem'\nkey_id = 'K'\nteam_id = 'T'", "not a P-256 key"),
+        ("key.file = 'p256.pem'\nkey_id = 'K'", "team_id"),
     ] {
         let ended = check(&deployment, credentials);
         ended.assert_failure(2, &[cause]);

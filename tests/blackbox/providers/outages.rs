@@ -67,7 +67,8 @@ fn a_provider_that_is_down_gets_only_probes_and_holds_up_no_other() {
     node.add_device("ada", "android", "pixel");
     node.submit(&pushes(100, "bulk"));
     node.await_metric(r#"channel_backing_off{channel="ios"}"#, 1);
-    let first_probe = apns.pushes().len() + 4;
+    node.await_metric(r#"channel_in_flight{channel="ios"}"#, 0);
+    let first_probe = apns.pushes().len();
     node.submit(&[message("ada", "bulk", "1")]);
     fcm.await_confirmed(1);
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::openssl;
 use crate::support::{Apns, Deployment, Identity, Process, With, message, wait_for};
 
+const FOREIGN_TOPIC: &str = "com.example.other";
 const LIVE: &str = "740f4707bebcf74f9b7c25d48e3358945f6aa01da5ddb387462c7eaf61bb78ad";
 const DEAD: &str = "00fc13adff785122b4ad28809a3420982341241421348097878e577c991de8f0";
 
@@ -40,7 +41,7 @@ fn start_server(deployment: &Deployment) -> (Process, u16) {
 
     let launcher = std::env::var("CORELANE_TEST_PUSHY").expect("it is set by tests/run");
     let mut command = Command::new(launcher);
-    command.args([Apns::TOPIC, Apns::TEAM_ID, Apns::KEY_ID, LIVE, DEAD]);
+    command.args([Apns::TOPIC, Apns::TEAM_ID, Apns::KEY_ID, LIVE, DEAD, FOREIGN_TOPIC]);
     let mut server = Process::spawn(command.current_dir(deployment.folder()), "");
     let port = wait_for("pushy to listen", || {
         assert!(server.is_running());
@@ -93,7 +94,8 @@ fn it_accepts_each_kind_of_credential_and_refuses_a_wrong_key_or_topic() {
     node.await_ended("critical", "delivered", 6);
     wait_for("the largest to be noted", || server.stdout().find("accepted 4096\n"));
 
-    let elsewhere = json!({ "options": { "apns": { "headers": { "apns-topic": "com.other" } } } });
+    let elsewhere =
+        json!({ "options": { "apns": { "headers": { "apns-topic": FOREIGN_TOPIC } } } });
     send("topic", "pem", elsewhere.clone());
     node.await_status("ada", "topic", "failed").assert_reason("BadTopic");
     send("unknown", "token", json!({ "tokens": ["ab".repeat(32)] }));

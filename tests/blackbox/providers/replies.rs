@@ -94,6 +94,19 @@ fn an_access_token_that_fcm_refuses_is_replaced() {
 }
 
 #[test]
+fn an_access_token_is_replaced_when_its_life_is_over() {
+    let fcm = Fcm::start();
+    fcm.grant_tokens_for(2);
+    let deployment = Deployment::embedded().with(&fcm.config("android")).with("shards = 1");
+    let node = deployment.start();
+    node.submit(&[push("now", "normal")]);
+    node.await_ended("normal", "delivered", 1);
+    node.submit(&[push("later", "normal").with(json!({ "delay": "2s" }))]);
+    let [now, later] = fcm.await_confirmed(2).try_into().unwrap();
+    assert_ne!(now.headers["authorization"], later.headers["authorization"]);
+}
+
+#[test]
 fn pushes_wait_for_an_oauth_server_that_is_failing() {
     let fcm = Fcm::start();
     fcm.oauth.reply_with(|_, _| Reply::Json(400, r#"{"error":"invalid_grant"}"#));

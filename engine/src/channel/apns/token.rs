@@ -65,7 +65,8 @@ impl ShardToken {
 
 fn sign(key: &ApnsKey, now_ms: i64) -> anyhow::Result<Token> {
     let text = json_web_token(
-        json!({"alg": "ES256", "kid": key.key_id}),
+        // pushy's server can verify only the fields that its client writes, in the same order.
+        json!({"alg": "ES256", "typ": "JWT", "kid": key.key_id}),
         json!({"iss": key.team_id, "iat": now_ms / 1000}),
         |signed| Ok(key.pair.sign(&SystemRandom::new(), signed)?.as_ref().to_vec()),
     )?;

@@ -27,7 +27,7 @@ impl Apns {
             let token = authorization.strip_prefix("bearer ").unwrap_or_default();
             let parts = verified(token, &ECDSA_P256_SHA256_FIXED, key.public_key_raw());
             let is_valid = parts.is_some_and(|(header, claims)| {
-                header == json!({ "alg": "ES256", "kid": Apns::KEY_ID })
+                header == json!({ "alg": "ES256", "typ": "JWT", "kid": Apns::KEY_ID })
                     && claims["iss"] == Apns::TEAM_ID
             });
             (!is_valid).then(|| Apns::error(403, "InvalidProviderToken"))
