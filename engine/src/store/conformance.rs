@@ -223,9 +223,9 @@ async fn a_card_is_replaced_only_by_one_who_has_read_it(store: &impl Cabinet) {
 }
 
 async fn suite(store: &(impl Store + Founding + Archive + Rows + Cabinet)) {
+    the_first_genesis_stands(store).await;
     cards_are_read_by_range_in_the_order_of_their_keys(store).await;
     a_card_is_replaced_only_by_one_who_has_read_it(store).await;
-    the_first_genesis_stands(store).await;
     a_row_is_replaced_only_by_a_newer_one(store).await;
     blocks_come_newest_first_and_go_by_age(store).await;
     each_generation_of_counts_is_added_once(store).await;
