@@ -59,7 +59,7 @@ impl Tally {
 pub struct Flow {
     /// How many fall due at each time to come.
     timetable: Mutex<BTreeMap<Micros, u64>>,
-    due: Counter,
+    pub due: Counter,
     /// Distinct messages that the sink accepted.
     pub delivered: Counter,
 }

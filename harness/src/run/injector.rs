@@ -11,6 +11,7 @@ use super::watch::{READY_TIMEOUT, TICK};
 use crate::clock::Clock;
 use crate::rig::{Condition, Rig, Victim};
 use crate::scenario::{Fault, FaultKind, limits};
+use crate::tally::Tallies;
 
 const READY_POLL: Duration = Duration::from_millis(100);
 
@@ -18,6 +19,8 @@ pub struct Injector<'a> {
     pub rig: &'a Rig,
     pub faults: &'a Faults,
     pub clock: Clock,
+    pub tallies: Tallies,
+    pub stall_timeout: Duration,
     /// The critical lane's, by which a Kafka leader is chosen.
     pub topic: Option<String>,
 }
@@ -36,7 +39,21 @@ impl Injector<'_> {
             if let Some(fault) = self.faults.take_due(self.clock.now()) {
                 self.inflict(&fault)?;
                 self.faults.end(self.clock.now());
-                self.sleep(limits::HELD_UP)?;
+                self.await_recovery()?;
+            }
+        }
+    }
+
+    /// Until critical traffic is no further behind than a message that is not held up. The next
+    /// fault would otherwise prolong this one's time to recover.
+    fn await_recovery(&self) -> Result<()> {
+        let (critical, deadline) =
+            (&self.tallies.critical.awaited, self.clock.now() + self.stall_timeout);
+        loop {
+            let due = critical.due.get();
+            self.sleep(limits::HELD_UP)?;
+            if critical.delivered.get() >= due || self.clock.now() > deadline {
+                return Ok(());
             }
         }
     }

@@ -193,7 +193,14 @@ impl Run<'_> {
         let servers = if namespace.is_some() { &site.servers[..] } else { &[] };
         let watch = Watch::new(clock, &site.interrupt, &rig, &faults, &mut sink, servers);
         let topic = namespace.map(|ours| ours.topic(Lane::Critical));
-        let injector = Injector { rig: &rig, faults: &faults, clock, topic };
+        let injector = Injector {
+            rig: &rig,
+            faults: &faults,
+            clock,
+            tallies: tallies.clone(),
+            stall_timeout: scenario.stall_timeout,
+            topic,
+        };
         let played = std::thread::scope(|scope| {
             let _closer = Closer(&faults);
             if scenario.may_have_fault(|_, _| true) {

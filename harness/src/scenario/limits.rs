@@ -17,7 +17,7 @@ pub const STALL_TIMEOUT: RangeInclusive<Duration> = Duration::from_secs(1)..=min
 pub const FAULT: RangeInclusive<Duration> = Duration::from_millis(10)..=minutes(5);
 /// There and back, it stays under the engine's timeout for a channel.
 pub const LINK_DELAY: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(5);
-/// A critical message that takes longer was held up by a fault. Faults are so far apart, so that
+/// A critical message that takes longer was held up by a fault. Faults are at least so far apart, so that
 /// it is clear by which.
 pub const HELD_UP: Duration = Duration::from_millis(500);
 /// The target's requests wait through a preload, and the engine gives up on one after two minutes.
