@@ -154,7 +154,8 @@ impl Dispatcher {
         }
         if self.recall_of(&held).is_some() {
             self.end(held, Outcome::Recalled, Cause::None, now);
-        } else if due_ms > now.wall_ms {
+        } else if due_ms > accepted_ms {
+            // Also if it is due by now: its offset on a shelf would let earlier messages pass that shelf.
             let handle = self.hold(held);
             self.wait(handle, now);
         } else {

@@ -1,6 +1,7 @@
 //! A paused or throttled tenant waits, and holds up nobody else.
 
 use corelane_core::dispatch::Answer;
+use corelane_core::identity::partition_of;
 use corelane_core::limits::{Bounds, DAY_MS};
 use corelane_core::{Failure, Lane, Outcome};
 use rand::RngExt;
@@ -187,4 +188,35 @@ fn removing_a_paused_tenant_does_not_set_its_messages_free() {
         (world.seen.len(), world.ended_as(Outcome::Failed(Failure::TenantRemoved)).len()),
         (0, 100)
     );
+}
+
+/// The simulator's find: the schedule joined ann's shelf, and its offset let her later messages pass.
+#[test]
+fn a_schedule_that_is_overdue_after_a_handover_upsets_no_order() {
+    let mut world = world(None, tight_bounds());
+    world.set_paused("noisy", true);
+    let mut sent = 0;
+    let mut send = |user: &str, delay: Option<&str>| {
+        sent += 1;
+        let id = if delay.is_some() { 0 } else { sent };
+        let message = json!({"id": id, "user": user, "tenant": "noisy", "delay": delay});
+        world.produce(Lane::Normal, partition_of("ann", PARTITIONS), &message.to_string());
+    };
+    let neighbours = (0..).map(|number| format!("u{number}"));
+    let mut neighbours =
+        neighbours.filter(|user| partition_of(user, PARTITIONS) == partition_of("ann", PARTITIONS));
+    (0..8).for_each(|_| send("ann", None));
+    neighbours.by_ref().take(30).for_each(|user| send(&user, None));
+    (0..3).for_each(|_| send("ann", None));
+    send("ann", Some("1ms"));
+    neighbours.take(12).for_each(|user| send(&user, None));
+    world.run_for(5);
+    world.restart_cleanly();
+    world.run_for(100);
+    world.set_paused("noisy", false);
+    world.run_to_rest();
+
+    let unscheduled = world.seen.iter().filter(|seen| seen.user == "ann" && seen.id != "0");
+    let ids = Vec::from_iter(unscheduled.map(|seen| seen.id.parse::<u32>().unwrap()));
+    assert_eq!(ids, [1, 2, 3, 4, 5, 6, 7, 8, 39, 40, 41]);
 }
