@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use corelane_core::identity::partition_of;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 use crate::Key;
 use crate::envelope::{Cover, Envelope, Share};
@@ -25,7 +25,7 @@ pub struct Book {
     /// Those that the store does not have yet.
     pub(crate) receipts: HashMap<Key, Receipt>,
     /// What the next checkpoint has to write, and how much the book has grown toward it.
-    pub(crate) stale_rows: HashSet<RowId>,
+    pub(crate) stale_rows: BTreeSet<RowId>,
     pub(crate) grown_bytes: usize,
 }
 
@@ -40,7 +40,7 @@ impl Book {
             envelopes: HashMap::new(),
             envelope_bytes: 0,
             receipts: HashMap::new(),
-            stale_rows: HashSet::new(),
+            stale_rows: BTreeSet::new(),
             grown_bytes: 0,
         }
     }
@@ -70,6 +70,13 @@ impl Book {
     pub fn replay(&mut self, sequence: u64, entry: &[u8]) -> Result<(), FormatError> {
         self.grown_bytes += entry.len() + ENTRY_OVERHEAD_BYTES;
         format::decode_all(entry)?.into_iter().try_for_each(|record| self.apply(sequence, record))
+    }
+
+    /// Refuses a recovered book that speaks of other partitions than it can.
+    pub fn check(&self, partition: u32) -> Result<(), FormatError> {
+        let is_sound = self.base.outbox.keys().all(|&(to, _)| to < self.partitions)
+            && self.envelopes.values().all(|envelope| envelope.cover.id.partition == partition);
+        is_sound.then_some(()).ok_or(FormatError::Misplaced)
     }
 
     pub(crate) fn account(&self, key: Key) -> Option<Account> {
@@ -126,7 +133,7 @@ impl Book {
                 let (tenant, sender, terms) = (tenant.into(), user.into(), terms.into_owned());
                 let cover = Cover { id, tenant, sender, amount, sent_ms: at_ms, terms };
                 self.change_page(id.key).expiries.insert(id.key, cover.expires_ms());
-                let mut envelope = Box::new(Envelope::new(cover));
+                let mut envelope = Box::new(Envelope::new(cover)?);
                 envelope.changed_in = Some(sequence);
                 self.admit(envelope);
                 self.stale_rows.insert(RowId::Envelope(id.key, 0));

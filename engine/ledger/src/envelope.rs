@@ -8,6 +8,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use serde::{Deserialize, Serialize};
 
 use crate::format::{self, FormatError};
+use crate::limits::{MAX_AMOUNT, MAX_SHARES};
 use crate::request::Allowance;
 use crate::rows::RowId;
 use crate::{EnvelopeId, Key, Split};
@@ -107,8 +108,14 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub(crate) fn new(cover: Cover) -> Envelope {
-        Envelope {
+    pub(crate) fn new(cover: Cover) -> Result<Envelope, FormatError> {
+        let shares = cover.terms.shares;
+        if !(1..=MAX_SHARES).contains(&shares)
+            || !(shares.into()..=MAX_AMOUNT).contains(&cover.amount)
+        {
+            return Err(FormatError::Inconsistent);
+        }
+        Ok(Envelope {
             unclaimed: cover.amount,
             cover,
             claims: Vec::new(),
@@ -121,7 +128,7 @@ impl Envelope {
             used_us: 0,
             round: None,
             is_pooled: false,
-        }
+        })
     }
 
     pub(crate) fn claimed(&self) -> u32 {
@@ -164,7 +171,9 @@ impl Envelope {
     pub(crate) fn add_claim(&mut self, share: Share<&str>) -> Result<(), FormatError> {
         let Share { user, amount, at_ms } = share;
         let shares_left = self.shares_left() as usize;
-        let unclaimed = self.unclaimed.checked_sub(amount).filter(|_| shares_left > 0);
+        // Each later share needs at least one unit.
+        let is_enough = |&rest: &u64| shares_left > 0 && rest >= shares_left as u64 - 1;
+        let unclaimed = self.unclaimed.checked_sub(amount).filter(is_enough);
         self.unclaimed = unclaimed.ok_or(FormatError::Inconsistent)?;
         let Envelope { claims, names, by_user, hasher, .. } = self;
         if claims.get(self.luckiest).is_some_and(|best| amount > best.amount) {
@@ -220,7 +229,7 @@ impl Envelope {
 
     pub fn from_first_row(row: &[u8]) -> Result<Envelope, FormatError> {
         let (cover, is_refunded, claims): FirstRow<Cover> = format::decode(row)?;
-        let mut envelope = Envelope { is_refunded, ..Envelope::new(cover) };
+        let mut envelope = Envelope { is_refunded, ..Envelope::new(cover)? };
         claims.into_iter().try_for_each(|claim| envelope.add_claim(claim))?;
         Ok(envelope)
     }

@@ -19,6 +19,8 @@ pub enum FormatError {
     Corrupt(#[from] postcard::Error),
     #[error("it does not follow from what is stored of its envelope")]
     Inconsistent,
+    #[error("it belongs to another partition, or to a deployment with more of them")]
+    Misplaced,
 }
 
 /// Adds a value to a frame, which it starts if need be.

@@ -42,7 +42,7 @@ impl Key {
 pub struct EnvelopeId {
     pub partition: u32,
     /// That of the operation that sent it, so a repeat finds the envelope.
-    pub(crate) key: Key,
+    pub key: Key,
     pub(crate) secret: [u8; 16],
 }
 

@@ -77,7 +77,7 @@ impl Exchange {
     }
 
     pub(crate) fn note_received(&mut self, from: u32, number: u64) {
-        self.awaited.entry(from).or_default().remove(number..number + 1);
+        self.awaited.entry(from).or_default().remove(number..number.saturating_add(1));
     }
 }
 

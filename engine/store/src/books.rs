@@ -50,7 +50,10 @@ pub async fn claim(
     };
     // From one entry earlier, to be sure that the book reaches as far as its checkpoint.
     match read_and_claim(store, partition, from.saturating_sub(1), replay).await {
-        Ok(Some(sequence)) => Ok((Claim { partition, sequence }, book)),
+        Ok(Some(sequence)) => {
+            book.check(partition).map_err(damaged(partition))?;
+            Ok((Claim { partition, sequence }, book))
+        }
         Ok(None) => Err(broken(partition, "its ledger has a gap")),
         Err(StoreError::Broken(problem)) => {
             Err(StoreError::Broken(format!("the ledger of {problem}")))

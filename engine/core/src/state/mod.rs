@@ -129,7 +129,9 @@ impl State {
 
     fn vacate(&mut self, lane: Lane, place: Place) {
         match place {
-            Place::Log { offset } => self.base.pending[lane].remove(offset..offset + 1),
+            Place::Log { offset } => {
+                self.base.pending[lane].remove(offset..offset.saturating_add(1))
+            }
             Place::Parcel { id, index } => {
                 if let Some(parcel) = self.base.parcels.get_mut(&id) {
                     parcel.pending.remove(index.into()..u64::from(index) + 1);

@@ -1,14 +1,24 @@
 //! The set of offsets that have not ended.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 
 use serde::{Deserialize, Serialize};
 
 /// Disjoint runs of offsets, as end → start. Messages end nearly in order, so there are few runs,
 /// and ending the first offset of a run changes only a value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<u64, u64>")]
 pub struct Pending(BTreeMap<u64, u64>);
+
+impl TryFrom<BTreeMap<u64, u64>> for Pending {
+    type Error = &'static str;
+
+    fn try_from(runs: BTreeMap<u64, u64>) -> Result<Pending, Self::Error> {
+        let are_in_order = runs.iter().flat_map(|(end, start)| [start, end]).is_sorted();
+        are_in_order.then_some(Pending(runs)).ok_or("its runs overlap")
+    }
+}
 
 /// A whole log: every offset is still to come.
 impl Default for Pending {
@@ -31,7 +41,8 @@ impl Pending {
     }
 
     pub fn contains(&self, offset: u64) -> bool {
-        self.0.range(offset + 1..).next().is_some_and(|(_, &start)| start <= offset)
+        let mut later = self.0.range((Bound::Excluded(offset), Bound::Unbounded));
+        later.next().is_some_and(|(_, &start)| start <= offset)
     }
 
     pub fn last_below(&self, bound: u64) -> Option<u64> {
@@ -50,7 +61,8 @@ impl Pending {
     }
 
     pub fn remove(&mut self, offsets: Range<u64>) {
-        while let Some((&end, start)) = self.0.range_mut(offsets.start + 1..).next()
+        while !offsets.is_empty()
+            && let Some((&end, start)) = self.0.range_mut(offsets.start + 1..).next()
             && *start < offsets.end
         {
             let old_start = std::mem::replace(start, offsets.end);

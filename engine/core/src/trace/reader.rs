@@ -56,7 +56,8 @@ impl Reader {
     }
 
     fn add(&mut self, Event { subject, after_ms, step }: Event) {
-        let (lane, offset, at_ms) = (subject.lane, subject.offset, subject.accepted_ms + after_ms);
+        let (lane, offset, at_ms) =
+            (subject.lane, subject.offset, subject.accepted_ms.saturating_add(after_ms));
         if matches!(step, Step::Ended { outcome: Outcome::Duplicate, .. }) {
             if self.repeats.len() < MOST_REPEATS {
                 self.repeats.push((subject.label.to_vec(), at_ms, step));

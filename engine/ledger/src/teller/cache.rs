@@ -55,7 +55,10 @@ fn weight(waiter: &Waiter) -> usize {
 impl Cache {
     pub fn add_book(&mut self, number: u32, book: &Book) {
         self.bytes += book.envelope_bytes;
-        self.order.extend(book.envelopes.keys().map(|&key| (number, key)));
+        // In an order that a simulation can replay, which the map's is not.
+        let mut keys = Vec::from_iter(book.envelopes.keys().map(|&key| (number, key)));
+        keys.sort_unstable();
+        self.order.extend(keys);
     }
 
     pub fn note_added(&mut self, number: u32, key: Key) {

@@ -13,7 +13,7 @@ pub(super) struct Checkpoint {
     pub partition: u32,
     /// Taken at the start, and written at the end.
     base: Row,
-    unwritten: hashbrown::hash_set::IntoIter<RowId>,
+    unwritten: std::collections::btree_set::IntoIter<RowId>,
     /// The step that is being written, or waits for its entry.
     step: Vec<RowId>,
     held: Option<Vec<Row>>,

@@ -61,11 +61,11 @@ impl Teller {
         let from_ms = till.armed_until_ms[page];
         let until_ms = from_ms.max(now.wall_ms + HORIZON_MS);
         till.armed_until_ms[page] = until_ms;
-        for (&key, &due_ms) in &till.book.pages[page].expiries {
-            if from_ms < due_ms && due_ms <= until_ms {
-                self.expiries.arm(number, key, due_ms, now);
-            }
-        }
+        let expiries = till.book.pages[page].expiries.iter().map(|(&key, &due_ms)| (due_ms, key));
+        let mut near = Vec::from_iter(expiries.filter(|it| from_ms < it.0 && it.0 <= until_ms));
+        // Those that are overdue share a slot, and a simulation must find them in one order.
+        near.sort_unstable();
+        near.into_iter().for_each(|(due_ms, key)| self.expiries.arm(number, key, due_ms, now));
     }
 
     pub(super) fn turn_wheel(&mut self, now: Now) {

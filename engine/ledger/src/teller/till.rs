@@ -1,9 +1,9 @@
 //! All that a teller keeps for one partition that it owns.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 use corelane_core::dispatch::Claim;
-use hashbrown::HashMap;
 
 use super::cache::Waiter;
 use crate::book::Book;
@@ -22,7 +22,7 @@ pub(super) struct Till {
     pub open: Entry,
     /// The entry before it, while the store is writing that.
     pub writing: Option<Entry>,
-    pub waiting: HashMap<RowId, Vec<Waiter>>,
+    pub waiting: BTreeMap<RowId, Vec<Waiter>>,
     /// The rows hold all entries below this.
     pub saved_below: u64,
     /// About what the pages came to at the last checkpoint.
@@ -52,7 +52,7 @@ impl Till {
             sequence: claim.sequence + 1,
             open: Entry::default(),
             writing: None,
-            waiting: HashMap::new(),
+            waiting: BTreeMap::new(),
             saved_below: book.base.from,
             page_bytes: 0,
             armed_until_ms: [i64::MIN; _],
