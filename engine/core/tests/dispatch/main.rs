@@ -3,7 +3,6 @@
 
 mod channels;
 mod devices;
-mod faults;
 mod lanes;
 mod messages;
 mod operator;

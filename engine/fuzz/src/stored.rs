@@ -1,0 +1,126 @@
+//! What the core reads from the store, in every version.
+
+use std::sync::{Arc, LazyLock};
+
+use corelane_core::control::{Controls, Directive};
+use corelane_core::dispatch::{
+    Answer, Claim, Dispatcher, Provenance, Record, Reply, Request, Seat,
+};
+use corelane_core::failed::FailedMessage;
+use corelane_core::fatigue::{Cap, Caps};
+use corelane_core::identity::UserKey;
+use corelane_core::journal::{Letter, decode_parcel};
+use corelane_core::limits::Bounds;
+use corelane_core::policy::{ChannelPolicy, Policy};
+use corelane_core::push::{Content, Provider};
+use corelane_core::state::State;
+use corelane_core::trace::{Query, Reader};
+use corelane_core::{Lane, Now, PerLane};
+
+use crate::frames::{seal, split};
+use crate::requests::payloads;
+
+pub const NOW: Now = Now { wall_ms: 1_800_000_000_000, steady_us: 0 };
+const CLAIM: Claim = Claim { partition: 0, sequence: 1000 };
+const TURNS: u64 = 5;
+const TURN_MS: u64 = 300;
+
+pub static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
+    let channel = |name, provider| ChannelPolicy { provider, ..ChannelPolicy::new(name, 1, 8) };
+    let channels = vec![
+        channel("hook", None),
+        channel("ios", Some(Provider::Apns)),
+        channel("android", Some(Provider::Fcm)),
+    ];
+    let caps = Caps(vec![Cap::new("three", 3, 60_000)]);
+    Arc::new(Policy { caps, dedup_budget_bytes: 1 << 20, ..Policy::new(1, channels) })
+});
+
+/// Replays entries, and serves the partition.
+pub fn journal(input: &[u8]) -> bool {
+    let mut state = State::new(&POLICY);
+    let is_taken = split(input).into_iter().all(|entry| state.replay(&seal(entry)).is_ok());
+    if is_taken {
+        serve(Controls::default(), state, &[]);
+    }
+    is_taken
+}
+
+/// Reads a parcel, or the record of a failed message, and sends its letters.
+pub fn parcel(input: &[u8]) -> bool {
+    let record = seal(input);
+    let failed = FailedMessage::decode(&record).map(|(_, letter)| vec![letter]);
+    let Ok(letters) = decode_parcel(&record).or(failed) else { return false };
+    for letter in &letters {
+        _ = letter.as_message();
+        Content::of_delivery(&letter.body()).iter().flat_map(payloads).for_each(drop);
+    }
+    let mut state = State::new(&POLICY);
+    state.replay(&crate::samples::entry_with_parcel()).expect("it is a sample");
+    serve(Controls::default(), state, &letters);
+    true
+}
+
+pub fn trace(input: &[u8]) -> bool {
+    let mut reader = Reader::new(Query { user: "ann".into(), limit: 3, ..Query::default() });
+    let is_taken = split(input).into_iter().all(|block| reader.add_block(&seal(block)).is_ok());
+    for story in reader.finish().0 {
+        _ = (story.status(false, NOW.wall_ms), story.may_have_arrived(), story.label());
+    }
+    is_taken
+}
+
+pub fn directive(input: &[u8]) -> bool {
+    let mut controls = Controls::default();
+    for record in split(input) {
+        let Ok(directive) = Directive::decode(&seal(record)) else { return false };
+        assert_eq!(Directive::decode(&directive.encode()).as_ref(), Ok(&directive));
+        controls.apply(directive);
+    }
+    serve(controls, State::new(&POLICY), &[]);
+    true
+}
+
+/// Runs a few turns, with `letters` in the first parcel that is fetched. Returns ann's trace.
+pub fn serve(controls: Controls, state: State, letters: &[Letter]) -> Vec<u8> {
+    let (seat, ann) = (Seat { shard: 0, shards: 1 }, UserKey::new("ann", 1));
+    let mut dispatcher = Dispatcher::new(POLICY.clone(), controls, Bounds::default(), seat, 0, NOW);
+    let progress = dispatcher.adopt(CLAIM, state, NOW);
+    for lane in Lane::ALL {
+        let (offset, payload) = (progress[lane].resume_offset, br#"{"user":"ann","id":"1"}"#);
+        let provenance = Provenance::Producer;
+        let record = Record { lane, partition: 0, offset, time_ms: 0, provenance, payload };
+        dispatcher.handle_record(record, NOW);
+    }
+    let (mut letters, mut now) = (Some(letters), NOW);
+    for turn in 0..TURNS {
+        now = Now {
+            wall_ms: NOW.wall_ms + (turn * TURN_MS) as i64,
+            steady_us: turn * TURN_MS * 1000,
+        };
+        dispatcher.handle_timeout(now);
+        if let (Some(fetch), Some(letters)) = (dispatcher.poll_fetch(now), letters.take()) {
+            dispatcher.handle_fetched(fetch, letters.to_vec(), now);
+        }
+        while let Some(attempt) = dispatcher.poll_attempt(now) {
+            attempt.deliveries.iter().for_each(|delivery| _ = delivery.json());
+            let answer = if turn == 0 { Answer::UNANSWERED } else { Answer::Delivered };
+            dispatcher.handle_answer(attempt.id, answer, now);
+        }
+        _ = (dispatcher.poll_lease(), dispatcher.next_deadline_us());
+        if let Some(scan) = dispatcher.poll_scan(now) {
+            _ = dispatcher.handle_scanned(scan, &[], now);
+        }
+        if let Some(commit) = dispatcher.poll_commit(now) {
+            dispatcher.handle_committed(CLAIM, now);
+            commit.filing.inspect(|_| dispatcher.handle_filed(CLAIM, now));
+        }
+    }
+    dispatcher.handle_log_ends(0, PerLane([1; 3]), now);
+    dispatcher.handle_request(0, ann, Request::Look, now);
+    dispatcher.release(0, now);
+    match dispatcher.poll_reply() {
+        Some((_, Reply::Looked(_, block))) => block,
+        other => panic!("a look got {other:?}"),
+    }
+}

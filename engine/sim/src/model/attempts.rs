@@ -1,0 +1,221 @@
+//! What must hold each time that a message leaves.
+
+use corelane_core::Lane;
+use corelane_core::dispatch::{Answer, Attempt, Claim, Delivery};
+use serde::Deserialize;
+
+use super::{Address, Facts, Model, Order, Reservation, Send, Story};
+use crate::Sight;
+use crate::faults::Fault;
+use crate::plan::{CHANNELS, Climate, IOS, NEWS, STEADY};
+use crate::services::providers::Response;
+use crate::world::World;
+
+/// How long an owner that the group has given up on may send after another's claim.
+const GRACE_MS: i64 = 1000;
+/// Both are well below an outage. A burst of the message's own route may be ahead of it.
+const CRITICAL_PATIENCE_MS: i64 = 2000;
+const PATIENCE_MS: i64 = 4000;
+
+pub struct Sender<'a> {
+    pub process: usize,
+    /// How many it has taken.
+    pub directives: usize,
+    pub claim_on: &'a dyn Fn(u32) -> Option<Claim>,
+}
+
+#[derive(Deserialize)]
+struct Body<'a> {
+    id: &'a str,
+    #[serde(rename = "type")]
+    kind: Option<&'a str>,
+}
+
+/// The message's number, and whether this retracts it.
+fn identify(delivery: &Delivery) -> Option<(usize, bool)> {
+    let body: Body = serde_json::from_slice(&delivery.body).ok()?;
+    Some((body.id.parse().ok()?, body.kind == Some("retraction")))
+}
+
+impl Model {
+    pub fn note_attempt(
+        &self,
+        world: &World,
+        sender: &Sender,
+        attempt: &Attempt,
+        response: &Response,
+    ) {
+        world.see(Sight::Attempt);
+        let (facts, now_ms) = (&mut *self.facts.borrow_mut(), world.now_ms());
+        facts.attempts += 1;
+        for delivery in &attempt.deliveries {
+            let (number, is_retraction) = identify(delivery).expect("a body has the message's id");
+            let (channel, token, answer) =
+                (attempt.channel, delivery.token(), response.verdict.answer);
+            let what = if is_retraction { "the retraction of" } else { "message" };
+            note!(
+                world,
+                "node{} sends {what} {number} to {} {token}: {answer:?} in {} ms",
+                sender.process,
+                CHANNELS[channel],
+                response.takes_ms
+            );
+            let message = facts.stories[number].message;
+            let claim = (sender.claim_on)(message.partition).expect("only an owner has messages");
+            let deposed_ms = self.deposed_ms(claim);
+            if let Some(deposed_ms) = deposed_ms {
+                check_deposed(world, sender, claim, deposed_ms);
+            }
+            if is_retraction {
+                world.see(Sight::Retraction);
+                ensure!(
+                    world,
+                    facts.is_to_be_retracted(&message),
+                    AtLeastOnce,
+                    "nobody asked to retract message {number}"
+                );
+                facts.stories[number].is_retracted = true;
+                continue;
+            }
+            let device =
+                facts.devices.iter().position(|it| it.token == token && it.user == message.user);
+            let is_addressed = match message.address {
+                Address::Devices => channel >= IOS && device.is_some(),
+                address => address == Address::Webhook(channel),
+            };
+            ensure!(
+                world,
+                is_addressed && attempt.lane == message.lane,
+                AtLeastOnce,
+                "message {number} went astray"
+            );
+            let send = Send {
+                attempt: facts.attempts,
+                claim: claim.sequence,
+                is_by_deposed: deposed_ms.is_some(),
+                device,
+                id: delivery.id,
+                at_ms: now_ms,
+                answered_ms: now_ms + response.takes_ms,
+                answer,
+                has_arrived: response.has_arrived,
+            };
+            facts.check_may_leave(world, number, &send, sender.directives);
+            check_repeat(world, number, &facts.stories[number], &send);
+            if facts.stories[number].sends.is_empty() {
+                facts.check_first_attempt(world, number, &send);
+            }
+            facts.stories[number].sends.push(send);
+        }
+    }
+}
+
+/// The group's choice may be deposed by a claim that lands late, and learns it at its next commit.
+fn check_deposed(world: &World, sender: &Sender, claim: Claim, deposed_ms: i64) {
+    world.see(Sight::SendByDeposed);
+    let is_chosen = world.group.borrow().has_held(sender.process, claim.partition, deposed_ms);
+    ensure!(
+        world,
+        is_chosen || world.now_ms() < deposed_ms + GRACE_MS,
+        Fencing,
+        "{claim:?} sends, deposed since {deposed_ms} ms"
+    );
+}
+
+/// Repeats across owners are judged at the end, when it is known how each ended.
+fn check_repeat(world: &World, number: usize, story: &Story, send: &Send) {
+    for earlier in story.sends.iter().filter(|earlier| earlier.device == send.device) {
+        ensure!(world, earlier.id == send.id, AtLeastOnce, "message {number} has two delivery ids");
+        let is_retry = earlier.answer != Answer::Delivered && earlier.answered_ms <= send.at_ms;
+        ensure!(
+            world,
+            is_retry || earlier.claim != send.claim,
+            AtLeastOnce,
+            "one owner repeats message {number} after {earlier:?}"
+        );
+    }
+}
+
+impl Facts {
+    fn check_may_leave(&self, world: &World, number: usize, send: &Send, orders: usize) {
+        let story @ Story { message, outcome, .. } = &self.stories[number];
+        let is_in_time = (message.due_ms()..message.expires_ms()).contains(&send.at_ms);
+        ensure!(
+            world,
+            is_in_time,
+            Timeliness,
+            "message {number} leaves outside its time: {message:?}"
+        );
+        let is_recalled = self.is_campaign_recalled(message, orders)
+            || story.is_recall_confirmed && !send.is_by_deposed;
+        ensure!(world, !is_recalled, Timeliness, "message {number} leaves after its recall");
+        let pause = self.orders[..orders].iter().rfind(|order| matches!(order, Order::Pause(_)));
+        let is_paused = message.tenant == NEWS && pause == Some(&Order::Pause(true));
+        ensure!(world, !is_paused, Timeliness, "message {number} leaves during a pause");
+        ensure!(
+            world,
+            outcome.is_none() || send.is_by_deposed,
+            AtLeastOnce,
+            "message {number} leaves after it ended as {outcome:?}"
+        );
+        if message.cap().is_some() {
+            // A later owner may have settled what a deposed one reserved.
+            let is_reserved = match story.reservation {
+                Reservation::Open => true,
+                Reservation::Settled { .. } => send.is_by_deposed,
+                Reservation::None => false,
+            };
+            ensure!(
+                world,
+                is_reserved,
+                Caps,
+                "message {number} leaves with no reservation in the journal"
+            );
+        }
+    }
+
+    fn check_first_attempt(&mut self, world: &World, number: usize, send: &Send) {
+        let story @ Story { message, .. } = &self.stories[number];
+        let is_in_line = message.is_keyed && message.delay_ms.is_none() && !message.is_digest;
+        // A message for devices has no one channel. One owner may pass over a recalled message,
+        // and the next send it before it hears of the recall.
+        if !is_in_line || message.address == Address::Devices || self.may_be_recalled(story) {
+            return;
+        }
+        let mut free_since_ms = message.accepted_ms;
+        if let Some(before) = self.last_started.insert((message.user, message.route()), number) {
+            ensure!(
+                world,
+                before < number,
+                Order,
+                "message {number} starts after message {before}"
+            );
+            let first = self.stories[before].sends[0];
+            let is_apart = first.claim == send.claim && first.attempt != send.attempt;
+            ensure!(
+                world,
+                !is_apart || first.answered_ms <= send.at_ms,
+                Order,
+                "message {number} starts before message {before} is answered"
+            );
+            free_since_ms = free_since_ms.max(first.answered_ms);
+        }
+
+        let is_critical = message.lane == Lane::Critical;
+        let has_clear_way = world.plan.climate == Climate::Fair
+            && message.address == Address::Webhook(STEADY)
+            && message.tenant != NEWS
+            && (is_critical || !world.plan.faults.contains(&Fault::Congestion));
+        if has_clear_way {
+            world.see(Sight::LatencyChecked);
+            let waited_ms = send.at_ms - free_since_ms;
+            let patience_ms = if is_critical { CRITICAL_PATIENCE_MS } else { PATIENCE_MS };
+            ensure!(
+                world,
+                waited_ms <= patience_ms,
+                Isolation,
+                "message {number} was held up for {waited_ms} ms"
+            );
+        }
+    }
+}

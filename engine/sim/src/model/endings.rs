@@ -1,0 +1,174 @@
+//! What must hold of each ending and reservation that a journal records.
+
+use corelane_core::dispatch::Answer;
+use corelane_core::journal::{Change, Wait};
+use corelane_core::label::Label;
+use corelane_core::trace::{Event, Step};
+use corelane_core::{Failure, Lane, Outcome};
+
+use super::{Address, Facts, Message, Order, Reservation, Story};
+use crate::Sight;
+use crate::services::providers::DEAD_TOKEN;
+use crate::world::{EPOCH_MS, World};
+
+const CHECKSUM_BYTES: usize = 8;
+
+impl Facts {
+    pub(super) fn read_entry(&mut self, world: &World, partition: u32, entry: &[u8]) {
+        let mut packed = entry.get(1..entry.len().saturating_sub(CHECKSUM_BYTES)).unwrap_or(&[]);
+        while !packed.is_empty() {
+            let change;
+            (change, packed) = postcard::take_from_bytes(packed).expect("an entry is whole");
+            match change {
+                Change::Reserved { reservation, .. } => {
+                    let offset = reservation.reserved_offset().expect("it is a reservation");
+                    self.reserve(world, (partition, reservation.lane(), offset), Reservation::Open);
+                }
+                Change::Settled { lane, offset, sent_ms, .. } => {
+                    world.see_if(sent_ms.is_none(), Sight::ReservationGivenBack);
+                    let settled = |wall_ms| Reservation::Settled { sent_ms: wall_ms - EPOCH_MS };
+                    let reservation = sent_ms.map_or(Reservation::None, settled);
+                    self.reserve(world, (partition, lane, offset), reservation);
+                }
+                Change::Stored { id, parcel } => {
+                    note!(
+                        world,
+                        "  {id:?} holds {}@{:?} {:?}",
+                        parcel.lane,
+                        parcel.offsets,
+                        parcel.wait
+                    );
+                    self.parcels.insert((partition, id));
+                    world.see(match parcel.wait {
+                        Wait::BehindUser(_) => Sight::ParkedBehindUser,
+                        Wait::BehindRoute => Sight::ParkedBehindRoute,
+                        Wait::Due { .. } => Sight::ParkedUntilDue,
+                    });
+                }
+                Change::Traced { event, .. } => {
+                    self.read_event(world, postcard::from_bytes(event).expect("an event is whole"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn reserve(&mut self, world: &World, place: (u32, Lane, u64), reservation: Reservation) {
+        let log = world.log.borrow();
+        let number = log.get(place.0, place.1, place.2).expect("it names a record").message;
+        note!(world, "  the reservation of message {number} is {reservation:?}");
+        self.stories[number].reservation = reservation;
+    }
+
+    fn read_event(&mut self, world: &World, event: Event) {
+        let number: usize = Label::unpack(event.subject.label).id.parse().expect("ids are numbers");
+        note!(world, "  message {number}: {:?}", event.step);
+        world.see_if(matches!(event.step, Step::Deferred { .. }), Sight::Deferred);
+        let Step::Ended { outcome, .. } = event.step else { return };
+        let at_ms = event.subject.accepted_ms + event.after_ms - EPOCH_MS;
+        let story = &self.stories[number];
+        let sight = self.justify(world, story, outcome, at_ms);
+        ensure!(
+            world,
+            sight.is_some(),
+            NothingLost,
+            "message {number} ends as {outcome:?} without cause: {story:?}"
+        );
+        sight.into_iter().for_each(|sight| world.see(sight));
+
+        let story = &mut self.stories[number];
+        story.endings += 1;
+        ensure!(
+            world,
+            story.endings <= story.records,
+            AtLeastOnce,
+            "message {number} ends too often"
+        );
+        if outcome != Outcome::Duplicate {
+            let earlier = story.outcome.replace(outcome);
+            ensure!(
+                world,
+                earlier.is_none(),
+                AtLeastOnce,
+                "a repeat of message {number} was not dropped"
+            );
+            self.routes.entry(story.message.route()).or_default().1 += 1;
+        }
+    }
+
+    /// Nothing if there is no ground for the outcome.
+    fn justify(&self, world: &World, story: &Story, outcome: Outcome, at_ms: i64) -> Option<Sight> {
+        let Story { message, sends, .. } = story;
+        let had = |answer| sends.iter().any(|send| send.answer == answer);
+        let (is_so, sight) = match outcome {
+            Outcome::Delivered => {
+                (had(Answer::Delivered) && self.has_tried_all(story), Sight::Delivered)
+            }
+            Outcome::Capped => (self.is_at_cap(world, message, at_ms), Sight::Capped),
+            Outcome::Duplicate => (story.records > 1, Sight::Duplicate),
+            Outcome::Expired => {
+                // It ends as soon as its next try would be too late.
+                let was_put_off =
+                    message.is_digest || !sends.is_empty() || message.address == Address::Devices;
+                (
+                    message.ttl_ms.is_some() && (at_ms >= message.expires_ms() || was_put_off),
+                    Sight::Expired,
+                )
+            }
+            Outcome::Failed(Failure::Refused { status }) => {
+                (had(Answer::Refused { status }) && self.has_tried_all(story), Sight::Refused)
+            }
+            Outcome::Failed(Failure::NoDevice) => (
+                message.address == Address::Devices && self.sure_devices(message).next().is_none(),
+                Sight::NoDevice,
+            ),
+            Outcome::Failed(Failure::DeadToken) => (
+                had(Answer::Refused { status: 410 }) && self.has_tried_all(story),
+                Sight::DeadToken,
+            ),
+            Outcome::Dead => (message.address == Address::Nowhere, Sight::Dead),
+            Outcome::Recalled => (self.may_be_recalled(story), Sight::Recalled),
+            _ => return None,
+        };
+        is_so.then_some(sight)
+    }
+
+    /// The live ones that its user had before it was accepted.
+    fn sure_devices(&self, message: &Message) -> impl Iterator<Item = usize> {
+        (0..self.devices.len()).filter(|&number| {
+            let device = &self.devices[number];
+            message.address == Address::Devices
+                && device.user == message.user
+                && !device.token.starts_with(DEAD_TOKEN)
+                && device
+                    .confirmed_ms
+                    .is_some_and(|confirmed_ms| confirmed_ms < message.accepted_ms)
+        })
+    }
+
+    /// Whether each device has it or has refused it, unless it ran out of time.
+    fn has_tried_all(&self, story: &Story) -> bool {
+        let is_done = |device| {
+            let mut sends = story.sends.iter().filter(|send| send.device == Some(device));
+            sends.any(|send| matches!(send.answer, Answer::Delivered | Answer::Refused { .. }))
+        };
+        story.message.ttl_ms.is_some() || self.sure_devices(&story.message).all(is_done)
+    }
+
+    fn is_at_cap(&self, world: &World, message: &Message, at_ms: i64) -> bool {
+        let cap = world.plan.caps[0];
+        let counts = |other: &&Story| {
+            (other.message.user, other.message.cap()) == (message.user, Some(0))
+                && match other.reservation {
+                    Reservation::None => false,
+                    Reservation::Open => true,
+                    Reservation::Settled { sent_ms } => sent_ms >= at_ms - cap.window_ms,
+                }
+        };
+        message.cap() == Some(0) && self.stories.iter().filter(counts).count() >= cap.limit
+    }
+
+    pub(super) fn is_to_be_retracted(&self, message: &Message) -> bool {
+        self.orders.contains(&Order::Recall { campaign: message.campaign, retracts: true })
+    }
+}

@@ -1,0 +1,82 @@
+//! Who first filled each place of each journal and book, which compaction does not make it forget.
+
+use std::collections::BTreeMap;
+
+use corelane_core::dispatch::Claim;
+use corelane_store::{Author, Entry};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Model;
+use crate::Sight;
+use crate::services::Series;
+use crate::world::World;
+
+#[derive(Default)]
+pub struct History {
+    authors: Vec<Author>,
+    /// Their sequences, and when they landed.
+    claims: Vec<(u64, i64)>,
+}
+
+pub type Histories = BTreeMap<(Series, u32), History>;
+
+impl Model {
+    /// Takes an entry that has found its place free.
+    pub fn note_stored(&self, world: &World, series: Series, entry: &Entry) {
+        let Entry { partition, sequence, author, ref bytes } = *entry;
+        note!(
+            world,
+            "{series:?} {partition}#{sequence} by {author:?}: {} bytes, {:016x}",
+            bytes.len(),
+            xxh3_64(bytes)
+        );
+        let mut histories = self.histories.borrow_mut();
+        let history = histories.entry((series, partition)).or_default();
+        let end = history.authors.len() as u64;
+        if sequence < end {
+            world.see_if(matches!(author, Author::Claimant(_)), Sight::ClaimInHole);
+            return;
+        }
+        ensure!(world, sequence == end, NothingLost, "{series:?} {partition} has a gap at {end}");
+        history.authors.push(author);
+        let Author::Owner(claim) = author else {
+            return history.claims.push((sequence, world.now_ms()));
+        };
+        let is_latest = history.claims.last().is_some_and(|latest| latest.0 == claim);
+        ensure!(
+            world,
+            is_latest,
+            Fencing,
+            "deposed claim {claim} wrote {series:?} {partition}#{sequence}"
+        );
+        match series {
+            Series::Journal => self.facts.borrow_mut().read_entry(world, partition, bytes),
+            Series::Book => self.money.borrow_mut().read_entry(world, bytes),
+        }
+    }
+
+    /// An owner has been told that its commit holds.
+    pub fn check_committed(&self, world: &World, series: Series, claim: Claim, sequence: u64) {
+        let histories = self.histories.borrow();
+        let author = histories[&(series, claim.partition)].authors.get(sequence as usize);
+        let is_own = author == Some(&Author::Owner(claim.sequence));
+        ensure!(
+            world,
+            is_own,
+            Fencing,
+            "{claim:?} counts {series:?} entry {sequence} as its own, which is by {author:?}"
+        );
+    }
+
+    pub fn note_released(&self, world: &World, claim: Claim) {
+        world.see(Sight::CleanRelease);
+        self.facts.borrow_mut().released.push(claim);
+    }
+
+    /// When a later claim landed, if one has.
+    pub(super) fn deposed_ms(&self, claim: Claim) -> Option<i64> {
+        let histories = self.histories.borrow();
+        let claims = &histories[&(Series::Journal, claim.partition)].claims;
+        claims.iter().find(|later| later.0 > claim.sequence).map(|later| later.1)
+    }
+}

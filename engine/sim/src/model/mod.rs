@@ -1,0 +1,225 @@
+//! What must hold, judged from outside the nodes: by what callers asked and were told, what
+//! receivers got, and what the store took. It reads the stored formats, and shares no logic.
+
+mod attempts;
+mod endings;
+mod history;
+mod money;
+mod rest;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use corelane_core::dispatch::{Answer, Claim};
+use corelane_core::identity::DeliveryId;
+use corelane_core::journal::ParcelId;
+use corelane_core::{Lane, Outcome};
+
+pub use self::attempts::Sender;
+use self::history::Histories;
+use self::money::Money;
+use crate::world::Dice;
+
+/// The eight of the architecture, in its order, and two more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    NothingLost,
+    AtLeastOnce,
+    Isolation,
+    Caps,
+    Order,
+    Timeliness,
+    Money,
+    Bounds,
+    /// A deposed owner commits nothing, admits no capped send, and answers no open.
+    Fencing,
+    /// When the faults and the traffic end, so does all work.
+    Rest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Address {
+    Webhook(usize),
+    Devices,
+    /// A channel that the config lacks.
+    Nowhere,
+}
+
+/// What a producer asked for. Its id is its number.
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub user: usize,
+    /// The user's.
+    pub partition: u32,
+    pub tenant: usize,
+    pub campaign: usize,
+    pub lane: Lane,
+    pub address: Address,
+    pub accepted_ms: i64,
+    pub delay_ms: Option<i64>,
+    pub ttl_ms: Option<i64>,
+    pub is_digest: bool,
+    /// If not, it is written to any partition.
+    pub is_keyed: bool,
+}
+
+/// A tenant, a lane and where its messages go.
+type Route = (usize, Lane, Address);
+
+impl Message {
+    fn route(&self) -> Route {
+        (self.tenant, self.lane, self.address)
+    }
+
+    fn due_ms(&self) -> i64 {
+        self.accepted_ms + self.delay_ms.unwrap_or(0)
+    }
+
+    fn expires_ms(&self) -> i64 {
+        self.ttl_ms.map_or(i64::MAX, |ttl_ms| self.due_ms() + ttl_ms)
+    }
+
+    /// Which of the plan's covers it.
+    fn cap(&self) -> Option<usize> {
+        (self.lane == Lane::Bulk).then_some(0).or(self.is_digest.then_some(1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Pause(bool),
+    Recall { campaign: usize, retracts: bool },
+}
+
+/// One message in one attempt.
+#[derive(Clone, Copy, Debug)]
+struct Send {
+    attempt: usize,
+    claim: u64,
+    is_by_deposed: bool,
+    device: Option<usize>,
+    id: DeliveryId,
+    at_ms: i64,
+    answered_ms: i64,
+    answer: Answer,
+    has_arrived: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reservation {
+    None,
+    Open,
+    Settled { sent_ms: i64 },
+}
+
+/// All that is known of one message.
+#[derive(Debug)]
+struct Story {
+    message: Message,
+    /// In its user's partition, repeats included.
+    records: usize,
+    sends: Vec<Send>,
+    /// These three are as the journal has them.
+    reservation: Reservation,
+    outcome: Option<Outcome>,
+    endings: usize,
+    is_recall_asked: bool,
+    is_recall_confirmed: bool,
+    is_retracted: bool,
+}
+
+struct Device {
+    user: usize,
+    token: String,
+    confirmed_ms: Option<i64>,
+}
+
+#[derive(Default)]
+struct Facts {
+    stories: Vec<Story>,
+    devices: Vec<Device>,
+    /// As the control log has them.
+    orders: Vec<Order>,
+    attempts: usize,
+    /// For each user and route, the last message in order that has had its first attempt.
+    last_started: BTreeMap<(usize, Route), usize>,
+    /// Each with how many of its messages were accepted, and how many have ended.
+    routes: BTreeMap<Route, (usize, usize)>,
+    parcels: BTreeSet<(u32, ParcelId)>,
+    released: Vec<Claim>,
+}
+
+impl Facts {
+    /// As far as a node knows that has taken so many of the orders.
+    fn is_campaign_recalled(&self, message: &Message, orders: usize) -> bool {
+        let names_it = |order: &Order| matches!(order, Order::Recall { campaign, .. } if *campaign == message.campaign);
+        self.orders[..orders].iter().any(names_it)
+    }
+
+    fn may_be_recalled(&self, story: &Story) -> bool {
+        story.is_recall_asked || self.is_campaign_recalled(&story.message, self.orders.len())
+    }
+}
+
+#[derive(Default)]
+pub struct Model {
+    facts: RefCell<Facts>,
+    histories: RefCell<Histories>,
+    pub money: RefCell<Money>,
+}
+
+impl Model {
+    /// Returns its number.
+    pub fn note_accepted(&self, message: Message) -> usize {
+        let mut facts = self.facts.borrow_mut();
+        facts.routes.entry(message.route()).or_default().0 += 1;
+        facts.stories.push(Story {
+            message,
+            records: 0,
+            sends: Vec::new(),
+            reservation: Reservation::None,
+            outcome: None,
+            endings: 0,
+            is_recall_asked: false,
+            is_recall_confirmed: false,
+            is_retracted: false,
+        });
+        facts.stories.len() - 1
+    }
+
+    pub fn note_logged(&self, number: usize, partition: u32) {
+        let story = &mut self.facts.borrow_mut().stories[number];
+        story.records += usize::from(story.message.partition == partition);
+    }
+
+    pub fn note_order(&self, order: Order) {
+        self.facts.borrow_mut().orders.push(order);
+    }
+
+    /// Returns one of the last messages, and its user.
+    pub fn choose_to_recall(&self, dice: &Dice) -> Option<(usize, usize)> {
+        let stories = &mut self.facts.borrow_mut().stories;
+        let number = stories.len().checked_sub(1 + dice.below(20))?;
+        stories[number].is_recall_asked = true;
+        Some((number, stories[number].message.user))
+    }
+
+    pub fn note_recalled(&self, number: usize) {
+        self.facts.borrow_mut().stories[number].is_recall_confirmed = true;
+    }
+
+    /// Returns its number.
+    pub fn note_device(&self, user: usize, token: String) -> usize {
+        let devices = &mut self.facts.borrow_mut().devices;
+        devices.push(Device { user, token, confirmed_ms: None });
+        devices.len() - 1
+    }
+
+    pub fn note_registered(&self, device: usize, now_ms: i64) {
+        self.facts.borrow_mut().devices[device].confirmed_ms = Some(now_ms);
+    }
+
+    pub fn was_committed(&self, parcel: (u32, ParcelId)) -> bool {
+        self.facts.borrow().parcels.contains(&parcel)
+    }
+}

@@ -1,0 +1,142 @@
+//! What is judged over all messages: memory as the run goes, and the rest at its end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corelane_core::Outcome;
+use corelane_core::dispatch::{Answer, Claim, FETCHES};
+use corelane_core::funnel::{Counts, Stage};
+
+use super::{Address, Facts, Model, Story};
+use crate::Sight;
+use crate::plan::Climate;
+use crate::world::World;
+
+/// A message for devices may wait at either provider or at the hub.
+fn queues(address: Address) -> usize {
+    if address == Address::Devices { 3 } else { 1 }
+}
+
+impl Model {
+    /// A route has a window from the log, one from the store and one to it, and its part of the wheel.
+    pub fn check_memory(&self, world: &World, held: usize) {
+        let (plan, facts) = (&world.plan, self.facts.borrow());
+        let window = plan.bounds.window.max(2 * plan.slots * plan.batch);
+        let room = 3 * window + plan.bounds.wheel + FETCHES * plan.bounds.parcel_messages;
+        let mut most = 0;
+        for (&(.., address), &(accepted, ended)) in &facts.routes {
+            world.see_if(accepted - ended > room * queues(address), Sight::BacklogPastMemory);
+            most += accepted.min(room * queues(address));
+        }
+        if held > most {
+            let retracted = facts.stories.iter().filter(|it| facts.is_to_be_retracted(&it.message));
+            let most = most + retracted.count();
+            ensure!(
+                world,
+                held <= most,
+                Bounds,
+                "a shard holds {held} messages, and has room for {most}"
+            );
+        }
+    }
+
+    /// Something that has yet to happen.
+    pub fn unfinished(&self) -> Option<String> {
+        let facts = self.facts.borrow();
+        facts.stories.iter().enumerate().find_map(|(number, story)| {
+            let is_unretracted = story.outcome == Some(Outcome::Delivered)
+                && story.message.address != Address::Devices
+                && facts.is_to_be_retracted(&story.message)
+                && !story.is_retracted;
+            if story.outcome.is_none() || story.endings < story.records {
+                return Some(format!("message {number} has not ended"));
+            }
+            is_unretracted.then(|| format!("message {number} has not been retracted"))
+        })
+    }
+
+    pub fn check_at_rest(&self, world: &World) {
+        let facts = self.facts.borrow();
+        facts.check_caps(world);
+        facts.check_repeats(world);
+        facts.check_funnel(world);
+        // After a fault, a parcel may be left for the next claim to sweep.
+        let parcels = world.records.borrow().parcels.len();
+        let may_litter = world.plan.climate == Climate::Stormy;
+        ensure!(
+            world,
+            parcels == 0 || may_litter,
+            Bounds,
+            "{parcels} parcels are left in the store"
+        );
+    }
+}
+
+impl Facts {
+    fn check_caps(&self, world: &World) {
+        let mut arrivals = BTreeMap::<_, Vec<_>>::new();
+        for (number, Story { message, sends, .. }) in self.stories.iter().enumerate() {
+            if let (Some(cap), Some(first)) =
+                (message.cap(), sends.iter().find(|it| it.has_arrived))
+            {
+                arrivals.entry((message.user, cap)).or_default().push((first.at_ms, number));
+            }
+        }
+        for ((user, cap), mut arrivals) in arrivals {
+            let cap = world.plan.caps[cap];
+            arrivals.sort_unstable();
+            for run in arrivals.windows(cap.limit + 1) {
+                world.see(Sight::CapWindowRolled);
+                let is_spread = run[cap.limit].0 - run[0].0 > cap.window_ms;
+                ensure!(
+                    world,
+                    is_spread,
+                    Caps,
+                    "against {cap:?}, u{user} got (time, message) {run:?}"
+                );
+            }
+        }
+    }
+
+    /// A delivery that a later owner attempts again is charged to the owner that made it.
+    fn check_repeats(&self, world: &World) {
+        let mut charged = BTreeMap::<_, BTreeSet<_>>::new();
+        for (number, Story { message, sends, .. }) in self.stories.iter().enumerate() {
+            for send in sends.iter().filter(|send| send.answer == Answer::Delivered) {
+                if sends.iter().any(|other| other.device == send.device && other.claim > send.claim)
+                {
+                    world.see(Sight::SendRepeatedAfterFault);
+                    let key = (message.partition, send.claim, message.lane, message.address);
+                    charged.entry(key).or_default().insert(number);
+                }
+            }
+        }
+        for ((partition, sequence, _, address), messages) in charged {
+            let claim = Claim { partition, sequence };
+            let is_planned =
+                world.plan.climate != Climate::Stormy || self.released.contains(&claim);
+            let most =
+                if is_planned { 0 } else { world.plan.bounds.uncommitted_sends * queues(address) };
+            ensure!(
+                world,
+                messages.len() <= most,
+                AtLeastOnce,
+                "{claim:?} may cause {most} repeats, and caused {messages:?}"
+            );
+        }
+    }
+
+    fn check_funnel(&self, world: &World) {
+        let mut counts = Counts::default();
+        world.records.borrow().counts.values().for_each(|&(_, more)| counts += more);
+        let counted = [counts.get(Stage::Accepted), counts.get(Stage::Delivered), counts.pending()];
+        let accepted = self.stories.iter().map(|story| story.records as u64).sum();
+        let delivered = self.stories.iter().filter(|it| it.outcome == Some(Outcome::Delivered));
+        let known = [accepted, delivered.count() as u64, 0];
+        ensure!(
+            world,
+            counted == known,
+            NothingLost,
+            "accepted, delivered and pending are {known:?}, and the funnel has {counted:?}"
+        );
+    }
+}

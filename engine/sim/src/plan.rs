@@ -1,0 +1,133 @@
+//! What a seed fixes before the start: the deployment, its bounds, and which faults it may meet.
+//!
+//! Each run has only some of the faults, so that one kind cannot always mask another.
+
+use corelane_core::fatigue::{Cap, Caps, NameHash};
+use corelane_core::limits::{Bounds, DAY_MS};
+use corelane_core::policy::{ChannelPolicy, ChannelRate, Policy, TenantPolicy};
+use corelane_core::push::Provider;
+use corelane_core::{Lane, PerLane};
+
+use crate::faults::Fault;
+use crate::world::Dice;
+
+/// Two webhooks, and two providers that send to devices.
+pub const CHANNELS: [&str; 4] = ["steady", "flaky", "ios", "android"];
+/// It has no outages.
+pub const STEADY: usize = 0;
+pub const IOS: usize = 2;
+pub const TENANTS: [&str; 2] = ["shop", "news"];
+/// The tenant that is throttled and paused.
+pub const NEWS: usize = 1;
+/// The scene that the deferring cap covers, in `normal`.
+pub const DIGEST: &str = "digest";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Climate {
+    /// Only providers fail, so latency can be judged.
+    Fair,
+    /// Partitions also move, in good order.
+    Planned,
+    Stormy,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    pub limit: usize,
+    pub window_ms: i64,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub climate: Climate,
+    pub faults: Vec<Fault>,
+    /// One in so many calls between processes goes wrong.
+    pub mishap_odds: Option<usize>,
+    pub nodes: usize,
+    pub partitions: u32,
+    pub slots: usize,
+    pub batch: usize,
+    pub news_rate: Option<u32>,
+    pub android_rate: Option<u32>,
+    /// The first drops `bulk`, and the second defers digests.
+    pub caps: [Allowance; 2],
+    pub bounds: Bounds,
+    pub ledger_bounds: corelane_ledger::limits::Bounds,
+}
+
+impl Plan {
+    pub fn draw(dice: &Dice) -> Plan {
+        let climate = match dice.below(8) {
+            0 => Climate::Fair,
+            1 => Climate::Planned,
+            _ => Climate::Stormy,
+        };
+        let is_drawn = |fault: &Fault| fault.occurs_in(climate) && !dice.one_in(3);
+        let allowance = |windows_ms: &[i64]| Allowance {
+            limit: 1 + dice.below(4),
+            window_ms: dice.pick(windows_ms),
+        };
+        let mishap_odds = dice.pick(&[None, Some(200), Some(50), Some(20)]);
+        Plan {
+            climate,
+            faults: Fault::ALL.into_iter().filter(is_drawn).collect(),
+            mishap_odds: mishap_odds.filter(|_| climate == Climate::Stormy),
+            nodes: 2 + dice.below(2),
+            partitions: 2 + dice.below(2) as u32,
+            slots: 2 + dice.below(3),
+            batch: 1 + dice.below(3),
+            news_rate: dice.pick(&[None, Some(40)]),
+            android_rate: dice.pick(&[None, None, Some(30)]),
+            caps: [allowance(&[300, 2000, DAY_MS]), allowance(&[300, 1000])],
+            // Small enough that a few hundred messages and requests reach every one.
+            bounds: Bounds {
+                window: dice.pick(&[8, 16]),
+                wheel: dice.pick(&[8, 24]),
+                followers: 1 + dice.below(4),
+                parcel_messages: 2 + dice.below(6),
+                uncommitted_sends: dice.pick(&[4, 8, 32]),
+                uncommitted_endings: dice.pick(&[16, 64]),
+                journal_bytes: dice.pick(&[1000, 8000]),
+                snapshot_step_bytes: dice.pick(&[1000, 4000]),
+                ..Bounds::default()
+            },
+            ledger_bounds: corelane_ledger::limits::Bounds {
+                entry_bytes: 600,
+                entry_replies: dice.pick(&[3, 12]),
+                waiting: dice.pick(&[4, 16]),
+                credits: dice.pick(&[3, 10]),
+                checkpoint_bytes: dice.pick(&[300, 1500]),
+                checkpoint_step_bytes: 1000,
+                cache_bytes: dice.pick(&[100, 1000]),
+                ..Default::default()
+            },
+        }
+    }
+
+    pub fn policy(&self) -> Policy {
+        let channel = |at: usize, batch, provider| ChannelPolicy {
+            provider,
+            ..ChannelPolicy::new(CHANNELS[at], batch, self.slots)
+        };
+        let rate = self.android_rate.map(|shared| ChannelRate { shared, reserved: shared / 5 });
+        let channels = vec![
+            channel(0, self.batch, None),
+            channel(1, self.batch, None),
+            channel(2, 1, Some(Provider::Apns)),
+            ChannelPolicy { rate, ..channel(3, 1, Some(Provider::Fcm)) },
+        ];
+        let tenant = |at: usize, rate| TenantPolicy {
+            name: TENANTS[at].into(),
+            lanes: PerLane([true; 3]),
+            rate,
+        };
+        let [bulk, digests] = self.caps.map(|it| Cap::new("cap", it.limit, it.window_ms));
+        let (lanes, scene) = (PerLane::of(&[Lane::Normal]), Some(NameHash::of(DIGEST)));
+        Policy {
+            default_channel: IOS,
+            tenants: vec![tenant(0, None), tenant(NEWS, self.news_rate)],
+            caps: Caps(vec![bulk, Cap { lanes, scene, defers: true, ..digests }]),
+            ..Policy::new(self.partitions, channels)
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A process's way to the store, with all that can go wrong on it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use corelane_core::journal::ParcelId;
+use corelane_ledger::rows::Row;
+use corelane_store::{Entry, Host, Journal, Rows, Store, StoreError, StoreResult};
+
+use super::{Records, Series};
+use crate::Sight;
+use crate::node::Process;
+use crate::timeline::Slot;
+use crate::world::World;
+
+/// Longer than a session, so that another owner may come and compact meanwhile.
+const LONGEST_DELAY_MS: i64 = 12_000;
+/// Claims are few, and their mishaps are the most telling.
+const CLAIM_RISK: usize = 8;
+
+#[derive(Clone)]
+pub struct Connection {
+    pub process: Rc<Process>,
+    pub series: Series,
+}
+
+fn unavailable<T>() -> StoreResult<T> {
+    Err(StoreError::Unavailable(String::new()))
+}
+
+impl Connection {
+    pub async fn call<T: 'static>(
+        &self,
+        act: impl FnOnce(&mut Records, &World) -> T + 'static,
+    ) -> StoreResult<T> {
+        self.call_at_risk(1, act).await
+    }
+
+    async fn call_at_risk<T: 'static>(
+        &self,
+        risk: usize,
+        act: impl FnOnce(&mut Records, &World) -> T + 'static,
+    ) -> StoreResult<T> {
+        let Process { world, cut_from_store, .. } = &*self.process;
+        if world.weather.store_outage.is_on(world) || cut_from_store.is_on(world) {
+            world.pause(100..2000).await;
+            return unavailable();
+        }
+        let mishap = world.has_mishap(risk).then(|| match world.dice.below(16) {
+            0..4 => Sight::CallRefused,
+            4..9 => Sight::ReplyLost,
+            9..13 => Sight::WriteLandedLate,
+            13..15 => Sight::CallStalled,
+            _ => Sight::CallUnanswered,
+        });
+        let Some(mishap) = mishap else {
+            let result = match world.dice.below(4) {
+                0 => self.deliver(world.dice.roll(1..8), act).take(&world.timeline, i64::MAX).await,
+                _ => Some(act(&mut world.records.borrow_mut(), world)),
+            };
+            world.pause(1..6).await;
+            return result.map_or_else(unavailable, Ok);
+        };
+
+        note!(world, "FAULT {mishap:?} for {} on the {:?} store", self.process, self.series);
+        world.see(mishap);
+        let longest_ms = world.dice.pick(&[100, 1000, LONGEST_DELAY_MS]);
+        let delay_ms = world.dice.roll(1..if risk > 1 { LONGEST_DELAY_MS } else { longest_ms });
+        match mishap {
+            Sight::ReplyLost => _ = self.deliver(0, act),
+            Sight::WriteLandedLate => _ = self.deliver(delay_ms, act),
+            Sight::CallStalled => {
+                let on_the_way_ms = world.dice.pick(&[0, delay_ms]);
+                let result = self.deliver(on_the_way_ms, act).take(&world.timeline, i64::MAX).await;
+                world.timeline.sleep(delay_ms - on_the_way_ms).await;
+                return result.map_or_else(unavailable, Ok);
+            }
+            Sight::CallUnanswered => {
+                self.deliver(delay_ms, act);
+                std::future::pending::<()>().await;
+            }
+            _ => {}
+        }
+        world.pause(1..20).await;
+        unavailable()
+    }
+
+    /// What is on its way lands, whatever becomes of the process.
+    fn deliver<T: 'static>(
+        &self,
+        delay_ms: i64,
+        act: impl FnOnce(&mut Records, &World) -> T + 'static,
+    ) -> Slot<T> {
+        let (world, (result, slot)) = (self.process.world.clone(), Slot::pair());
+        self.process.world.see_through(async move {
+            world.timeline.sleep(delay_ms).await;
+            result.fill(&world.timeline, act(&mut world.records.borrow_mut(), &world));
+        });
+        slot
+    }
+
+    /// A batch is not atomic: any part of one that fails may have landed.
+    async fn write_each<I: Clone + 'static, T: 'static>(
+        &self,
+        risk: usize,
+        items: &[I],
+        write: impl Fn(&mut Records, &World, I) -> T + 'static,
+    ) -> StoreResult<Vec<T>> {
+        let world = &self.process.world;
+        let is_torn = items.len() > 1 && world.has_mishap(1);
+        world.see_if(is_torn, Sight::WriteTorn);
+        let landing = items.iter().filter(|_| !is_torn || world.dice.one_in(2));
+        let landing = Vec::from_iter(landing.cloned());
+        let write_all = move |records: &mut Records, world: &World| {
+            landing.into_iter().map(|item| write(records, world, item)).collect()
+        };
+        let results = self.call_at_risk(risk, write_all).await;
+        if is_torn { unavailable() } else { results }
+    }
+}
+
+impl Host for Connection {
+    async fn sleep(&self, duration: Duration) {
+        self.process.world.timeline.sleep(duration.as_millis() as i64).await;
+    }
+
+    fn token(&self) -> u64 {
+        self.process.world.dice.token()
+    }
+}
+
+impl Journal for Connection {
+    async fn insert_entries(&self, entries: &[Entry]) -> StoreResult<Vec<bool>> {
+        let is_claim = entries.iter().any(|entry| entry.author.parts().0);
+        let (risk, series) = (if is_claim { CLAIM_RISK } else { 1 }, self.series);
+        self.write_each(risk, entries, move |it, world, entry| it.insert(world, series, entry))
+            .await
+    }
+
+    async fn entries(&self, partition: u32, from: u64, limit: usize) -> StoreResult<Vec<Entry>> {
+        let places = (self.series, partition, from)..(self.series, partition, u64::MAX);
+        self.call(move |it, _| {
+            it.entries.range(places).take(limit).map(|it| it.1.clone()).collect()
+        })
+        .await
+    }
+}
+
+impl Store for Connection {
+    async fn delete_entries(&self, partition: u32, below: u64) -> StoreResult<()> {
+        self.process.world.see(Sight::Compaction);
+        self.call(move |records, _| records.compact(partition, below)).await
+    }
+
+    async fn floor(&self, partition: u32) -> StoreResult<u64> {
+        self.call(move |records, _| records.floors.get(&partition).copied().unwrap_or(0)).await
+    }
+
+    async fn raise_floor(&self, partition: u32, floor: u64) -> StoreResult<()> {
+        self.call(move |records, _| {
+            let standing = records.floors.entry(partition).or_default();
+            *standing = floor.max(*standing);
+        })
+        .await
+    }
+
+    async fn insert_parcels(&self, parcels: &[(u32, ParcelId, Bytes)]) -> StoreResult<()> {
+        let insert = |records: &mut Records, _: &World, (partition, id, bytes)| {
+            records.parcels.entry((partition, id)).or_insert(bytes);
+        };
+        self.write_each(1, parcels, insert).await.map(drop)
+    }
+
+    async fn parcel(&self, partition: u32, id: ParcelId) -> StoreResult<Option<Bytes>> {
+        self.call(move |records, _| records.parcels.get(&(partition, id)).cloned()).await
+    }
+
+    async fn parcel_ids(&self, partition: u32) -> StoreResult<Vec<ParcelId>> {
+        self.call(move |records, _| {
+            records.parcels.keys().filter(|key| key.0 == partition).map(|key| key.1).collect()
+        })
+        .await
+    }
+
+    async fn delete_parcels(&self, parcels: &[(u32, ParcelId)]) -> StoreResult<()> {
+        let delete = |records: &mut Records, world: &World, key: (u32, ParcelId)| {
+            let was_there = records.parcels.remove(&key).is_some();
+            world.see_if(was_there && !world.model.was_committed(key), Sight::StrayParcelSwept);
+        };
+        self.write_each(1, parcels, delete).await.map(drop)
+    }
+}
+
+impl Rows for Connection {
+    async fn rows(&self, keys: &[Vec<u8>]) -> StoreResult<Vec<Option<Bytes>>> {
+        let keys = keys.to_vec();
+        self.call(move |it, _| keys.iter().map(|key| Some(it.rows.get(key)?.1.clone())).collect())
+            .await
+    }
+
+    async fn put_rows(&self, rows: &[Row]) -> StoreResult<()> {
+        self.write_each(1, rows, |records, _, row| records.put(row)).await.map(drop)
+    }
+}

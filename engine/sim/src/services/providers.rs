@@ -1,0 +1,51 @@
+//! How receivers answer.
+
+use corelane_core::Lane;
+use corelane_core::dispatch::{Answer, Attempt, Blame, Verdict};
+
+use crate::Sight;
+use crate::plan::STEADY;
+use crate::world::{EPOCH_MS, World};
+
+/// A token that starts so is no longer registered.
+pub const DEAD_TOKEN: &str = "dead";
+/// Longer than a retry may wait in memory.
+const LONG_WAIT_MS: u64 = 16_000;
+
+pub struct Response {
+    pub verdict: Verdict,
+    /// The truth, which an unanswered request hides from the node.
+    pub has_arrived: bool,
+    pub takes_ms: i64,
+}
+
+pub fn respond(world: &World, attempt: &Attempt) -> Response {
+    let (weather, dice) = (&world.weather, &world.dice);
+    let is_flaky = attempt.channel != STEADY && !weather.has_cleared.get();
+    let (answer, blame) = match dice.below(400) {
+        _ if weather.provider_outages[attempt.channel].is_on(world) => {
+            (Answer::NOT_SENT, Blame::Channel { pause_ms: 0 })
+        }
+        _ if attempt.deliveries[0].token().starts_with(DEAD_TOKEN) => {
+            let dead_since_ms = EPOCH_MS + world.now_ms();
+            (Answer::Refused { status: 410 }, Blame::Token { dead_since_ms })
+        }
+        roll if !is_flaky || roll >= 60 => (Answer::Delivered, Blame::Request),
+        0 => (Answer::Failed { status: Some(429), retry_after_ms: LONG_WAIT_MS }, Blame::Request),
+        1..12 => (Answer::Refused { status: 400 }, Blame::Request),
+        12..32 => (Answer::UNANSWERED, Blame::Request),
+        _ => (Answer::Failed { status: Some(503), retry_after_ms: 0 }, Blame::Request),
+    };
+    let is_unanswered = answer == Answer::UNANSWERED;
+    world.see_if(is_unanswered, Sight::AttemptUnanswered);
+    let held_up_ms = match attempt.lane {
+        _ if is_unanswered => dice.roll(0..1000),
+        Lane::Critical => 0,
+        _ => weather.congestion.left_ms(world),
+    };
+    Response {
+        verdict: Verdict { blame, ..answer.into() },
+        has_arrived: answer == Answer::Delivered || is_unanswered && dice.one_in(2),
+        takes_ms: held_up_ms + dice.roll(1..12),
+    }
+}

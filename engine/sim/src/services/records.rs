@@ -1,0 +1,76 @@
+//! What the store holds.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bytes::Bytes;
+use corelane_core::Lane;
+use corelane_core::control::Directive;
+use corelane_core::dispatch::Filing;
+use corelane_core::funnel::Counts;
+use corelane_core::journal::ParcelId;
+use corelane_ledger::rows::Row;
+use corelane_store::{Author, Entry};
+
+use crate::Sight;
+use crate::world::World;
+
+/// A partition has a journal of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Series {
+    Journal,
+    Book,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pub entries: BTreeMap<(Series, u32, u64), Entry>,
+    pub floors: BTreeMap<u32, u64>,
+    pub parcels: BTreeMap<(u32, ParcelId), Bytes>,
+    /// Only ever looked up, so its order does not matter.
+    pub rows: HashMap<Vec<u8>, (u64, Bytes)>,
+    /// By partition, bucket and sequence.
+    pub blocks: BTreeMap<(u32, u8, u64), Bytes>,
+    /// By partition, tenant, campaign and lane, each with its generation.
+    pub counts: BTreeMap<(u32, String, String, Lane), (u64, Counts)>,
+    pub directives: Vec<Directive>,
+}
+
+impl Records {
+    /// Returns whether its place was free.
+    pub fn insert(&mut self, world: &World, series: Series, entry: Entry) -> bool {
+        let place = (series, entry.partition, entry.sequence);
+        if let Some(standing) = self.entries.get(&place) {
+            world.see_if(*standing == entry, Sight::OwnEntryFound);
+            return false;
+        }
+        world.model.note_stored(world, series, &entry);
+        self.entries.insert(place, entry);
+        true
+    }
+
+    pub fn compact(&mut self, partition: u32, below: u64) {
+        let places = (Series::Journal, partition, 0)..(Series::Journal, partition, below);
+        let is_commit = |_: &_, entry: &mut Entry| matches!(entry.author, Author::Owner(_));
+        self.entries.extract_if(places, is_commit).for_each(drop);
+    }
+
+    pub fn put(&mut self, Row { key, version, bytes }: Row) {
+        if self.rows.get(&key).is_none_or(|old| old.0 < version) {
+            self.rows.insert(key, (version, bytes));
+        }
+    }
+
+    pub fn file(&mut self, partition: u32, sequence: u64, filing: Filing) {
+        let blocks = filing.blocks.into_iter();
+        self.blocks.extend(blocks.map(|(bucket, block)| ((partition, bucket, sequence), block)));
+        let Some(posting) = filing.counts else { return };
+        for row in posting.rows {
+            let key = (partition, row.tenant, row.campaign, row.lane);
+            let sum = self.counts.entry(key).or_default();
+            if sum.0 < posting.generation {
+                sum.0 = posting.generation;
+                sum.1 += row.counts;
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The faults and rare paths that runs are meant to reach. A check proves nothing of a path that none does.
+
+macro_rules! sights {
+    ($($name:ident)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Sight { $($name),+ }
+
+        const ALL: &[Sight] = &[$(Sight::$name),+];
+    };
+}
+
+sights! {
+    // Faults.
+    Crash ShortFreeze FreezePastSession Restart Rebalance StoreOutage LogOutage CutFromStore CutFromLog
+    ProviderOutage Congestion CallRefused ReplyLost CallStalled CallUnanswered WriteLandedLate WriteTorn
+    ForwardRepeated MoneyRequestLost MoneyReplyLost AttemptUnanswered
+
+    // Ownership.
+    Claim CleanRelease SessionLost OrphanAssignedAnew CommitFenced BookFenced ClaimInHole OwnEntryFound
+    Compaction StrayParcelSwept ParcelGone SendByDeposed RequestPastLease
+
+    // Messages.
+    Accepted Attempt Forwarded ParkedBehindUser ParkedBehindRoute ParkedUntilDue ReservationGivenBack
+    Deferred CapWindowRolled SendRepeatedAfterFault BacklogPastMemory LatencyChecked Retraction
+    Delivered Capped Duplicate Expired Refused NoDevice DeadToken Dead Recalled
+
+    // Money.
+    Transfer TooLittleMoney Opened SoldOut Refunded RequestRepeated CreditRepeated Checkpoint
+    EnvelopeLookedUp TellerBusy
+}
+
+pub struct Sights([u64; ALL.len()]);
+
+impl Default for Sights {
+    fn default() -> Sights {
+        Sights([0; ALL.len()])
+    }
+}
+
+impl Sights {
+    pub(crate) fn count(&mut self, sight: Sight) {
+        self.0[sight as usize] += 1;
+    }
+
+    pub fn add(&mut self, other: &Sights) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own += more);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Sight, u64)> {
+        ALL.iter().copied().zip(self.0)
+    }
+}
