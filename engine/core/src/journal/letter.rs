@@ -121,6 +121,13 @@ impl Letter {
 }
 
 pub fn decode_parcel(parcel: &[u8]) -> Result<Vec<Letter>, FormatError> {
+    let letters = unpack_letters(parcel)?;
+    let mut times_ms = letters.iter().flat_map(|it| [it.accepted_ms, it.due_ms, it.wake_ms]);
+    times_ms.try_for_each(super::check_time)?;
+    Ok(letters)
+}
+
+fn unpack_letters(parcel: &[u8]) -> Result<Vec<Letter>, FormatError> {
     let mut letters = Vec::new();
     let mut take = |letter: Letter| {
         let head = letter.text.get(..letter.body_start()).unwrap_or_default();

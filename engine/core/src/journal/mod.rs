@@ -29,8 +29,15 @@ pub enum FormatError {
     UnknownVersion(u8),
     #[error("it is corrupt: its checksum does not match")]
     Checksum,
+    #[error("it is corrupt: it has an impossible time")]
+    ImpossibleTime,
     #[error("it is corrupt: {0}")]
     Corrupt(#[from] postcard::Error),
+}
+
+/// Refuses a time that is far beyond any date, since timers reckon with it in microseconds.
+pub(crate) fn check_time(time_ms: i64) -> Result<(), FormatError> {
+    if time_ms.unsigned_abs() < 1 << 52 { Ok(()) } else { Err(FormatError::ImpossibleTime) }
 }
 
 /// Serde would write a slice byte by byte. Postcard stores the same either way.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::{FormatError, check_time};
 use crate::Lane;
 use crate::identity::OrderKey;
 use crate::state::Pending;
@@ -33,6 +34,13 @@ pub struct ParcelInfo {
     /// The [`campaign_bit`] of each of its messages.
     pub campaigns: u64,
     pub written_ms: i64,
+}
+
+impl ParcelInfo {
+    pub(crate) fn check(&self) -> Result<(), FormatError> {
+        let Wait::Due { first_ms, last_ms } = self.wait else { return Ok(()) };
+        check_time(first_ms).and(check_time(last_ms))
+    }
 }
 
 /// Lets a recall pass over most parcels that hold nothing of its campaign.

@@ -64,7 +64,7 @@ impl State {
         journal::unpack(journal::contents(&entry)?, |change, bytes| match change {
             Change::Base(base) => {
                 self.base = base.into_owned();
-                Ok(())
+                self.base.parcels.values().try_for_each(|parcel| parcel.check())
             }
             Change::FatiguePage { page, image } => self.fatigue.load_page(page.into(), image),
             Change::DedupPage { page, image } => self.dedup.load_page(page.into(), image),
@@ -76,6 +76,9 @@ impl State {
                 Ok(())
             }
             change => {
+                if let Change::Stored { parcel, .. } = &change {
+                    parcel.check()?;
+                }
                 self.journal_bytes += bytes;
                 self.apply(change);
                 Ok(())
