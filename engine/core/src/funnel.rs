@@ -161,7 +161,7 @@ impl Funnel {
     /// The store must have the last generation by now.
     pub(crate) fn seal(&mut self) {
         self.sealed = std::mem::take(&mut self.gathering);
-        self.generation += 1;
+        self.generation = self.generation.saturating_add(1);
     }
 
     pub(crate) fn has_sealed(&self) -> bool {
