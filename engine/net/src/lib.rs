@@ -17,9 +17,13 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 /// The roots in a PEM file, or else the system's.
 pub fn roots(ca_file: Option<&Path>) -> anyhow::Result<Arc<RootCertStore>> {
     let certificates = match ca_file {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("cannot read {}", path.display()))?,
+        Some(path) => {
+            let unreadable = || format!("cannot read {}", path.display());
+            // Behind a byte order mark, a certificate would be passed over.
+            let pem = std::fs::read_to_string(path).with_context(unreadable)?.replace('\u{feff}', "");
+            let found = CertificateDer::pem_slice_iter(pem.as_bytes());
+            found.collect::<Result<_, _>>().with_context(unreadable)?
+        }
         None => rustls_native_certs::load_native_certs().certs,
     };
     let mut roots = RootCertStore::empty();

@@ -62,7 +62,7 @@ impl Mapping {
         let json = write_object(fields.into_iter());
         let user = Message::decode(json.as_bytes())?.user.into_owned();
         if json.len() > COPY_BYTES {
-            return Err(unreadable(format!("the message is larger than {COPY_BYTES} bytes")));
+            return Err(FieldError::whole(format!("the message is larger than {COPY_BYTES} bytes")));
         }
         Ok(Mapped { user, json })
     }
@@ -71,19 +71,15 @@ impl Mapping {
 /// No reason quotes the record, since an embedded node logs it.
 fn read(payload: &[u8]) -> Result<(&str, Object<'_>), FieldError> {
     let text = std::str::from_utf8(payload)
-        .map_err(|error| unreadable(format!("the text is not UTF-8: {error}")))?;
+        .map_err(|error| FieldError::whole(format!("the text is not UTF-8: {error}")))?;
     let text = text.trim_start_matches('\u{feff}').trim_ascii();
     if !text.starts_with('{') {
         let problem = if text.is_empty() { "is empty" } else { "is not a JSON object" };
-        return Err(unreadable(format!("the record {problem}")));
+        return Err(FieldError::whole(format!("the record {problem}")));
     }
     let members = serde_json::from_str(text)
-        .map_err(|error| unreadable(format!("the record is malformed JSON: {error}")))?;
+        .map_err(|error| FieldError::whole(format!("the record is malformed JSON: {error}")))?;
     Ok((text, members))
-}
-
-fn unreadable(problem: String) -> FieldError {
-    FieldError { field: None, problem, too_large: false }
 }
 
 fn user_in(key: Option<&[u8]>) -> Result<&str, FieldError> {

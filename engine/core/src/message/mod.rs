@@ -139,7 +139,7 @@ impl FieldError {
         FieldError { field: Some(field.to_owned()), problem: problem.into(), too_large: false }
     }
 
-    pub(crate) fn whole(problem: impl Into<String>) -> FieldError {
+    pub fn whole(problem: impl Into<String>) -> FieldError {
         FieldError { field: None, problem: problem.into(), too_large: false }
     }
 
