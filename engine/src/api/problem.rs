@@ -51,6 +51,15 @@ impl Problem {
         Problem::try_again(StatusCode::TOO_MANY_REQUESTS, detail)
     }
 
+    /// For a refusal that comes when part of the request is durable already.
+    pub fn half_done(self) -> Problem {
+        if self.0.status != StatusCode::TOO_MANY_REQUESTS {
+            return self;
+        }
+        let detail = "the node is busy, and has done only part of this request; repeat it";
+        Problem::try_again(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
     pub fn invalid(field: &str, problem: impl Into<String>) -> Problem {
         FieldError::new(field, problem).into()
     }

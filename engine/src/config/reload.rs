@@ -50,15 +50,15 @@ pub(super) fn fixed_part(mut written: toml::Table) -> toml::Table {
 }
 
 impl Config {
-    /// What a node that started with this config takes from a newer one, and the keys whose changes
-    /// must wait for a restart.
-    pub fn reloaded(&self, new: Config) -> anyhow::Result<(Live, Vec<String>)> {
+    /// What a node that started with this config, and has `now` in force, takes from a newer one;
+    /// and the keys whose changes must wait for a restart.
+    pub fn reloaded(&self, now: &Live, new: Config) -> anyhow::Result<(Live, Vec<String>)> {
         let is_known = |name: &String| self.policy.tenants.iter().any(|old| old.name == *name);
         if let Some(added) = new.policy.tenants.iter().find(|tenant| !is_known(&tenant.name)) {
             bail!("tenant {:?} is new, and that needs a restart", added.name);
         }
         ensure!(
-            self.live.keys.is_empty() || !new.live.keys.is_empty(),
+            now.keys.is_empty() || !new.live.keys.is_empty(),
             "it has no key left, which would open the node to all"
         );
         ensure!(

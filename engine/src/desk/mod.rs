@@ -27,8 +27,7 @@ use tokio::time::sleep;
 
 pub use self::failures::{FailurePage, FailureQuery, KeptFailure};
 pub use self::funnel::{FunnelPage, FunnelQuery};
-use self::holders::Holder;
-pub use self::holders::HolderChange;
+pub use self::holders::{Holder, HolderChange};
 use crate::ring::{Doorbell, Inbox, Receiver, Sender, funnel, ring};
 use crate::store::{Archive, Cabinet, Drawer, Store, StoreError, StoreResult, control_log, within};
 use crate::{clock, fatal};

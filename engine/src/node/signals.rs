@@ -43,8 +43,9 @@ pub fn watch_for_reloads(
     let mut signals = Signals::new([SIGHUP])?;
     let (mut shards, receivers): (Vec<_>, _) = shard_bells.iter().map(|bell| ring(1, bell)).unzip();
     std::thread::Builder::new().name("reload".into()).spawn(move || {
+        let mut in_force = config.live.clone();
         for _ in signals.forever() {
-            let (live, waiting) = match load().and_then(|new| config.reloaded(new)) {
+            let (live, waiting) = match load().and_then(|new| config.reloaded(&in_force, new)) {
                 Ok(reloaded) => reloaded,
                 Err(error) => {
                     tracing::error!(
@@ -55,6 +56,7 @@ pub fn watch_for_reloads(
                 }
             };
             shards.iter_mut().for_each(|shard| shard.send(live.clone()));
+            in_force = live;
             while !shards.iter().all(|shard| shard.is_empty() || shard.is_abandoned()) {
                 std::thread::sleep(Duration::from_millis(1));
             }

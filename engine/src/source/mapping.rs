@@ -62,7 +62,9 @@ impl Mapping {
         let json = write_object(fields.into_iter());
         let user = Message::decode(json.as_bytes())?.user.into_owned();
         if json.len() > COPY_BYTES {
-            return Err(FieldError::whole(format!("the message is larger than {COPY_BYTES} bytes")));
+            return Err(FieldError::whole(format!(
+                "the message is larger than {COPY_BYTES} bytes"
+            )));
         }
         Ok(Mapped { user, json })
     }

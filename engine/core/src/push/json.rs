@@ -58,8 +58,8 @@ pub(super) fn merge<'a>(base: &str, patch: &'a str) -> Cow<'a, str> {
         merged.json(&old.key, Some(old.json));
     }
     for new in patch.iter().filter(|new| new.json != "null") {
-        let old = base.iter().find(|old| old.key == new.key);
-        merged.json(&new.key, Some(merge(old.map_or("", |old| old.json), new.json)));
+        let old = base.iter().find(|old| old.key == new.key && old.json.starts_with('{'));
+        merged.json(&new.key, Some(merge(old.map_or("{}", |old| old.json), new.json)));
     }
     merged.finish().map_or("{}".into(), Cow::Owned)
 }

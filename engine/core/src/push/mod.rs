@@ -54,8 +54,12 @@ impl<'a> Content<'a> {
         mut tokens: impl Iterator<Item = &'t str>,
     ) -> Result<(), FieldError> {
         let occasion = Occasion { lane: Lane::Normal, expires_ms: 0, now_ms: 0 };
+        // A sender could otherwise tell the operator's hook that any token has failed.
+        if self.options()?.gorush.is_some() {
+            return Err(FieldError::new("options", "unknown field `gorush`"));
+        }
         match provider {
-            None => self.options().map(drop),
+            None => Ok(()),
             Some(Provider::Apns) => self.for_apns(occasion).map(drop),
             Some(Provider::Fcm) => {
                 let strictest = tokens.find(|token| fcm::is_for_many(token));

@@ -25,7 +25,7 @@ pub(super) struct Options<'a> {
     #[serde(deserialize_with = "apns")]
     pub apns: Apns<'a>,
     pub fcm: Option<&'a RawValue>,
-    /// A [`Feedback`].
+    /// A [`Feedback`]. Only a node writes it.
     pub gorush: Option<&'a RawValue>,
 }
 
@@ -109,13 +109,23 @@ fn check_header(name: &str, value: &str) -> Result<(), String> {
     Err(format!("`{name}` must be {rule}"))
 }
 
+/// serde's errors quote the value, and a refusal may be logged.
+fn without_value(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem);
+    match problem.rsplit_once(", expected ") {
+        Some((_, kind)) if !problem.starts_with("unknown field") => {
+            format!("a value is wrong; expected {kind}")
+        }
+        _ => problem.into(),
+    }
+}
+
 impl<'a> Options<'a> {
     pub fn parse(json: &'a str) -> Result<Options<'a>, FieldError> {
         let refusal = |problem: &str| FieldError::new("options", problem);
-        let options: Options = serde_json::from_str(json).map_err(|error| {
-            let text = error.to_string();
-            refusal(text.rsplit_once(" at line ").map_or(&text, |(problem, _)| problem))
-        })?;
+        let options: Options =
+            serde_json::from_str(json).map_err(|error| refusal(&without_value(&error)))?;
         if let Some(id) = &options.collapse_id {
             check_header("collapse_id", id).map_err(|problem| refusal(&problem))?;
         }

@@ -97,6 +97,13 @@ fn a_providers_own_options_are_merged_in_or_sent_as_they_are() {
 }
 
 #[test]
+fn a_null_is_left_out_even_where_it_has_nothing_to_remove() {
+    let options = json!({"apns": {"payload": {"extra": {"kept": [null], "gone": null}}}});
+    let (_, merged) = apns(json!({"title": "T", "options": options}), Lane::Normal);
+    assert_eq!(merged["extra"], json!({"kept": [null]}));
+}
+
+#[test]
 fn the_size_limits_are_exact_however_the_json_was_spelled() {
     let message = |body: &str, more: &str| format!(r#"{{"user":"u","body":"{body}"{more}}}"#);
     let voip = r#","options":{"apns":{"headers":{"apns-push-type":"voip"}}}"#;
@@ -129,10 +136,14 @@ fn what_a_provider_would_refuse_is_named() {
         (Provider::Apns, header("authorization", "x"), "apns-topic"),
         (Provider::Apns, header("apns-topic", "a\r\nb: c"), "control"),
         (Provider::Apns, header("apns-id", "7"), "UUID"),
+        (Provider::Apns, json!({"options": {"gorush": {}}}), "gorush"),
+        (Provider::Apns, json!({"options": {"badge": "private"}}), "u32"),
+        (Provider::Apns, json!({"options": {"priority": "private"}}), "`high` or `normal`"),
+        (Provider::Apns, json!({"options": {"apns": "private"}}), "headers"),
     ];
     for (provider, mut message, cause) in cases {
         message["user"] = "u".into();
         let refusal = check(&message.to_string(), provider).unwrap_err().to_string();
-        assert!(refusal.contains(cause), "{refusal}");
+        assert!(refusal.contains(cause) && !refusal.contains("private"), "{refusal}");
     }
 }

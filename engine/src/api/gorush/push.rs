@@ -90,13 +90,10 @@ impl Push<'_> {
         let channel = channel_of(config, notification)?;
         for (index, recipient) in notification.recipients.iter().enumerate() {
             let token = token_of(recipient)?;
-            let options = match policy.reports.feedback_channel {
-                None => Cow::Borrowed(&notification.options),
-                Some(_) => {
-                    let entry = json!(feedback(config, notification, recipient));
-                    Cow::Owned(format!(r#"{{"gorush":{entry},{}"#, &notification.options[1..]))
-                }
-            };
+            let with_feedback = policy.reports.feedback_channel.map(|_| {
+                let entry = json!(feedback(config, notification, recipient));
+                format!(r#"{{"gorush":{entry},{}"#, &notification.options[1..])
+            });
             let mut message = Message::default();
             message.user = match token.len() {
                 ..=NAME_BYTES => Cow::Borrowed(&*token),
@@ -105,11 +102,14 @@ impl Push<'_> {
             message.id = Some(format!("{batch:032x}-{}", self.intake.recipients).into());
             message.channel = Some(policy.channels[channel].name.as_str().into());
             message.tokens.push(Cow::Borrowed(&token));
-            message.set_options(&options)?;
+            message.set_options(&notification.options)?;
             check_sender(&mut message, lane, *caller, policy)?;
             // The tokens of a notification differ in nothing that is checked.
             if index == 0 || !matches!(recipient, Recipient::Token(_)) {
                 policy.check_push(&message, channel)?;
+            }
+            if let Some(options) = &with_feedback {
+                message.set_options(options)?;
             }
             self.watch.iter_mut().for_each(|watch| watch.add(api.key_of(&message.user)));
             self.intake.add(&message, lane, self.provenance).await?;

@@ -18,7 +18,7 @@ use crate::api::call::{Call, no_content};
 use crate::api::problem::Problem;
 use crate::api::{Api, Response};
 use crate::clock;
-use crate::desk::{HolderChange, Inquiry};
+use crate::desk::{Holder, HolderChange, Inquiry};
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -75,24 +75,35 @@ pub(super) async fn register(
         Some(DeviceChange::Add(one)) => vec![one.key()],
         Some(DeviceChange::Remove(_)) | None => Vec::new(),
     };
-    let holders =
-        async |token, change| api.ask_desk(|it| Inquiry::Holders(token, change, it)).await;
     for &token in &tokens {
-        holders(token, HolderChange::Enter(user)).await?;
+        holders(api, token, HolderChange::Enter(user)).await?;
     }
     let reply = api.ask_owner(user, Request::ChangeSettings(patch)).await?;
     for token in tokens {
-        let mut earlier = holders(token, HolderChange::None).await?;
-        // Someone else has registered it since, and may have come for it too soon.
-        if earlier.pop().is_none_or(|latest| latest.user != user) {
-            take_from(api, user, token).await?;
-        }
-        for holder in earlier {
-            take_from(api, holder.user, token).await?;
-            holders(token, HolderChange::Strike(holder)).await?;
-        }
+        take_from_others(api, user, token).await.map_err(Problem::half_done)?;
     }
     Ok(reply)
+}
+
+async fn take_from_others(api: &Api, user: UserKey, token: DeviceKey) -> Result<(), Problem> {
+    let mut earlier = holders(api, token, HolderChange::None).await?;
+    // Someone else has registered it since, and may have come for it too soon.
+    if earlier.pop().is_none_or(|latest| latest.user != user) {
+        take_from(api, user, token).await?;
+    }
+    for holder in earlier {
+        take_from(api, holder.user, token).await?;
+        holders(api, token, HolderChange::Strike(holder)).await?;
+    }
+    Ok(())
+}
+
+async fn holders(
+    api: &Api,
+    token: DeviceKey,
+    change: HolderChange,
+) -> Result<Vec<Holder>, Problem> {
+    api.ask_desk(|it| Inquiry::Holders(token, change, it)).await
 }
 
 async fn take_from(api: &Api, user: UserKey, token: DeviceKey) -> Result<Reply, Problem> {
