@@ -21,6 +21,7 @@ pub struct Notification {
     pub counted: usize,
     pub is_high_priority: bool,
     pub environment: Environment,
+    pub expiry: Option<Expiry>,
     pub notif_id: String,
     pub message: String,
     /// One line of JSON: `{"apns":{"headers":..,"payload":..}}`, or `{"fcm":..}` with FCM's
@@ -41,6 +42,13 @@ pub enum Recipient {
     Topic(String),
     /// An expression over FCM topics.
     Condition(String),
+}
+
+/// When the provider is to give it up, in whole seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    AtUnixTime(i64),
+    After(i64),
 }
 
 /// Which of Apple's servers a notification asks for.

@@ -6,7 +6,7 @@ use crate::json::{Json, Object};
 use crate::refusal::{Fault, Refusal, require};
 use crate::shape::Shape::{Any, Flag, Integer, Map, Text};
 use crate::shape::{Fields, Members, TEXTS, is_null};
-use crate::{Environment, Notification, Platform, apns, fcm, repair};
+use crate::{Environment, Expiry, Notification, Platform, apns, fcm, repair};
 
 const SHARED: Fields = &[
     ("platform", Integer),
@@ -73,6 +73,9 @@ fn notification(members: &Members) -> Result<Notification, Fault> {
             (recipients, Object::of("fcm", message))
         }
     };
+    let seconds = |path| options.text_at(path)?.split(['.', 's']).next()?.parse().ok();
+    let expiry = (seconds("apns.headers.apns-expiration").map(Expiry::AtUnixTime))
+        .or_else(|| seconds("fcm.android.ttl").map(Expiry::After));
     require(!recipients.is_empty(), "please provide at least one device token")?;
     Ok(Notification {
         platform,
@@ -80,6 +83,7 @@ fn notification(members: &Members) -> Result<Notification, Fault> {
         counted,
         is_high_priority,
         environment,
+        expiry,
         notif_id,
         message,
         options: Json::from(options).to_line(),

@@ -28,7 +28,7 @@ fn entries([dead, bad, gone]: [&str; 3], message: &str) -> Vec<Value> {
     vec![
         json!({ "notif_id": "n-1", "platform": "ios", "token": dead, "error": "Unregistered" }),
         json!({ "notif_id": "n-1", "platform": "ios", "token": bad, "error": "BadDeviceToken" }),
-        json!({ "platform": "android", "token": gone, "error": "UNREGISTERED" }),
+        json!({ "platform": "android", "token": gone, "error": "Requested entity was not found." }),
     ]
     .with(json!({ "type": "failed-push", "message": message }))
 }
@@ -60,6 +60,20 @@ fn sync_mode_waits_for_a_near_retry_and_lists_a_far_one() {
     let entry = &answer(push(&node, &[ios(&["far"])]), 200)["logs"][0];
     assert_eq!(entry["token"], "far");
     assert!(text(&entry["error"]).ends_with("503; it will be tried again"), "{entry}");
+}
+
+#[test]
+fn no_retry_comes_after_a_notifications_own_expiry() {
+    let providers = Providers::start();
+    providers.apns.script("aa", &[Apns::error(503, "ServiceUnavailable")]);
+    providers.fcm.script("bb", &[Fcm::error(429, "QUOTA_EXCEEDED", "Slow down.")]);
+    let (_deployment, node) = providers.node_with("");
+    let apple = ios(&["aa"]).with(json!({ "expiration": 1 }));
+    let google = android(&["bb"]).with(json!({ "android": { "ttl": "0s" } }));
+    assert_accepted(push(&node, &[apple, google]), 2);
+    node.await_ended("normal", "expired", 2);
+    assert_eq!(providers.apns.pushes().len(), 1);
+    assert_eq!(providers.fcm.pushes()[0].payload["android"], json!({ "ttl": "0s" }));
 }
 
 #[test]

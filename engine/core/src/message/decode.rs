@@ -105,9 +105,7 @@ impl<'a> Message<'a> {
             _ if self.expiry.is_some() => {
                 return Err(field.error("give `ttl` or `expires_at`, not both"));
             }
-            "ttl" => {
-                self.expiry = Some(field.wait(1..=limits::MAX_TTL_MS, "between 1ms and 365d")?)
-            }
+            "ttl" => self.set_ttl(field.json)?,
             _ => self.expiry = Some(field.time()?),
         }
         Ok(())
@@ -215,7 +213,11 @@ impl<'a> Field<'a> {
         Ok(tokens)
     }
 
-    fn wait(self, range_ms: RangeInclusive<i64>, range: &str) -> Result<Moment<'a>, FieldError> {
+    pub fn wait(
+        self,
+        range_ms: RangeInclusive<i64>,
+        range: &str,
+    ) -> Result<Moment<'a>, FieldError> {
         let text = self.text(limits::NAME_BYTES).ok();
         let wait = text.and_then(|text| humantime::parse_duration(&text).ok());
         let wait = wait.ok_or_else(|| self.error(r#"must be a duration such as "90s" or "7d""#))?;

@@ -23,7 +23,9 @@ pub(crate) use texts::{judge_delivery, split_at_string};
 use smallvec::SmallVec;
 
 use crate::Lane;
-use crate::limits::{DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MESSAGE_BYTES, OPTIONS_BYTES};
+use crate::limits::{
+    DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MAX_TTL_MS, MESSAGE_BYTES, OPTIONS_BYTES,
+};
 use crate::push::{Content, Provider};
 
 /// A checked message that borrows from the bytes it was read from.
@@ -96,6 +98,12 @@ impl<'a> Message<'a> {
         let field = decode::Field { name: "options", json, plain: None };
         field.within(json.len(), OPTIONS_BYTES)?;
         self.options = Some(field.object()?);
+        Ok(())
+    }
+
+    pub fn set_ttl(&mut self, json: &'a str) -> Result<(), FieldError> {
+        let field = decode::Field { name: "ttl", json, plain: None };
+        self.expiry = Some(field.wait(1..=MAX_TTL_MS, "between 1ms and 365d")?);
         Ok(())
     }
 

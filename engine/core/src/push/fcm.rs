@@ -29,11 +29,17 @@ fn target(token: &str) -> (&'static str, &str) {
     topic.or_else(condition).unwrap_or(("token", token))
 }
 
+fn has_android_ttl(message: &str) -> bool {
+    let has_ttl = |android| json::members(android).iter().any(|field| field.key == "ttl");
+    json::members(message).iter().any(|field| field.key == "android" && has_ttl(field.json))
+}
+
 impl Content<'_> {
     pub fn for_fcm(&self, token: &str, occasion: Occasion) -> Result<String, FieldError> {
         let options = self.options()?;
         let own = options.fcm.map(RawValue::get);
-        let is_as_given = self.is_bare() && !options.has_common() && !self.has_own_expiry;
+        let adds_ttl = self.has_own_expiry && !own.is_some_and(has_android_ttl);
+        let is_as_given = self.is_bare() && !options.has_common() && !adds_ttl;
         let fields = match own {
             Some(own) if is_as_given => own.into(),
             Some(own) => json::merge(&self.fcm_fields(&options, occasion), own),

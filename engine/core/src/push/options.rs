@@ -56,6 +56,8 @@ pub struct Feedback {
 impl Feedback {
     /// In gorush's format.
     pub fn entry(&self, error: &str) -> serde_json::Value {
+        // gorush passes on Google's wording, and its clients prune tokens by that.
+        let error = if error == "UNREGISTERED" { "Requested entity was not found." } else { error };
         let mut entry = serde_json::json!(self);
         (entry["type"], entry["error"]) = ("failed-push".into(), error.into());
         entry

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use corelane_core::device::check_token;
 use corelane_core::dispatch::Provenance;
 use corelane_core::identity::hash_parts;
-use corelane_core::limits::{NAME_BYTES, REQUEST_BYTES};
+use corelane_core::limits::{DEFAULT_TTL_MS, NAME_BYTES, REQUEST_BYTES};
 use corelane_core::message::Message;
 use corelane_core::push::{CONDITION_PREFIX, Feedback, TOPIC_PREFIX};
-use corelane_gorush::{Environment, Notification, Platform, Recipient};
+use corelane_gorush::{Environment, Expiry, Notification, Platform, Recipient};
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -17,10 +17,13 @@ use crate::api::call::Call;
 use crate::api::intake::{Intake, check_sender, idempotency_key};
 use crate::api::problem::Problem;
 use crate::api::{Response, body, respond};
+use crate::clock;
 use crate::config::GorushConfig;
 
 /// How much of each end of a token gorush hides.
 const HIDDEN_CHARACTERS: usize = 10;
+/// A provider tries an expired push once, so it must get the chance.
+const SHORTEST_TTL_S: i64 = 60;
 
 struct Push<'a> {
     call: &'a Call<'a>,
@@ -88,6 +91,7 @@ impl Push<'_> {
         let config = &api.config.gorush;
         let lane = if notification.is_high_priority { config.high_lane } else { config.lane };
         let channel = channel_of(config, notification)?;
+        let ttl = notification.expiry.and_then(|expiry| ttl_json(expiry, clock::wall_ms()));
         for (index, recipient) in notification.recipients.iter().enumerate() {
             let token = token_of(recipient)?;
             let with_feedback = policy.reports.feedback_channel.map(|_| {
@@ -103,6 +107,9 @@ impl Push<'_> {
             message.channel = Some(policy.channels[channel].name.as_str().into());
             message.tokens.push(Cow::Borrowed(&token));
             message.set_options(&notification.options)?;
+            if let Some(ttl) = &ttl {
+                message.set_ttl(ttl)?;
+            }
             check_sender(&mut message, lane, *caller, policy)?;
             // The tokens of a notification differ in nothing that is checked.
             if index == 0 || !matches!(recipient, Recipient::Token(_)) {
@@ -116,6 +123,15 @@ impl Push<'_> {
         }
         Ok(())
     }
+}
+
+/// None where the usual one is no longer.
+fn ttl_json(expiry: Expiry, now_ms: i64) -> Option<String> {
+    let seconds = match expiry {
+        Expiry::AtUnixTime(at_s) => at_s - now_ms / 1000,
+        Expiry::After(seconds) => seconds,
+    };
+    (seconds < DEFAULT_TTL_MS / 1000).then(|| format!(r#""{}s""#, seconds.max(SHORTEST_TTL_S)))
 }
 
 fn channel_of(config: &GorushConfig, notification: &Notification) -> Result<usize, Problem> {
