@@ -1,10 +1,29 @@
 //! A channel's slots, and what `/metrics` says of each lane.
 
+use serde_json::json;
+
 use crate::support::{
     CAP_CONFIG, Deployment, Reply, Sink, message, on_both_stacks, one_each, wait_until,
 };
 
-on_both_stacks!(metrics_show_each_lanes_lag_and_outcomes);
+on_both_stacks!(
+    metrics_show_each_lanes_lag_and_outcomes,
+    a_password_reset_overtakes_a_hundred_thousand_offers
+);
+
+fn a_password_reset_overtakes_a_hundred_thousand_offers(deployment: Deployment) {
+    let sink = Sink::start();
+    sink.reply_with(|_, sent| if sent["id"] == "reset" { Reply::Ok } else { Reply::OkOnRelease });
+    let deployment = deployment.sending_to(&sink);
+    let node = deployment.start();
+    let users = Vec::from_iter((0..10_000).map(|number| format!("u{number}")));
+    for _ in 0..10 {
+        node.submit(&[json!({ "users": users, "lane": "bulk", "title": "Sale" })]);
+    }
+    node.submit(&[message("u7", "critical", "reset")]);
+    node.await_ended("critical", "delivered", 1);
+    wait_until("all offers to wait", || node.metrics().of_lane("lag_messages", "bulk") == 100_000);
+}
 
 #[test]
 fn critical_has_slots_of_its_own_within_max_in_flight() {

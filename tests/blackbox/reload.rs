@@ -30,6 +30,17 @@ fn first(sink: &Sink) -> Deployment {
 }
 
 #[test]
+fn a_node_that_got_its_first_key_by_a_reload_keeps_one() {
+    let sink = Sink::start();
+    let open = || Deployment::embedded().sending_to(&sink);
+    let deployment = open();
+    let node = deployment.start();
+    node.reload(&deployment, &open().with("admin_keys = ['admin-key']").config(), "applied");
+    node.reload(&deployment, &open().config(), "refused");
+    node.post(message("ada", "normal", "1")).send().assert_problem(401);
+}
+
+#[test]
 fn keys_caps_templates_and_the_blocklist_are_taken_up() {
     let sink = Sink::start();
     let deployment = first(&sink);

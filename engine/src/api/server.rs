@@ -121,7 +121,11 @@ async fn converse(
     let mut builder = auto::Builder::new(Spawner);
     // A client that has sent its request and shut its side still wants the reply.
     builder.http1().max_buf_size(HEAD_BYTES).half_close(true);
-    builder.http2().max_concurrent_streams(STREAMS);
+    // After a stall, all of a client's requests may have timed out. That is no reason to cut it off.
+    builder
+        .http2()
+        .max_concurrent_streams(STREAMS)
+        .max_pending_accept_reset_streams(STREAMS as usize);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let interval = limits.header_timeout.min(limits.idle_timeout) / 4;
     while runtime::timeout(interval, connection.as_mut()).await.is_none() {
