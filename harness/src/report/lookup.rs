@@ -32,6 +32,7 @@ impl Report {
             Metric::TraceP50Us => whole(traces?.p50_us?),
             Metric::TraceP99Us => whole(traces?.p99_us?),
             Metric::TraceMaxUs => whole(traces?.max_us?),
+            Metric::EngineP99Us => phase?.critical_engine_p99_us,
             Metric::SinkUse => Some(phase?.sink_use),
             Metric::BacklogAtEnd => whole(phase?.backlog_at_end),
             Metric::ScheduledAtEnd => whole(phase?.scheduled_at_end),

@@ -11,6 +11,7 @@ const fn minutes(count: u64) -> Duration {
 pub const RUN: Duration = minutes(55);
 /// Longer than any run, so that what a user is owed does not depend on when the engine sends.
 pub const CAP_WINDOW: RangeInclusive<Duration> = minutes(60)..=minutes(365 * 24 * 60);
+pub const BLOCKED_WORDS: RangeInclusive<u32> = 0..=100_000;
 /// For each timed phase, and for their sum.
 pub const DURATION: RangeInclusive<Duration> = Duration::from_millis(100)..=minutes(50);
 pub const STALL_TIMEOUT: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(10);

@@ -17,6 +17,7 @@ pub enum Metric {
     TraceP50Us,
     TraceP99Us,
     TraceMaxUs,
+    EngineP99Us,
     SinkUse,
     BacklogAtEnd,
     ScheduledAtEnd,
@@ -49,7 +50,7 @@ impl Metric {
         matches!(
             self,
             Self::SinkUse | Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd
-        )
+        ) || self == Self::EngineP99Us
     }
 
     pub fn is_only_of_run(self) -> bool {
@@ -94,6 +95,7 @@ impl Metric {
             Self::TraceP50Us => ("trace p50", Unit::Us),
             Self::TraceP99Us => ("trace p99", Unit::Us),
             Self::TraceMaxUs => ("trace max", Unit::Us),
+            Self::EngineP99Us => ("critical p99 in the engine", Unit::Us),
             Self::SinkUse => ("sink use", Unit::Share),
             Self::BacklogAtEnd => ("final backlog", Unit::Count),
             Self::ScheduledAtEnd => ("messages not yet due", Unit::Count),

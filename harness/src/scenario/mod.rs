@@ -71,6 +71,9 @@ pub struct Scenario {
     pub pinning: Pinning,
     #[serde(default)]
     pub caps: Vec<Cap>,
+    /// The length of Corelane's blocklist.
+    #[serde(default)]
+    pub blocked_words: u32,
     #[serde(default)]
     pub tenants: Vec<Tenant>,
     pub money: Option<Money>,

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::statistics::{Estimate, median};
 use crate::audit::FAULT_KINDS;
+use crate::lane::Lane;
 use crate::report::{Report, Verdict};
 use crate::run::{Manner, Site, Subject};
 use crate::scenario::{Figure, Metric, Scenario};
@@ -101,6 +102,10 @@ fn figures(scenario: &Scenario) -> Vec<Figure> {
             phase: Some(name.clone()),
             ..Figure::of_run(metric)
         }));
+        if lane == Lane::Critical {
+            figures
+                .push(Figure { phase: Some(name.clone()), ..Figure::of_run(Metric::EngineP99Us) });
+        }
     }
     let costs = [
         Metric::DeliveredPerSecond,

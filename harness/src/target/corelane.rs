@@ -6,16 +6,29 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use super::{Api, Launch, Seat};
+use super::{Api, Launch, Seat, blocklist};
 use crate::files;
-use crate::scenario::{Cap, Tenant};
+use crate::scenario::{Cap, Tenant, limits};
+use crate::sink::Protocol;
 use crate::stack::Namespace;
 
 pub const CONFIG_FILE: &str = "engine.toml";
+const BLOCKLIST_FILE: &str = "blocked.txt";
+const CA_FILE: &str = "ca.pem";
+const KEY_FILE: &str = "key.p8";
 
 pub fn command(launch: &Launch) -> Result<Command> {
     let (mut command, config_file) = (Command::new(launch.binary), launch.out.join(CONFIG_FILE));
     files::write(&config_file, config(launch, &mut command)?.to_string())?;
+    let (scenario, list_file) = (launch.scenario, launch.data_dir.join(BLOCKLIST_FILE));
+    // Another node of the run may be reading it.
+    if scenario.blocked_words > 0 && !list_file.exists() {
+        files::write(&list_file, blocklist::words(scenario.blocked_words, scenario.seed))?;
+    }
+    if let Protocol::Apns(apns) = launch.protocol {
+        files::write(&launch.data_dir.join(CA_FILE), &apns.ca_pem)?;
+        files::write(&launch.data_dir.join(KEY_FILE), &apns.key_pem)?;
+    }
     command.args(["serve", "--config"]).arg(config_file);
     Ok(command)
 }
@@ -35,10 +48,20 @@ fn config(launch: &Launch, command: &mut Command) -> Result<Table> {
     let data_dir = launch.data_dir.to_str().context("the output folder's path is not UTF-8")?;
     let mut config = Table::try_from(&scenario.engine)?;
     let mut channel = Table::try_from(&scenario.channel)?;
-    channel.extend(toml! {
-        kind = "webhook"
-        url = (format!("http://{sink}/push"))
-    });
+    if let Protocol::Apns(_) = launch.protocol {
+        channel.retain(|key, _| key == "max_in_flight");
+        channel.extend(apns_channel(sink, data_dir));
+        config.extend(toml! { gorush = { max_notifications = (*limits::BATCH.end()) } });
+    } else {
+        channel.extend(toml! {
+            kind = "webhook"
+            url = (format!("http://{sink}/push"))
+        });
+    }
+    if scenario.blocked_words > 0 {
+        let file = format!("{data_dir}/{BLOCKLIST_FILE}");
+        config.extend(toml! { content = { blocked_words_file = file } });
+    }
     if scenario.phases.iter().any(|phase| phase.preload) {
         channel.extend(toml! { timeout = "2m" });
     }
@@ -63,6 +86,19 @@ fn config(launch: &Launch, command: &mut Command) -> Result<Table> {
     }
     config.extend(launch.namespace.map(|ours| services(ours, command)).unwrap_or_default());
     Ok(config)
+}
+
+/// The sink is its proxy, as it is gorush's, and only the run's authority is trusted.
+fn apns_channel(sink: SocketAddr, data_dir: &str) -> Table {
+    toml! {
+        kind = "apns"
+        proxy = (format!("http://{sink}"))
+        ca_file = (format!("{data_dir}/{CA_FILE}"))
+        key = { file = (format!("{data_dir}/{KEY_FILE}")) }
+        key_id = "BENCHKEY00"
+        team_id = "BENCHTEAM0"
+        error_wait = "100ms"
+    }
 }
 
 /// It has no key: each message names its tenant, over HTTP as on Kafka.
@@ -110,7 +146,6 @@ mod tests {
 
     use super::*;
     use crate::scenario::Scenario;
-    use crate::sink::Protocol;
     use crate::stack::Endpoints;
 
     fn config_of(name: &str, namespace: Option<&Namespace>, command: &mut Command) -> Table {

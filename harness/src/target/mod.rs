@@ -2,6 +2,7 @@
 
 mod api;
 mod baseline;
+mod blocklist;
 mod corelane;
 mod gorush;
 mod metrics;
@@ -35,6 +36,8 @@ pub const FILES: [&str; 3] = [corelane::CONFIG_FILE, gorush::CONFIG_FILE, proces
 #[serde(rename_all = "kebab-case")]
 pub enum Target {
     Corelane,
+    /// Corelane in gorush's place: from `POST /api/push` to a sink that speaks APNs
+    CorelaneApns,
     /// The floor: from Kafka to the sink, with no logic or state
     Relay,
     /// The relay with only the critical traffic, which shows the machine's own noise
@@ -70,6 +73,7 @@ pub struct Seat {
 /// How a target that has been started shows that it is ready.
 pub enum Front {
     Engine,
+    EngineAsGorush,
     Baseline(Namespace),
     Gorush(SocketAddr),
 }
@@ -78,6 +82,7 @@ impl Target {
     pub fn name(self) -> &'static str {
         match self {
             Self::Corelane => "corelane",
+            Self::CorelaneApns => "corelane-apns",
             Self::Relay => "relay",
             Self::Control => "control",
             Self::SharedQueue => "shared-queue",
@@ -90,7 +95,12 @@ impl Target {
     }
 
     pub fn promises(self) -> Promises {
-        Promises { exact_caps: self == Self::Corelane, order: self == Self::Corelane }
+        let is_engine = matches!(self, Self::Corelane | Self::CorelaneApns);
+        Promises { exact_caps: self == Self::Corelane, order: is_engine }
+    }
+
+    fn speaks_apns(self) -> bool {
+        matches!(self, Self::Gorush | Self::CorelaneApns)
     }
 
     /// The scenario without what this target lacks, and with its intake settled.
@@ -99,7 +109,7 @@ impl Target {
             if has_services && scenario.nodes == 1 { IntakeKind::Kafka } else { IntakeKind::Http };
         scenario.intake = Some(match self {
             Self::Corelane => scenario.intake.unwrap_or(usual),
-            Self::Gorush => IntakeKind::Http,
+            Self::Gorush | Self::CorelaneApns => IntakeKind::Http,
             Self::Relay | Self::Control | Self::SharedQueue => IntakeKind::Kafka,
         });
         if self != Self::Corelane {
@@ -111,7 +121,12 @@ impl Target {
         if !matches!(self, Self::Corelane | Self::SharedQueue) {
             scenario.caps.clear();
         }
-        if self == Self::Gorush {
+        if self == Self::SharedQueue {
+            // Each cap would cost it a count, and a careful team would find a way around that.
+            scenario.caps.sort_by_key(|cap| (cap.lane.name(), cap.limit));
+            scenario.caps.dedup_by_key(|cap| cap.lane);
+        }
+        if self.speaks_apns() {
             // APNs takes one push a request.
             scenario.channel.batch = 1;
         }
@@ -122,12 +137,13 @@ impl Target {
     }
 
     pub fn protocol(self) -> Result<Protocol> {
-        Ok(if self == Self::Gorush { Protocol::Apns(Apns::new()?) } else { Protocol::Webhook })
+        Ok(if self.speaks_apns() { Protocol::Apns(Apns::new()?) } else { Protocol::Webhook })
     }
 
     pub fn start(self, launch: &Launch) -> Result<(Process, Front)> {
         let (command, front) = match self {
             Self::Corelane => (corelane::command(launch)?, Front::Engine),
+            Self::CorelaneApns => (corelane::command(launch)?, Front::EngineAsGorush),
             Self::Relay | Self::Control => baseline::command(Design::Relay, launch)?,
             Self::SharedQueue => baseline::command(Design::SharedQueue, launch)?,
             Self::Gorush => gorush::command(launch)?,
@@ -157,6 +173,9 @@ impl Front {
     pub fn entrance(&self, process: &Process) -> Result<Option<Entrance>> {
         Ok(match self {
             Self::Engine => corelane::ready_address(&process.log_tail()?).map(Entrance::Http),
+            Self::EngineAsGorush => {
+                corelane::ready_address(&process.log_tail()?).map(Entrance::Gorush)
+            }
             Self::Baseline(namespace) => {
                 let is_ready = process.log_tail()?.contains(corelane_baselines::READY);
                 is_ready.then(|| Entrance::Kafka(namespace.clone()))

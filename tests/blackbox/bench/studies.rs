@@ -37,6 +37,14 @@ fn the_baselines_also_send_batches_over_http_1() {
 }
 
 #[test]
+fn in_gorushs_place_the_engine_delivers_all_to_the_apns_sink() {
+    let bench = Bench::new(&format!("blocked_words = 1000\n{FLOOD}"));
+    bench.run("run small.toml --target corelane-apns").assert_success();
+    assert_eq!(bench.json("result.json")["lanes"]["bulk"]["delivered"], 1000);
+    assert!(bench.read("out/engine.toml").contains("blocked_words_file"));
+}
+
+#[test]
 fn a_comparison_takes_turns_on_the_same_work_and_can_be_drawn_again() {
     let bench = Bench::new(FLOOD);
     bench.build("other", "");

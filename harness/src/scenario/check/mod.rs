@@ -48,6 +48,7 @@ fn settings(scenario: &Scenario) -> Result<()> {
     let nominal = scenario.nominal_duration;
     nominal.map(|length| lasts("nominal_duration", length, limits::DURATION)).transpose()?;
     self::engine(engine)?;
+    within("blocked_words", scenario.blocked_words, limits::BLOCKED_WORDS)?;
     for (lane, &linger_ms) in scenario.linger_ms.iter() {
         within(&format!("linger_ms.{lane}"), linger_ms, limits::LINGER_MS)?;
     }
