@@ -9,14 +9,15 @@ use corelane_ledger::book::Book;
 
 use super::Branch;
 use super::vault::Job;
+use crate::store::{Bid, Interest};
 
 const CONFIRM_INTERVAL_US: u64 = 1_000_000;
 /// Shorter than the group's session, after which another node may take the books.
 const LEASE_US: u64 = 5_000_000;
 
 pub(super) struct Tenure {
-    /// For each partition, whether this shard should serve it.
-    is_assigned: Vec<bool>,
+    /// Present for each partition that this shard should serve.
+    interests: Vec<Option<Interest>>,
     lease_ends_us: u64,
     next_confirmation_us: u64,
     /// When the confirmation under way was asked for.
@@ -25,20 +26,25 @@ pub(super) struct Tenure {
 
 impl Tenure {
     pub fn new(partitions: u32) -> Tenure {
-        let is_assigned = vec![false; partitions as usize];
-        Tenure { is_assigned, lease_ends_us: 0, next_confirmation_us: 0, confirming_since_us: None }
+        let interests = (0..partitions).map(|_| None).collect();
+        Tenure { interests, lease_ends_us: 0, next_confirmation_us: 0, confirming_since_us: None }
     }
 }
 
 impl Branch {
     pub fn acquire(&mut self, partition: u32) {
-        self.tenure.is_assigned[partition as usize] = true;
-        self.vault.jobs.send(Job::Claim { partition, was_fenced: false });
+        self.claim(partition, false);
+    }
+
+    fn claim(&mut self, partition: u32, was_fenced: bool) {
+        let (interest, bid) = Bid::new(partition, was_fenced);
+        self.tenure.interests[partition as usize] = Some(interest);
+        self.vault.jobs.send(Job::Claim(bid));
     }
 
     /// It [`holds`](Branch::holds) the book until what it has posted is committed.
     pub fn release(&mut self, partition: u32) {
-        self.tenure.is_assigned[partition as usize] = false;
+        self.tenure.interests[partition as usize] = None;
         self.bank.status.books.set(partition, None);
         self.teller.release(partition);
     }
@@ -56,7 +62,7 @@ impl Branch {
         // A partition that left and came back during a recovery has two claims under way.
         let is_latest =
             self.teller.claim_on(claim.partition).is_none_or(|it| it.sequence < claim.sequence);
-        if self.tenure.is_assigned[claim.partition as usize] && is_latest {
+        if self.tenure.interests[claim.partition as usize].is_some() && is_latest {
             self.teller.adopt(claim, book, now);
             self.bank.status.books.set(claim.partition, Some(self.bank.shard));
             // Confirming is also what tells the other nodes.
@@ -71,14 +77,14 @@ impl Branch {
                 continue;
             }
             self.teller.abandon(partition);
-            if self.tenure.is_assigned[partition as usize] {
+            if self.tenure.interests[partition as usize].is_some() {
                 tracing::warn!(
                     partition,
                     "another node has claimed a book of ours; claiming it again"
                 );
                 self.bank.status.metrics[self.bank.shard].fenced.add(1);
                 self.bank.status.books.set(partition, None);
-                self.vault.jobs.send(Job::Claim { partition, was_fenced: true });
+                self.claim(partition, true);
             }
         }
     }

@@ -15,15 +15,12 @@ use tokio::task::{LocalSet, spawn_local};
 
 use crate::ring::{Doorbell, Inbox, Receiver, Sender, funnel, ring};
 use crate::store::protocol::{self, persist};
-use crate::store::{Author, Entry, Journal, RECLAIM_PAUSE, Rows, StoreResult, or_exit};
+use crate::store::{Author, Bid, Entry, Journal, Rows, StoreResult, or_exit};
 
 const CONCURRENT_RECOVERIES: usize = 8;
 
 pub enum Job {
-    Claim {
-        partition: u32,
-        was_fenced: bool,
-    },
+    Claim(Bid),
     /// Tells other nodes that this one serves the books, unless a later claim has.
     Confirm(Vec<Claim>),
     Commit(Vec<Commit>),
@@ -116,12 +113,13 @@ impl<S: Journal + Rows + 'static> Vault<S> {
     async fn work(self: Rc<Self>, shard: usize, job: Job) -> StoreResult<()> {
         let done = match job {
             Job::Commit(wave) => return self.commit(vec![(shard, wave)]).await,
-            Job::Claim { partition, was_fenced } => {
-                if was_fenced {
-                    tokio::time::sleep(RECLAIM_PAUSE).await;
-                }
-                let _turn = self.recoveries.acquire().await;
-                let (claim, book) = books::claim(&self.store, partition, self.partitions).await?;
+            Job::Claim(bid) => {
+                let partition = bid.partition;
+                let claim = bid.unless_called_off(async {
+                    let _turn = self.recoveries.acquire().await;
+                    books::claim(&self.store, partition, self.partitions).await
+                });
+                let Some((claim, book)) = claim.await.transpose()? else { return Ok(()) };
                 Done::Claimed(claim, book.into())
             }
             Job::Confirm(claims) => {

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Status;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 use crate::shard::{Command, Event};
 use crate::source::Roster;
+
+/// Within the time that a stop is given beyond a channel's timeout.
+const LONGEST_WIND_DOWN: Duration = Duration::from_secs(10);
 
 pub struct Coordinator {
     status: Arc<Status>,
@@ -18,6 +22,7 @@ pub struct Coordinator {
     seats: BTreeMap<u32, usize>,
     /// Those of the seats that were lost with the session.
     orphans: BTreeSet<u32>,
+    winding_down: BTreeSet<u32>,
     sources: Roster,
     listeners: usize,
 }
@@ -47,6 +52,7 @@ impl Coordinator {
             events,
             seats,
             orphans: BTreeSet::new(),
+            winding_down: BTreeSet::new(),
             sources,
             listeners: 0,
         };
@@ -62,7 +68,7 @@ impl Coordinator {
     }
 
     pub fn await_listeners(&mut self) {
-        self.await_events(|coordinator| coordinator.listeners == coordinator.commands.len());
+        self.await_events(None, |coordinator| coordinator.listeners == coordinator.commands.len());
     }
 
     /// An embedded node is alone, so it owns all partitions until it stops.
@@ -101,12 +107,12 @@ impl Coordinator {
         if partitions.is_empty() {
             return;
         }
-        for partition in partitions {
-            if let Some(&shard) = self.seats.get(partition) {
-                self.commands[shard].send(Command::Release(*partition));
-            }
-        }
-        self.await_events(|this| {
+        // They all move at once, so none may pause its critical lane while another's request hangs.
+        self.winding_down = self.command(partitions, Command::WindDown);
+        let deadline = Instant::now() + LONGEST_WIND_DOWN;
+        self.await_events(Some(deadline), |this| this.winding_down.is_empty());
+        self.command(partitions, Command::Release);
+        self.await_events(None, |this| {
             partitions.iter().all(|partition| !this.seats.contains_key(partition))
         });
         self.sources.await_handover();
@@ -132,20 +138,31 @@ impl Coordinator {
         self.commands.iter_mut().for_each(|shard| shard.send(Command::Stop));
     }
 
-    fn await_events(&mut self, is_done: impl Fn(&Coordinator) -> bool) {
+    /// Returns those that have a shard.
+    fn command(&mut self, partitions: &[u32], command: fn(u32) -> Command) -> BTreeSet<u32> {
+        let send = |partition: &u32| {
+            self.commands[*self.seats.get(partition)?].send(command(*partition));
+            Some(*partition)
+        };
+        partitions.iter().filter_map(send).collect()
+    }
+
+    fn await_events(&mut self, deadline: Option<Instant>, is_done: impl Fn(&Coordinator) -> bool) {
         loop {
             for shard in &mut self.events {
                 while let Ok(event) = shard.pop() {
                     match event {
                         Event::Listening => self.listeners += 1,
+                        Event::WoundDown(partition) => _ = self.winding_down.remove(&partition),
                         Event::Released(partition) => _ = self.seats.remove(&partition),
                     }
                 }
             }
-            if is_done(self) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if is_done(self) || left == Some(Duration::ZERO) {
                 return;
             }
-            self.bell.park(None);
+            self.bell.park(left);
         }
     }
 }

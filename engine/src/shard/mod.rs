@@ -36,7 +36,7 @@ use crate::node::Status;
 use crate::quota::QuotaLink;
 use crate::ring::{Doorbell, Mesh, Receiver, Sender};
 use crate::runtime::{self, Listener};
-use crate::store::StoreLink;
+use crate::store::{Interest, StoreLink};
 
 /// A busy shard polls its sockets this often. Each poll takes several system calls.
 const POLL_INTERVAL_US: u64 = 150;
@@ -48,6 +48,8 @@ pub type Writers = PerLane<RefCell<Box<dyn LogWriter>>>;
 
 pub enum Command {
     Acquire(u32),
+    /// Start only critical sends, and report [`Event::WoundDown`] when no other is in flight.
+    WindDown(u32),
     /// Finish what is in flight, commit, and report [`Event::Released`].
     Release(u32),
     /// The node is out of its group. Serve the messages until another node claims them.
@@ -57,6 +59,7 @@ pub enum Command {
 
 pub enum Event {
     Listening,
+    WoundDown(u32),
     Released(u32),
 }
 
@@ -112,6 +115,8 @@ struct Shard {
     results: Rc<Results>,
     reroutes: RerouteLines,
     tenures: Vec<Tenure>,
+    interests: Vec<Option<Interest>>,
+    winding_down: Vec<u32>,
     /// Partitions that wait only for their book's last commit.
     leaving: Vec<u32>,
     /// Partitions take turns to hear where their logs end.
@@ -199,6 +204,8 @@ impl Shard {
             results: Rc::new(Results::new(bell.clone())),
             reroutes: RerouteLines::default(),
             next_log_ends: (0, 0),
+            interests: (0..policy.partitions).map(|_| None).collect(),
+            winding_down: Vec::new(),
             leaving: Vec::new(),
             is_stopped: false,
             branch,

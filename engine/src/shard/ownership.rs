@@ -1,12 +1,12 @@
 //! A partition's time on a shard: claim, recover, serve, release.
 
-use corelane_core::Now;
 use corelane_core::dispatch::Claim;
 use corelane_core::state::State;
+use corelane_core::{Lane, Now};
 
 use super::{Command, Event, Shard, Tenure};
 use crate::fatal;
-use crate::store::{Reply, Request};
+use crate::store::{Bid, Reply, Request};
 
 const LOG_ENDS_INTERVAL_US: u64 = 250_000;
 
@@ -27,10 +27,18 @@ impl Shard {
                     }
                     self.branch.acquire(partition);
                 }
+                Command::WindDown(partition) => {
+                    // What it read now would only take the room of the partitions that stay.
+                    self.readers[Lane::Normal].revoke(partition);
+                    self.readers[Lane::Bulk].revoke(partition);
+                    self.dispatcher.wind_down(partition);
+                    self.winding_down.push(partition);
+                }
                 Command::Release(partition) => self.release(partition, now),
                 Command::Orphan(partition) => {
                     // A book's refusals wait for no commit, and must not come from a deposed owner.
                     self.branch.abandon(partition);
+                    self.interests[partition as usize] = None;
                     let tenure = &mut self.tenures[partition as usize];
                     *tenure = match *tenure {
                         Tenure::Serving(claim) | Tenure::Orphaned(claim) => Tenure::Orphaned(claim),
@@ -95,6 +103,10 @@ impl Shard {
     }
 
     pub(super) fn finish_releases(&mut self) {
+        for partition in self.winding_down.extract_if(.., |it| self.dispatcher.has_wound_down(*it))
+        {
+            self.events.send(Event::WoundDown(partition));
+        }
         while let Some(partition) = self.dispatcher.poll_released() {
             self.let_go(partition);
         }
@@ -105,6 +117,8 @@ impl Shard {
 
     fn release(&mut self, partition: u32, now: Now) {
         self.branch.release(partition);
+        self.interests[partition as usize] = None;
+        self.winding_down.retain(|&other| other != partition);
         let (Tenure::Serving(claim) | Tenure::Orphaned(claim)) = self.tenures[partition as usize]
         else {
             return self.let_go(partition);
@@ -116,7 +130,9 @@ impl Shard {
 
     fn claim(&mut self, partition: u32, was_fenced: bool) {
         self.tenures[partition as usize] = Tenure::Claiming;
-        self.store.requests.send(Request::Claim { partition, was_fenced });
+        let (interest, bid) = Bid::new(partition, was_fenced);
+        self.interests[partition as usize] = Some(interest);
+        self.store.requests.send(Request::Claim(bid));
     }
 
     fn serve(&mut self, claim: Claim, state: State, now: Now) {

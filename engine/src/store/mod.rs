@@ -4,6 +4,7 @@
 //! [`protocol`], and run on a thread of their own, in [`worker`].
 
 mod archive;
+mod bid;
 mod cabinet;
 pub mod control_log;
 mod embedded;
@@ -20,11 +21,12 @@ pub use corelane_store::{
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::{Archive, RowName};
+pub use self::bid::{Bid, Interest};
 pub use self::cabinet::{Cabinet, Drawer};
 pub use self::embedded::EmbeddedStore;
 pub use self::mongo::MongoStore;
 pub use self::notes::Notes;
-pub use self::worker::{RECLAIM_PAUSE, Reply, Request, StoreLink, or_exit, spawn, tokio_runtime};
+pub use self::worker::{Reply, Request, StoreLink, or_exit, spawn, tokio_runtime};
 
 /// The version of all that the stores and the embedded logs hold. It rises with any of their formats,
 /// so that an older build refuses them before it has changed anything.

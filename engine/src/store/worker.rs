@@ -15,12 +15,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, LocalSet};
 
-use super::{Archive, Cabinet, Genesis, Store, StoreResult, archive, failures, protocol};
+use super::{Archive, Bid, Cabinet, Genesis, Store, StoreResult, archive, failures, protocol};
 use crate::fatal;
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 
-/// Keeps two nodes that both think they own a partition from trading it at full speed.
-pub const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
 /// Each holds a stretch of its journal in memory.
 const CONCURRENT_RECOVERIES: usize = 4;
 /// No send waits for what follows a commit, so that is gathered into fewer, larger writes.
@@ -29,7 +27,7 @@ const TIDY_PAUSE: Duration = Duration::from_millis(100);
 const BLOCKS_PER_SCAN: usize = 8;
 
 pub enum Request {
-    Claim { partition: u32, was_fenced: bool },
+    Claim(Bid),
     Commit(Commit),
     Fetch(Fetch),
     Scan(Scan),
@@ -113,10 +111,8 @@ impl<S: Store + Archive + Cabinet + 'static> Worker<S> {
                             shards.push(shard);
                             commits.push(commit);
                         }
-                        Request::Claim { partition, was_fenced } => {
-                            jobs.spawn_local(or_exit(
-                                self.clone().claim(shard, partition, was_fenced),
-                            ));
+                        Request::Claim(bid) => {
+                            jobs.spawn_local(or_exit(self.clone().claim(shard, bid)));
                         }
                         Request::Fetch(fetch) => {
                             jobs.spawn_local(or_exit(self.clone().fetch(shard, fetch)));
@@ -140,18 +136,13 @@ impl<S: Store + Archive + Cabinet + 'static> Worker<S> {
         self.outboxes[shard].borrow_mut().send(reply);
     }
 
-    async fn claim(
-        self: Rc<Self>,
-        shard: usize,
-        partition: u32,
-        was_fenced: bool,
-    ) -> StoreResult<()> {
-        if was_fenced {
-            tokio::time::sleep(RECLAIM_PAUSE).await;
-        }
-        let _turn = self.recoveries.acquire().await;
-        let (claim, mut state) =
-            protocol::claim(&self.store, partition, || State::new(&self.policy)).await?;
+    async fn claim(self: Rc<Self>, shard: usize, bid: Bid) -> StoreResult<()> {
+        let partition = bid.partition;
+        let claim = bid.unless_called_off(async {
+            let _turn = self.recoveries.acquire().await;
+            protocol::claim(&self.store, partition, || State::new(&self.policy)).await
+        });
+        let Some((claim, mut state)) = claim.await.transpose()? else { return Ok(()) };
         for (lane, &offset) in self.genesis.start_offsets[partition as usize].iter() {
             state.start_at(lane, offset);
         }

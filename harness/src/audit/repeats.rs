@@ -36,6 +36,8 @@ pub enum Bound {
 pub struct Excuse {
     pub span_us: RangeInclusive<Micros>,
     pub bound: Bound,
+    /// Whether a send that came after it can be repeated. A node that is dead makes none.
+    pub has_aftermath: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -69,10 +71,13 @@ impl Audit {
             let (first_us, again_us) = (admitted_us(repeat.first), admitted_us(repeat.again));
             let place = (partition(repeat.user, partitions), repeat.lane as u8);
             let candidates = [0, AFTERMATH_US].into_iter().flat_map(|aftermath_us| {
-                excuses.iter().enumerate().filter(move |(_, Excuse { span_us, .. })| {
-                    *span_us.start() <= again_us
-                        && first_us <= span_us.end().saturating_add(aftermath_us)
-                })
+                excuses.iter().enumerate().filter(
+                    move |(_, Excuse { span_us, has_aftermath, .. })| {
+                        let aftermath_us = if *has_aftermath { aftermath_us } else { 0 };
+                        *span_us.start() <= again_us
+                            && first_us <= span_us.end().saturating_add(aftermath_us)
+                    },
+                )
             });
             for (fault, Excuse { bound, .. }) in candidates {
                 let scope = (*bound == Bound::ForEachPartitionAndLane).then_some(place);

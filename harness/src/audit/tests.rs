@@ -279,7 +279,11 @@ fn what_was_never_acknowledged_is_not_owed_but_counts_toward_the_cap_if_it_comes
 fn unexcused(users: &[u32], faults: &[(u32, u32, Bound)]) -> u64 {
     let all = Vec::from_iter(0..users.len() as u32);
     let mut audit = Run::produced(users, None).deliver(&all).deliver(&all).audit();
-    let excuse = |&(from, to, bound)| Excuse { span_us: from * 1_000_000..=to * 1_000_000, bound };
+    let excuse = |&(from, to, bound)| Excuse {
+        span_us: from * 1_000_000..=to * 1_000_000,
+        bound,
+        has_aftermath: true,
+    };
     let admitted_us =
         |admission| if admission < users.len() as u32 { 20_000_000 } else { 30_000_000 };
     let charged = audit.excuse_repeats(&Vec::from_iter(faults.iter().map(excuse)), 2, admitted_us);

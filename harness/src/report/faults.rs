@@ -44,6 +44,7 @@ impl FaultFigures {
         let excuses = Vec::from_iter(timeline.faults.iter().map(|fault| Excuse {
             span_us: micros(fault.at)..=micros(fault.at + fault.duration),
             bound: bound(fault, scenario, stack),
+            has_aftermath: (fault.kind, fault.on) != (FaultKind::Kill, Part::Node),
         }));
         let admitted_us = |admission: u32| sink.admissions[admission as usize].admitted_us;
         let charged = audit.excuse_repeats(&excuses, scenario.engine.partitions, admitted_us);
@@ -77,8 +78,12 @@ impl FaultFigures {
 fn bound(fault: &Inflicted, scenario: &Scenario, stack: StackKind) -> Bound {
     let may_outlast_session = stack != StackKind::Embedded && fault.duration >= SURE_OF_SESSION;
     match (fault.kind, fault.on) {
-        (FaultKind::Kill, Part::Node) | (_, Part::Kafka) => Bound::ForEachPartitionAndLane,
-        (FaultKind::Stop, Part::Node) if may_outlast_session => Bound::ForEachPartitionAndLane,
+        (FaultKind::Kill, Part::Node) | (FaultKind::Kill | FaultKind::Restart, Part::Kafka) => {
+            Bound::ForEachPartitionAndLane
+        }
+        (FaultKind::Stop, Part::Node) | (_, Part::Kafka) if may_outlast_session => {
+            Bound::ForEachPartitionAndLane
+        }
         (FaultKind::Cut, Part::Sink) => Bound::InAll(
             u64::from(scenario.channel.max_in_flight) * u64::from(scenario.channel.batch),
         ),

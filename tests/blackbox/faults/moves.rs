@@ -106,16 +106,23 @@ fn a_node_that_joins_during_a_commit_waits_for_it_and_every_partition_drains() {
 
 #[test]
 #[ignore = "needs the local stack: use tests/run"]
-fn a_single_record_after_an_idle_spell_needs_no_other_to_wake_its_shard() {
+fn a_bulk_request_that_hangs_in_a_handover_holds_up_no_critical_message() {
     let sink = Sink::start();
-    let deployment = Deployment::clustered().sending_to(&sink);
-    let node = deployment.start();
-    let lanes = ["critical", "normal", "bulk"].into_iter().cycle();
-    for (number, (lane, user)) in lanes.zip(A_USER_OF_EACH_PARTITION.repeat(2)).enumerate() {
-        let record = format!("{user}|{}", message(user, lane, &number.to_string()));
-        let options = ["-K", "|", "-X", "partitioner=murmur2_random"];
-        deployment.cluster().produce(lane, &options, &[record]);
-        assert_eq!(sink.await_confirmed(number + 1).len(), number + 1);
-        node.await_idle();
-    }
+    sink.reply_with(|_, sent| if sent["lane"] == "bulk" { Reply::OkOnRelease } else { Reply::Ok });
+    let deployment = Deployment::clustered().sending_to(&sink).with_channel("timeout = '2m'");
+    let (leaving, staying) = (deployment.start(), deployment.start());
+    await_sharing([&leaving, &staying]);
+    let round = |lane| A_USER_OF_EACH_PARTITION.map(|user| message(user, lane, lane));
+    staying.submit(&round("bulk"));
+    wait_until("bulk to hang", || sink.in_flight() == PARTITIONS);
+    leaving.process.signal(Signal::TERM);
+    wait_until("the stop to begin", || leaving.get("/readyz").send().status == 503);
+
+    staying.submit(&round("critical"));
+    sink.await_confirmed(PARTITIONS);
+    sink.release();
+    leaving.process.wait().assert_success();
+    wait_until("the other to serve all", || staying.partitions().len() == PARTITIONS);
+    staying.await_idle();
+    assert_eq!(sink.requests().len(), 2 * PARTITIONS);
 }

@@ -42,6 +42,20 @@ impl Dispatcher {
         self.partitions.holds(claim)
     }
 
+    /// From now on the partition starts only critical sends. Before a `release`, this keeps a slow
+    /// request of another lane out of the pause.
+    pub fn wind_down(&mut self, number: u32) {
+        if self.partitions.get(number).is_some() {
+            self.partitions[number].is_winding_down = true;
+        }
+    }
+
+    pub fn has_wound_down(&self, number: u32) -> bool {
+        let flights = self.flights.values().filter(|flight| flight.lane != Lane::Critical);
+        let mut legs = flights.flat_map(|flight| &flight.legs);
+        !legs.any(|leg| self.messages.get(leg.handle).is_some_and(|held| held.partition == number))
+    }
+
     /// Starts no more sends for the partition. `poll_released` names it once those in flight are
     /// answered and committed, so that the next owner repeats none.
     pub fn release(&mut self, number: u32, now: Now) {

@@ -36,6 +36,7 @@ pub(super) struct Partition {
     pub is_queued_to_commit: bool,
     /// Attempts and reroutes that the runtime has yet to answer.
     pub outstanding: usize,
+    pub is_winding_down: bool,
     pub is_releasing: bool,
     pub confirmed_until_us: u64,
     /// If not 0, it may be another's until the entries below this sequence are committed.
@@ -185,6 +186,7 @@ impl Partition {
             writing: None,
             is_queued_to_commit: false,
             outstanding: 0,
+            is_winding_down: false,
             is_releasing: false,
             confirmed_until_us: 0,
             doubted_below: 0,

@@ -183,7 +183,12 @@ impl Dispatcher {
         let Held { partition: number, lane, channel, route, .. } = self.messages[handle];
         let is_surely_owner = self.is_surely_owner(number, now);
         let partition = &mut self.partitions[number];
+        let must_stay = partition.is_winding_down && lane != Lane::Critical;
         let exposure = &mut partition.lanes[lane].exposures[channel];
+        if must_stay {
+            exposure.held_back.push_back(handle);
+            return false;
+        }
         if exposure.sends() >= self.bounds.uncommitted_sends || !is_surely_owner {
             exposure.held_back.push_back(handle);
             if is_surely_owner {
@@ -209,6 +214,9 @@ impl Dispatcher {
 
     /// Fills the room that there is under the bound on uncommitted sends.
     pub(super) fn release_held_back(&mut self, number: u32, lane: Lane, channel: usize) {
+        if self.partitions[number].is_winding_down && lane != Lane::Critical {
+            return;
+        }
         let exposure = &mut self.partitions[number].lanes[lane].exposures[channel];
         let mut room = self.bounds.uncommitted_sends - exposure.sends();
         while room > 0
