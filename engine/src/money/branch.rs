@@ -99,6 +99,7 @@ impl Branch {
 
     /// Returns whether work was left for the next turn.
     pub fn turn(&mut self, now: Now) -> bool {
+        self.teller.handle_session(self.bank.status.session_until_us());
         self.take_results(now);
         let has_more_asks = self.keep_lease(now) && self.take_asks(WEIGHT_PER_TURN, now);
         self.teller.handle_timeout(now);

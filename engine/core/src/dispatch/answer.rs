@@ -66,8 +66,9 @@ impl Dispatcher {
         self.finish(handle, outcome, Cause::of_provider(verdict.reason.clone()), now);
     }
 
-    /// Takes a message out of flight. One that ends is exposed to a crash until the next commit.
-    pub(super) fn land(&mut self, handle: Handle, is_ending: bool) {
+    /// Takes a message out of flight. One that ends, or has reached some of its devices, is exposed to
+    /// a crash until the next commit.
+    pub(super) fn land(&mut self, handle: Handle, is_exposed: bool) {
         let held = &mut self.messages[handle];
         let Held { partition: number, lane, channel, .. } = *held;
         held.is_in_flight = false;
@@ -75,7 +76,7 @@ impl Dispatcher {
         partition.outstanding -= 1;
         let exposure = &mut partition.lanes[lane].exposures[channel];
         exposure.in_flight -= 1;
-        if is_ending {
+        if is_exposed {
             exposure.unwritten += 1;
             partition.open.is_urgent |= exposure.unwritten >= self.bounds.uncommitted_sends / 4;
         } else {

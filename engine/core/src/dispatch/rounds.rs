@@ -104,8 +104,9 @@ impl Dispatcher {
         if round.legs > 0 {
             return;
         }
+        let may_have_delivered = round.has_left && held.letter.audience.has_delivered;
         self.channels[channel].in_flight[lane] -= usize::from(channel == self.policy.hub());
-        self.land(handle, !round.has_rest);
+        self.land(handle, !round.has_rest || may_have_delivered);
         if !round.has_rest {
             return self.finish_by_devices(handle, now);
         }

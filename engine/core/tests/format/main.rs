@@ -178,7 +178,8 @@ fn version_3_keeps_devices_tokens_and_failures() {
 
 #[test]
 fn no_flipped_bit_in_a_record_of_version_3_goes_unnoticed() {
-    let reads: [(_, fn(&[u8]) -> bool); _] = [
+    type Reads = fn(&[u8]) -> bool;
+    let reads: [(_, Reads); _] = [
         ("entry", |record| State::new(&policy()).replay(record).is_ok()),
         ("parcel", |record| decode_parcel(record).is_ok()),
         ("directive", |record| Directive::decode(record).is_ok()),

@@ -37,7 +37,7 @@ use self::till::{Till, Tills};
 use crate::book::Book;
 use crate::limits::Bounds;
 use crate::posting::Event;
-use crate::request::{News, Reply, Request};
+use crate::request::{News, Refusal, Reply, Request};
 use crate::rows::Receipt;
 
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +65,7 @@ pub struct Teller {
     checkpoint: Option<Checkpoint>,
     checkpoints_due: VecDeque<u32>,
     is_saving: bool,
+    session_until_us: u64,
     lines: Lines,
     expiries: Expiries,
     crier: Crier,
@@ -106,6 +107,7 @@ impl Teller {
             checkpoint: None,
             checkpoints_due: VecDeque::new(),
             is_saving: false,
+            session_until_us: u64::MAX,
             lines: Lines::new(rules.partitions),
             expiries: Expiries::new(now),
             crier: Crier::default(),
@@ -113,6 +115,11 @@ impl Teller {
             news: VecDeque::new(),
             totals: Totals::default(),
         }
+    }
+
+    /// As for the dispatcher: until then, no other node can have our books.
+    pub fn handle_session(&mut self, fresh_until_us: u64) {
+        self.session_until_us = fresh_until_us;
     }
 
     /// Starts serving a recovered book.
@@ -199,6 +206,12 @@ impl Teller {
                 })
             }
         };
+        // No commit vouches for this one, and an heir may have made the envelope.
+        if reply == Reply::Refused(Refusal::NoSuchEnvelope)
+            && now.steady_us >= self.session_until_us
+        {
+            return self.replies.push_back((asker, Reply::NotOwner));
+        }
         match read_from.and_then(|sequence| self.tills[number].uncommitted(sequence)) {
             Some(entry) => {
                 entry.replies.push((asker, reply));

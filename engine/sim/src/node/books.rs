@@ -1,6 +1,6 @@
 //! The shard's part in money: it drives the teller, and keeps the lease on its books.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use corelane_core::Now;
@@ -12,6 +12,7 @@ use corelane_ledger::teller::{Commit, Found, Rules, Teller};
 use corelane_store::{Author, Entry, Host, Rows, books, directory, protocol};
 
 use super::Process;
+use super::bid::Interests;
 use super::ownership::RECLAIM_PAUSE_MS;
 use crate::Sight;
 use crate::services::{Connection, Series};
@@ -26,7 +27,7 @@ pub struct Branch {
     teller: Teller,
     pub asks: VecDeque<(Request, Slot<Reply>)>,
     askers: Vec<Option<(Request, Slot<Reply>)>>,
-    assigned: BTreeSet<u32>,
+    interests: Interests,
     lease_ends_us: u64,
     next_confirmation_us: u64,
     is_confirming: bool,
@@ -42,7 +43,7 @@ impl Branch {
             process,
             asks: VecDeque::new(),
             askers: Vec::new(),
-            assigned: BTreeSet::new(),
+            interests: Interests::default(),
             lease_ends_us: 0,
             next_confirmation_us: 0,
             is_confirming: false,
@@ -50,12 +51,11 @@ impl Branch {
     }
 
     pub fn acquire(&mut self, partition: u32) {
-        self.assigned.insert(partition);
         self.claim(partition, 0);
     }
 
     pub fn release(&mut self, partition: u32) {
-        self.assigned.remove(&partition);
+        self.interests.remove(partition);
         self.process.books.borrow_mut().remove(&partition);
         self.teller.release(partition);
     }
@@ -79,6 +79,7 @@ impl Branch {
     }
 
     pub fn turn(&mut self, now: Now) {
+        self.teller.handle_session(self.process.session_until_us.get());
         let has_lease = self.keep_lease(now);
         self.process.world.see_if(!has_lease && !self.asks.is_empty(), Sight::RequestPastLease);
         while let Some((request, reply)) = self.asks.pop_front_if(|_| has_lease) {
@@ -108,20 +109,22 @@ impl Branch {
         self.process.connect(Series::Book)
     }
 
-    fn claim(&self, partition: u32, pause_ms: i64) {
+    fn claim(&mut self, partition: u32, pause_ms: i64) {
         let (store, world) = (self.store(), self.process.world.clone());
         self.process.start_job(
-            async move {
+            self.interests.bid(partition, async move {
                 world.timeline.sleep(pause_ms).await;
                 books::claim(&store, partition, world.plan.partitions).await
+            }),
+            |shard, claimed, now| {
+                _ = claimed.map(|(claim, book)| shard.branch.serve(claim, book, now))
             },
-            |shard, (claim, book), now| shard.branch.serve(claim, book, now),
         );
     }
 
     fn serve(&mut self, claim: Claim, book: Book, now: Now) {
         let earlier = self.teller.claim_on(claim.partition);
-        if self.assigned.contains(&claim.partition)
+        if self.interests.contains(claim.partition)
             && earlier.is_none_or(|earlier| earlier.sequence < claim.sequence)
         {
             note!(self.process.world, "{} serves the book of {claim:?}", self.process);

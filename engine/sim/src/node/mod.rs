@@ -1,6 +1,7 @@
 //! A node with one shard. It drives the dispatcher and the teller as the engine's `shard`, `money`
 //! and `node` modules do, and must follow them when they change.
 
+mod bid;
 mod books;
 mod member;
 mod ownership;

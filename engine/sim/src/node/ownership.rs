@@ -45,6 +45,7 @@ impl Shard {
 
     pub(super) fn orphan(&mut self, partition: u32) {
         self.branch.abandon(partition);
+        self.interests.remove(partition);
         let tenure = &mut self.tenures[partition as usize];
         *tenure = tenure.claim().map_or(Tenure::Foreign, Tenure::Orphaned);
         self.dispatcher.doubt(partition);
@@ -53,6 +54,7 @@ impl Shard {
     pub(super) fn release(&mut self, partition: u32, now: Now) {
         note!(self.world, "{} releases partition {partition}", self.process);
         self.branch.release(partition);
+        self.interests.remove(partition);
         let Some(claim) = self.tenures[partition as usize].claim() else {
             return self.let_go(partition);
         };
@@ -92,11 +94,11 @@ impl Shard {
         self.tenures[partition as usize] = Tenure::Claiming;
         let (store, policy) = (self.process.connect(Series::Journal), self.policy.clone());
         self.process.start_job(
-            async move {
+            self.interests.bid(partition, async move {
                 store.process.world.timeline.sleep(pause_ms).await;
                 protocol::claim(&store, partition, || State::new(&policy)).await
-            },
-            |shard, (claim, state), now| shard.serve(claim, state, now),
+            }),
+            |shard, claimed, now| _ = claimed.map(|(claim, state)| shard.serve(claim, state, now)),
         );
     }
 

@@ -11,6 +11,7 @@ use corelane_core::policy::Policy;
 use corelane_core::{Lane, Now, PerLane};
 
 use super::Process;
+use super::bid::Interests;
 use super::books::Branch;
 use super::ownership::Tenure;
 use crate::services::LogRecord;
@@ -28,6 +29,7 @@ pub struct Shard {
     pub(super) dispatcher: Dispatcher,
     pub branch: Branch,
     pub(super) tenures: Vec<Tenure>,
+    pub(super) interests: Interests,
     /// For each partition that is being read, the next offsets.
     pub(super) positions: BTreeMap<u32, PerLane<u64>>,
     /// Partitions that wait only for their book's last commit.
@@ -57,6 +59,7 @@ impl Shard {
                 process.now(),
             ),
             branch: Branch::new(process.clone()),
+            interests: Interests::default(),
             tenures: vec![Tenure::Foreign; policy.partitions as usize],
             positions: BTreeMap::new(),
             leaving: Vec::new(),

@@ -1,0 +1,40 @@
+//! A claim that is called off if its partition leaves first.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+
+use corelane_store::StoreResult;
+
+#[derive(Default)]
+pub struct Interests(BTreeMap<u32, Rc<()>>);
+
+impl Interests {
+    pub fn contains(&self, partition: u32) -> bool {
+        self.0.contains_key(&partition)
+    }
+
+    pub fn remove(&mut self, partition: u32) {
+        self.0.remove(&partition);
+    }
+
+    /// The claim makes no further step once the interest is removed, or replaced by another bid's.
+    pub fn bid<T, F: Future<Output = StoreResult<T>>>(
+        &mut self,
+        partition: u32,
+        claim: F,
+    ) -> impl Future<Output = StoreResult<Option<T>>> + use<T, F> {
+        let interest =
+            Rc::downgrade(self.0.entry(partition).and_modify(|it| *it = Rc::new(())).or_default());
+        async move {
+            let mut claim = pin!(claim);
+            poll_fn(|context| match interest.strong_count() {
+                0 => Poll::Ready(Ok(None)),
+                _ => claim.as_mut().poll(context).map_ok(Some),
+            })
+            .await
+        }
+    }
+}
