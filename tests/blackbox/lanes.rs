@@ -18,7 +18,9 @@ fn a_password_reset_overtakes_a_hundred_thousand_offers(deployment: Deployment) 
     let node = deployment.start();
     let users = Vec::from_iter((0..10_000).map(|number| format!("u{number}")));
     for _ in 0..10 {
-        node.submit(&[json!({ "users": users, "lane": "bulk", "title": "Sale" })]);
+        node.post(json!({ "users": users, "lane": "bulk", "title": "Sale" }))
+            .send()
+            .assert_json(202);
     }
     node.submit(&[message("u7", "critical", "reset")]);
     node.await_ended("critical", "delivered", 1);

@@ -144,7 +144,10 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         ("run fatigue --target shared-queue", "only Corelane has the store"),
         ("run fatigue --duration 0s", "--duration"),
         ("run pinned.toml", "CPU 4000"),
-        ("compare small.toml --target corelane,rely", "rely is none of corelane, relay"),
+        (
+            "compare small.toml --target corelane,rely",
+            "rely is none of corelane, corelane-apns, relay",
+        ),
         ("compare small.toml --target corelane", "at least two"),
         ("max-rate small.toml --target control", "--target relay"),
         ("max-rate small.toml --p99 0s", "--p99"),
