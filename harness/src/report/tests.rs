@@ -336,7 +336,7 @@ fn only_a_crash_a_lost_session_or_an_unanswered_request_excuses_a_duplicate() {
     let excused = [
         (Kill, Part::Node, 1),
         (Stop, Part::Node, 7000),
-        (Cut, Part::Kafka, 1),
+        (Cut, Part::Kafka, 7000),
         (Cut, Part::Sink, 1),
     ];
     assert_eq!(excused.map(passes), [true; 4]);
@@ -347,8 +347,9 @@ fn only_a_crash_a_lost_session_or_an_unanswered_request_excuses_a_duplicate() {
         (Kill, Part::Redis, 7000),
         (Delay, Part::Sink, 7000),
         (Cut, Part::Peers, 7000),
+        (Cut, Part::Kafka, 2000),
     ];
-    assert_eq!(unexcused.map(passes), [false; 6]);
+    assert_eq!(unexcused.map(passes), [false; 7]);
 }
 
 #[test]
