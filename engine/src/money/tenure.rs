@@ -37,7 +37,7 @@ impl Branch {
     }
 
     fn claim(&mut self, partition: u32, was_fenced: bool) {
-        let (interest, bid) = Bid::new(partition, was_fenced);
+        let (interest, bid) = Bid::new(partition, was_fenced.then(|| self.bank.status.clone()));
         self.tenure.interests[partition as usize] = Some(interest);
         self.vault.jobs.send(Job::Claim(bid));
     }

@@ -130,7 +130,7 @@ impl Shard {
 
     fn claim(&mut self, partition: u32, was_fenced: bool) {
         self.tenures[partition as usize] = Tenure::Claiming;
-        let (interest, bid) = Bid::new(partition, was_fenced);
+        let (interest, bid) = Bid::new(partition, was_fenced.then(|| self.status.clone()));
         self.interests[partition as usize] = Some(interest);
         self.store.requests.send(Request::Claim(bid));
     }

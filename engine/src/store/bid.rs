@@ -1,13 +1,15 @@
 //! A claim that is called off if its partition leaves first. Left to run, it would fence the next owner.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_util::future::{Either, select};
 
-/// Keeps two nodes that both think they own a partition from trading it at full speed. It is also
-/// the time in which a node that wakes up deposed hears so from its group.
+use crate::node::Status;
+
+/// Keeps two nodes that both think they own a partition from trading it at full speed.
 const RECLAIM_PAUSE: Duration = Duration::from_millis(500);
 
 /// The shard's end. Dropping it calls the claim off.
@@ -15,20 +17,24 @@ pub struct Interest(#[expect(dead_code, reason = "only its drop counts")] onesho
 
 pub struct Bid {
     pub partition: u32,
-    was_fenced: bool,
+    /// Present if the node was fenced. It may be deposed, and must then leave the heir alone.
+    awaits_session: Option<Arc<Status>>,
     called_off: oneshot::Receiver<()>,
 }
 
 impl Bid {
-    pub fn new(partition: u32, was_fenced: bool) -> (Interest, Bid) {
+    pub fn new(partition: u32, awaits_session: Option<Arc<Status>>) -> (Interest, Bid) {
         let (interest, called_off) = oneshot::channel();
-        (Interest(interest), Bid { partition, was_fenced, called_off })
+        (Interest(interest), Bid { partition, awaits_session, called_off })
     }
 
     pub async fn unless_called_off<T>(self, claim: impl Future<Output = T>) -> Option<T> {
         let claim = async {
-            if self.was_fenced {
+            while let Some(status) = &self.awaits_session {
                 tokio::time::sleep(RECLAIM_PAUSE).await;
+                if status.clock.steady_us() < status.session_until_us() {
+                    break;
+                }
             }
             claim.await
         };
@@ -47,10 +53,10 @@ mod tests {
 
     #[test]
     fn a_claim_makes_no_further_step_once_the_interest_is_gone() {
-        let (_interest, bid) = Bid::new(0, false);
+        let (_interest, bid) = Bid::new(0, None);
         assert_eq!(bid.unless_called_off(async { 7 }).now_or_never(), Some(Some(7)));
 
-        let ((interest, bid), (read, reading)) = (Bid::new(0, false), oneshot::channel());
+        let ((interest, bid), (read, reading)) = (Bid::new(0, None), oneshot::channel());
         let mut claim = pin!(bid.unless_called_off(reading));
         assert_eq!(claim.as_mut().now_or_never(), None);
         drop(interest);

@@ -42,14 +42,17 @@ impl Dispatcher {
     }
 
     /// Whether all of so many messages are ready or in line, with no other on its way to join them.
-    fn is_at_rest(&self, number: u32, route: RouteId, count: usize) -> bool {
-        let (partition, route) = (&self.partitions[number], &self.routes[route]);
+    fn is_at_rest(&self, number: u32, id: RouteId, count: usize) -> bool {
+        let (partition, route) = (&self.partitions[number], &self.routes[id]);
         let ready = route.ready.iter().map(|next| &self.messages[next.0.1]);
         let with_line = |held: &Held| {
             let line = partition.gates.get(&held.letter.order).filter(|_| held.has_gate);
-            1 + line.map_or(0, |line| line.len())
+            // What is left of a message for some devices keeps its line, on another route.
+            let mut followers = line.into_iter().flatten();
+            followers.try_fold(1, |count, &it| (self.messages[it].route == id).then_some(count + 1))
         };
-        ready.filter(|held| held.partition == number).map(with_line).sum::<usize>() == count
+        ready.filter(|held| held.partition == number).map(with_line).sum::<Option<usize>>()
+            == Some(count)
             && route.fetches == 0
             && partition.lanes[route.lane].catch_up_to.is_none()
             && self.can_store(number, route.lane)

@@ -38,6 +38,15 @@ impl Dispatcher {
         self.partitions[number].outbox.push((route, letter));
     }
 
+    /// An earlier owner may have searched for a recall that has yet to reach this node. What is sent
+    /// before it does would never be retracted.
+    pub(super) fn knows_retractions_of(&self, partition: &Partition) -> bool {
+        let RetractionCursor { directive, bucket, before } = partition.state.base.retracting;
+        let is_under_way = bucket > 0 || before.is_some();
+        let latest = if is_under_way { Some(directive) } else { directive.checked_sub(1) };
+        latest.is_none_or(|latest| self.controls.retraction_from(latest).is_some())
+    }
+
     /// The runtime answers with a few blocks.
     pub fn poll_scan(&mut self, now: Now) -> Option<Scan> {
         if !self.has_retracting {

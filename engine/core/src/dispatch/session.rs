@@ -43,6 +43,7 @@ impl Dispatcher {
     pub(super) fn is_surely_owner(&self, number: u32, now: Now) -> bool {
         let partition = &self.partitions[number];
         partition.doubted_below == 0
+            && self.knows_retractions_of(partition)
             && now.steady_us < self.session_until_us.max(partition.confirmed_until_us)
     }
 }

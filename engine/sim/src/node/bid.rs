@@ -8,6 +8,21 @@ use std::task::Poll;
 
 use corelane_store::StoreResult;
 
+use super::Process;
+
+const RECLAIM_PAUSE_MS: i64 = 500;
+
+impl Process {
+    pub(super) async fn await_turn_to_claim(&self, was_fenced: bool) {
+        loop {
+            self.world.timeline.sleep(if was_fenced { RECLAIM_PAUSE_MS } else { 0 }).await;
+            if !was_fenced || self.now().steady_us < self.session_until_us.get() {
+                return;
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Interests(BTreeMap<u32, Rc<()>>);
 

@@ -13,7 +13,6 @@ use corelane_store::{Author, Entry, Host, Rows, books, directory, protocol};
 
 use super::Process;
 use super::bid::Interests;
-use super::ownership::RECLAIM_PAUSE_MS;
 use crate::Sight;
 use crate::services::{Connection, Series};
 use crate::timeline::Slot;
@@ -51,7 +50,7 @@ impl Branch {
     }
 
     pub fn acquire(&mut self, partition: u32) {
-        self.claim(partition, 0);
+        self.claim(partition, false);
     }
 
     pub fn release(&mut self, partition: u32) {
@@ -109,11 +108,11 @@ impl Branch {
         self.process.connect(Series::Book)
     }
 
-    fn claim(&mut self, partition: u32, pause_ms: i64) {
+    fn claim(&mut self, partition: u32, was_fenced: bool) {
         let (store, world) = (self.store(), self.process.world.clone());
         self.process.start_job(
             self.interests.bid(partition, async move {
-                world.timeline.sleep(pause_ms).await;
+                store.process.await_turn_to_claim(was_fenced).await;
                 books::claim(&store, partition, world.plan.partitions).await
             }),
             |shard, claimed, now| {
@@ -141,7 +140,7 @@ impl Branch {
                 self.process.world.see(Sight::BookFenced);
                 self.teller.abandon(partition);
                 if self.process.books.borrow_mut().remove(&partition) {
-                    self.claim(partition, RECLAIM_PAUSE_MS);
+                    self.claim(partition, true);
                 }
             }
         }

@@ -9,8 +9,6 @@ use super::Shard;
 use crate::Sight;
 use crate::services::Series;
 
-pub const RECLAIM_PAUSE_MS: i64 = 500;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tenure {
     Foreign,
@@ -38,7 +36,7 @@ impl Shard {
                 self.tenures[partition as usize] = Tenure::Serving(claim);
                 self.dispatcher.doubt(partition);
             }
-            _ => self.claim(partition, 0),
+            _ => self.claim(partition, false),
         }
         self.branch.acquire(partition);
     }
@@ -84,18 +82,18 @@ impl Shard {
         note!(self.world, "{} is fenced: {claim:?}", self.process);
         self.drop_state(partition);
         match tenure {
-            Tenure::Serving(_) => self.claim(partition, RECLAIM_PAUSE_MS),
+            Tenure::Serving(_) => self.claim(partition, true),
             Tenure::Releasing(_) => self.leaving.push(partition),
             _ => {}
         }
     }
 
-    fn claim(&mut self, partition: u32, pause_ms: i64) {
+    fn claim(&mut self, partition: u32, was_fenced: bool) {
         self.tenures[partition as usize] = Tenure::Claiming;
         let (store, policy) = (self.process.connect(Series::Journal), self.policy.clone());
         self.process.start_job(
             self.interests.bid(partition, async move {
-                store.process.world.timeline.sleep(pause_ms).await;
+                store.process.await_turn_to_claim(was_fenced).await;
                 protocol::claim(&store, partition, || State::new(&policy)).await
             }),
             |shard, claimed, now| _ = claimed.map(|(claim, state)| shard.serve(claim, state, now)),
