@@ -33,7 +33,10 @@ export function lanesPanel({ api, signal }) {
     load: () => api.cluster(),
     show({ time, lanes, nodes, unserved_partitions: unserved }) {
       // Another set of nodes has other counts.
-      const ids = nodes.map((node) => node.id).toSorted().join();
+      const ids = nodes
+        .map((node) => node.id)
+        .toSorted()
+        .join();
       if (ids !== nodeIds) interrupt();
       nodeIds = ids;
       setText(coverage, describeCoverage(nodes.length, unserved.length));
