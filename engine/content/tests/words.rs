@@ -100,6 +100,18 @@ fn disguised_texts_agree_with_a_plain_search_for_whole_words() {
 }
 
 #[test]
+fn a_phrase_that_breaks_off_hides_no_word_that_starts_within_it() {
+    for (words, text) in [
+        (["free money now", "money back"], "free money back"),
+        (["网上赌博机", "赌博网"], "网上赌博网站"),
+        (["a a b", "a a a c"], "a a a a c"),
+        (["e-mail me", "-mail"], "e-mail you"),
+    ] {
+        assert_eq!(blocked(&words, text).as_deref(), Some(words[1]), "{text}");
+    }
+}
+
+#[test]
 fn an_invisible_word_is_refused() {
     let error = Filter::new(&[" \u{200b}".to_owned()], None).expect_err("it would match anything");
     assert!(!error.is_about_hosts());

@@ -24,6 +24,9 @@ pub enum Purpose {
 /// space for each run of white space.
 pub fn fold(text: &str, purpose: Purpose, folded: &mut String) {
     folded.clear();
+    if text.is_ascii() {
+        return push_ascii(text, folded);
+    }
     let mut rest = text;
     while !rest.is_empty() {
         let (ascii, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii).count());

@@ -4,6 +4,7 @@ mod fold;
 mod host_span;
 mod hosts;
 mod links;
+mod openings;
 mod script;
 mod word_list;
 mod words;
@@ -33,8 +34,6 @@ pub enum Finding {
 pub enum FilterError {
     #[error("the blocked word {0:?} has no visible character")]
     EmptyWord(String),
-    #[error("the list of blocked words is too large: {0}")]
-    TooManyWords(String),
     #[error(
         "{0:?} is not a host: write it like \"example.com\", with no scheme, port, path or \
          wildcard (a host allows its subdomains)"

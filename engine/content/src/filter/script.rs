@@ -24,9 +24,12 @@ pub fn is_unspaced_letter(c: char) -> bool {
 
 /// A letter, digit or mark of a script that sets its words apart.
 pub fn is_word_part(c: char) -> bool {
-    if c.is_alphanumeric() {
+    // The most common characters need no table.
+    if c.is_ascii() || ('\u{4e00}'..='\u{9fff}').contains(&c) {
+        c.is_ascii_alphanumeric()
+    } else if c.is_alphanumeric() {
         !is_unspaced_letter(c)
     } else {
-        !c.is_ascii() && CodePointMapData::<LineBreak>::new().get(c) == LineBreak::CombiningMark
+        CodePointMapData::<LineBreak>::new().get(c) == LineBreak::CombiningMark
     }
 }
