@@ -28,6 +28,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Left to librdkafka, OpenSSL would free at exit what Kafka's threads still use, and so crash.
+    openssl_sys::init();
     match Command::parse() {
         Command::Engine(command) => {
             allocator::purge_in_background();

@@ -117,3 +117,16 @@ fn ids_and_caps_outlive_compaction_and_sigkill(deployment: Deployment) {
         node.kill();
     });
 }
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_slow_exit_does_not_crash_the_threads_that_still_run() {
+    let deployment = Deployment::clustered();
+    // A library's destructor runs after the exit handlers.
+    let source = "#include <unistd.h>\n__attribute__((destructor)) void linger(void) { sleep(3); }";
+    let (source, library) =
+        (deployment.write("slow.c", source), deployment.folder().join("slow.so"));
+    let mut compile = std::process::Command::new("cc");
+    assert!(compile.arg("-shared").arg("-o").args([&library, &source]).status().unwrap().success());
+    Node::start(deployment.serve(&[]).env("LD_PRELOAD", library)).stop();
+}
