@@ -61,7 +61,7 @@ pub fn request<'a>(mut shared: Object<'a>, members: &Members<'a>) -> Result<Obje
     let aps = aps(&mut shared, members.read(APS)?);
     let mut payload = shared.take_object("data");
     if payload.has("aps") {
-        for (key, value) in &aps.0 {
+        for (key, value) in aps.members() {
             let is_plain_alert = key == "alert" && value.as_text().is_some();
             require(
                 is_plain_alert || REPLACEABLE.contains(&&**key),
@@ -160,7 +160,7 @@ fn sound<'a>(
 /// gorush passes over a member of the wrong type.
 fn sound_dictionary(given: Object) -> Object {
     let mut sound = Object::default();
-    for (key, value) in given.0 {
+    for (key, value) in given.into_members() {
         let number = value.as_number().filter(|number| *number != 0.0);
         let is_name = value.as_text().is_some_and(|name| !name.is_empty());
         match &*key.to_ascii_lowercase() {

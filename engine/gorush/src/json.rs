@@ -1,7 +1,6 @@
 //! A JSON tree that borrows from the request, and keeps every digit of a whole number.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 #[derive(Clone)]
@@ -14,9 +13,11 @@ pub enum Json<'a> {
     Object(Object<'a>),
 }
 
-/// Sorted by key, as Go writes a map.
+/// Sorted by key, as Go writes a map. Only known fields are looked up, so few searches are made.
 #[derive(Clone, Default)]
-pub struct Object<'a>(pub BTreeMap<Cow<'a, str>, Json<'a>>);
+pub struct Object<'a>(Vec<Member<'a>>);
+
+pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
 impl<'a> Json<'a> {
     pub const ONE: Self = Self::Number(Cow::Borrowed("1"));
@@ -42,7 +43,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn to_line(&self) -> String {
-        let mut line = String::with_capacity(256);
+        let mut line = String::with_capacity(512);
         self.write(&mut line);
         line
     }
@@ -82,7 +83,8 @@ fn write_each<T>(
 }
 
 fn write_text(text: &str, line: &mut String) {
-    if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+    // No early exit, so that the compiler can check many bytes at a time.
+    if text.bytes().fold(false, |seen, byte| seen | matches!(byte, ..b' ' | b'"' | b'\\')) {
         line.push_str(&serde_json::Value::from(text).to_string());
     } else {
         line.extend(["\"", text, "\""]);
@@ -101,11 +103,23 @@ impl<'a> Object<'a> {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.get(key).is_some()
     }
 
     pub fn get(&self, key: &str) -> Option<&Json<'a>> {
-        self.0.get(key)
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    pub fn members(&self) -> &[Member<'a>] {
+        &self.0
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Json<'a>> {
+        self.0.iter_mut().map(|(_, value)| value)
+    }
+
+    pub fn into_members(self) -> Vec<Member<'a>> {
+        self.0
     }
 
     /// Follows keys that are joined by dots.
@@ -119,7 +133,11 @@ impl<'a> Object<'a> {
     }
 
     pub fn set(&mut self, key: &'a str, value: impl Into<Json<'a>>) {
-        self.0.insert(key.into(), value.into());
+        // Keys mostly differ in their first bytes, which is too soon for `memcmp` to pay.
+        match self.0.binary_search_by(|(own, _)| own.bytes().cmp(key.bytes())) {
+            Ok(at) => self.0[at].1 = value.into(),
+            Err(at) => self.0.insert(at, (key.into(), value.into())),
+        }
     }
 
     pub fn set_some(&mut self, key: &'a str, value: Option<Json<'a>>) {
@@ -129,7 +147,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn take(&mut self, key: &str) -> Option<Json<'a>> {
-        self.0.remove(key)
+        self.0.iter().position(|(own, _)| own == key).map(|at| self.0.remove(at).1)
     }
 
     /// Empty if there is none.
@@ -144,6 +162,17 @@ impl<'a> Object<'a> {
         let outcome = inner.edit(rest, change);
         self.set(key, inner);
         outcome
+    }
+}
+
+/// Of members with the same key, the last counts.
+impl<'a> FromIterator<Member<'a>> for Object<'a> {
+    fn from_iter<I: IntoIterator<Item = Member<'a>>>(members: I) -> Self {
+        let mut members = Vec::from_iter(members);
+        members.reverse();
+        members.sort_by(|a, b| a.0.cmp(&b.0));
+        members.dedup_by(|a, b| a.0 == b.0);
+        Self(members)
     }
 }
 

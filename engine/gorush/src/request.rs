@@ -27,14 +27,7 @@ const SHARED: Fields = &[
 /// Reads all of a request or none of it.
 pub fn read(body: &[u8], most_notifications: usize) -> Result<Vec<Notification>, Refusal> {
     let body = repair::unicode(body);
-    // Like gorush, this does not look past the first value.
-    let request = Members::deserialize(&mut serde_json::Deserializer::from_str(&body))
-        .map_err(|error| Refusal::Unreadable(format!("The body is not a JSON object: {error}")))?;
-    let list = request.last("notifications").filter(|list| !is_null(list));
-    let list = list.and_then(|list| serde_json::from_str::<Vec<Members>>(list.get()).ok());
-    let list = list.ok_or_else(|| {
-        Refusal::Unreadable(r#"The body must be {"notifications": [{...}, ...]}"#.to_owned())
-    })?;
+    let list = list(&body)?;
     match list.len() {
         0 => Err(Refusal::Empty),
         count if count > most_notifications => {
@@ -44,6 +37,27 @@ pub fn read(body: &[u8], most_notifications: usize) -> Result<Vec<Notification>,
             .map(|(index, members)| notification(members).map_err(|fault| fault.at(index)))
             .collect(),
     }
+}
+
+fn list(body: &str) -> Result<Vec<Members<'_>>, Refusal> {
+    /// Nearly every request is just this, and takes one pass less.
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Usual<'a> {
+        #[serde(borrow)]
+        notifications: Vec<Members<'a>>,
+    }
+    if let (true, Ok(Usual { notifications })) = (body.starts_with('{'), serde_json::from_str(body))
+    {
+        return Ok(notifications);
+    }
+    // Like gorush, this does not look past the first value.
+    let request = Members::deserialize(&mut serde_json::Deserializer::from_str(body))
+        .map_err(|error| Refusal::Unreadable(format!("The body is not a JSON object: {error}")))?;
+    let list = request.last("notifications").filter(|list| !is_null(list));
+    list.and_then(|list| serde_json::from_str(list.get()).ok()).ok_or_else(|| {
+        Refusal::Unreadable(r#"The body must be {"notifications": [{...}, ...]}"#.to_owned())
+    })
 }
 
 fn notification(members: &Members) -> Result<Notification, Fault> {

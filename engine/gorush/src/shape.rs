@@ -66,12 +66,11 @@ impl<'a> Members<'a> {
     }
 
     fn read_each(self, shape: &Shape, depth: usize) -> Result<Object<'a>, Mistyped> {
-        let mut object = Object::default();
-        for (key, raw) in self.0 {
+        let read = |(key, raw): (Cow<'a, str>, _)| {
             let value = shape.read(raw, depth + 1).map_err(|mistyped| mistyped.under(&key))?;
-            object.0.insert(key, value);
-        }
-        Ok(object)
+            Ok((key, value))
+        };
+        self.0.into_iter().map(read).collect()
     }
 }
 
@@ -110,9 +109,8 @@ impl Shape {
             Self::Open(fields) => {
                 let members = Members::of(raw)?;
                 let known = members.read(fields)?;
-                let mut all = members.read_each(&Self::Any, depth)?;
-                all.0.extend(known.0);
-                all.into()
+                let all = members.read_each(&Self::Any, depth)?.into_members();
+                Object::from_iter(all.into_iter().chain(known.into_members())).into()
             }
             Self::TextOr(_) if raw.get().starts_with('"') => Json::Text(text(raw)?),
             Self::TextOr(fields) => {
@@ -163,19 +161,22 @@ fn number(raw: &RawValue) -> Result<Json<'_>, Mistyped> {
 }
 
 fn text(raw: &RawValue) -> Result<Cow<'_, str>, Mistyped> {
-    parse(raw, "a string").map(|Borrowed(text)| text)
+    match raw.get().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(plain) if !plain.contains('\\') => Ok(plain.into()),
+        _ => parse(raw, "a string").map(|Borrowed(text)| text),
+    }
 }
 
 #[derive(Deserialize)]
 struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> Deserialize<'de> for Members<'de> {
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self(Vec::with_capacity(8)))
     }
 }
 
-impl<'de> Visitor<'de> for Members<'de> {
+impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -62,7 +62,34 @@ pub fn seal(mut record: Vec<u8>) -> Vec<u8> {
 }
 
 pub(crate) fn pack(out: &mut Vec<u8>, value: &impl Serialize) {
-    *out = postcard::to_extend(value, std::mem::take(out)).expect("our types have known lengths");
+    postcard::serialize_with_flavor(value, Appender(out)).expect("our types have known lengths");
+}
+
+/// Postcard's own flavours move the vector for each value, or copy slices byte by byte.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match *bytes {
+            // Most numbers are this short, and a call to copy one costs more than the rest.
+            [byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// A journal entry in today's format.

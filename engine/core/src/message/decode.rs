@@ -182,7 +182,11 @@ impl<'a> Field<'a> {
             return Err(self.error("must be an object"));
         }
         self.within(self.json.len(), limits::DATA_BYTES)?;
-        if depth(self.json) > limits::DATA_DEPTH {
+        // Counting is far quicker than following the strings.
+        let opens = |byte: &u8| u8::from(matches!(byte, b'{' | b'['));
+        let count = |bytes: &[u8]| usize::from(bytes.iter().map(opens).sum::<u8>());
+        let openings: usize = self.json.as_bytes().chunks(128).map(count).sum();
+        if openings > limits::DATA_DEPTH && depth(self.json) > limits::DATA_DEPTH {
             return Err(self.error(format!("nests deeper than {} levels", limits::DATA_DEPTH)));
         }
         Ok(self.json)

@@ -29,7 +29,14 @@ pub struct ApnsRequest<'a> {
 
 impl<'a> Content<'a> {
     pub fn for_apns(&self, occasion: Occasion) -> Result<ApnsRequest<'a>, FieldError> {
-        let mut options = self.options()?;
+        self.apns_request(self.options()?, occasion)
+    }
+
+    pub(super) fn apns_request(
+        &self,
+        mut options: Options<'a>,
+        occasion: Occasion,
+    ) -> Result<ApnsRequest<'a>, FieldError> {
         let mut headers = std::mem::take(&mut options.apns.headers);
         let [_, _, push_type, priority, collapse_id, expiration] = &mut headers;
         let mut payload = match options.apns.payload.map(RawValue::get) {

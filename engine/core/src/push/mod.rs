@@ -55,12 +55,13 @@ impl<'a> Content<'a> {
     ) -> Result<(), FieldError> {
         let occasion = Occasion { lane: Lane::Normal, expires_ms: 0, now_ms: 0 };
         // A sender could otherwise tell the operator's hook that any token has failed.
-        if self.options()?.gorush.is_some() {
+        let options = self.options()?;
+        if options.gorush.is_some() {
             return Err(FieldError::new("options", "unknown field `gorush`"));
         }
         match provider {
             None => Ok(()),
-            Some(Provider::Apns) => self.for_apns(occasion).map(drop),
+            Some(Provider::Apns) => self.apns_request(options, occasion).map(drop),
             Some(Provider::Fcm) => {
                 let strictest = tokens.find(|token| fcm::is_for_many(token));
                 self.for_fcm(strictest.unwrap_or_default(), occasion).map(drop)

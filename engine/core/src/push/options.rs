@@ -99,7 +99,10 @@ fn check_header(name: &str, value: &str) -> Result<(), String> {
             && value.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
     };
     let rule = match name {
-        _ if value.trim() != value || value.is_empty() || value.contains(char::is_control) => {
+        _ if value.trim().len() < value.len()
+            || value.is_empty()
+            || value.contains(char::is_control) =>
+        {
             "text with no control character, and no space at either end"
         }
         "apns-id" if !is_uuid() => "a UUID",

@@ -80,7 +80,7 @@ fn set_sound<'a>(message: &mut Object<'a>, sound: Json<'a>) -> Result<(), Fault>
 
 /// FCM's data holds only strings. Any other value becomes its JSON, with Go's escapes.
 fn as_texts(mut data: Object) -> Object {
-    for value in data.0.values_mut().filter(|value| value.as_text().is_none()) {
+    for value in data.values_mut().filter(|value| value.as_text().is_none()) {
         let mut line = value.to_line();
         for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
             if line.contains(special) {
