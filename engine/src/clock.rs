@@ -24,28 +24,31 @@ impl Clock {
     }
 }
 
-/// An upper bound on the CPU time of a piece of work. The thread's CPU clock takes a system call,
-/// so it is read at most once a millisecond, and after work that took longer than that.
-#[derive(Default)]
+/// The CPU time of a thread's turns. Its CPU clock takes a system call, so the end of a turn is read
+/// only if that took long.
 pub struct CpuMeter {
-    read_at_us: u64,
-    cpu_us: u64,
+    began_us: u64,
 }
 
 impl CpuMeter {
-    const INTERVAL_US: u64 = 1000;
+    const LONG_US: u64 = 1000;
 
-    pub fn begin(&mut self, steady_us: u64) {
-        if steady_us - self.read_at_us >= CpuMeter::INTERVAL_US || self.cpu_us == 0 {
-            *self = CpuMeter { read_at_us: steady_us, cpu_us: thread_cpu_us() };
-        }
+    pub fn start() -> CpuMeter {
+        CpuMeter { began_us: thread_cpu_us() }
     }
 
+    /// Returns all that the thread has used since the last turn began.
+    pub fn begin(&mut self) -> u64 {
+        let last_us = std::mem::replace(&mut self.began_us, thread_cpu_us());
+        self.began_us - last_us
+    }
+
+    /// An upper bound for this turn so far.
     pub fn used_us(&self, elapsed_us: u64) -> u64 {
-        if elapsed_us < CpuMeter::INTERVAL_US {
+        if elapsed_us < CpuMeter::LONG_US {
             return elapsed_us;
         }
-        elapsed_us.min(thread_cpu_us() - self.cpu_us)
+        elapsed_us.min(thread_cpu_us() - self.began_us)
     }
 }
 

@@ -31,6 +31,7 @@ pub use cli::EngineCommand;
 pub mod for_baselines {
     pub use crate::api::{Handler, Response, serve};
     pub use crate::log::kafka::fetch_settings;
+    pub use crate::node::in_memory;
     pub use crate::ring::Doorbell;
     pub use crate::runtime::{
         Listener, allowed_cpus, connect, probe, remote, sleep, spawn, spawn_pinned,

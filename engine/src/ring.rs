@@ -141,12 +141,12 @@ impl<T> Sender<T> {
         self.ring.is_full()
     }
 
-    /// Whether the reader has shut down.
     /// Whether the reader has taken all that was sent.
     pub fn is_empty(&self) -> bool {
         self.ring.slots() == self.ring.buffer().capacity()
     }
 
+    /// Whether the reader has shut down.
     pub fn is_abandoned(&self) -> bool {
         self.ring.is_abandoned()
     }

@@ -1,5 +1,7 @@
 //! A node that answers as its test tells it to.
 
+#![expect(clippy::disallowed_types, reason = "not part of a node")]
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};

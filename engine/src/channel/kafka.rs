@@ -1,13 +1,10 @@
 //! Writes deliveries to a topic, keyed by their users, for a sender downstream.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use corelane_core::dispatch::{Answer, Attempt, Delivery, Verdict};
 use corelane_core::{Lane, PerLane};
 use futures_channel::oneshot;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -17,7 +14,7 @@ use serde::Deserialize;
 use super::{Channel, Complaints, provider};
 use crate::config::KafkaChannelConfig;
 use crate::log::kafka;
-use crate::{fatal, runtime};
+use crate::runtime;
 
 /// The node's producers. Lanes share none, so none waits behind another's batches.
 #[derive(Clone)]
@@ -39,9 +36,7 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) {
-            fatal::exit(format!("a channel's Kafka producer has failed for good: {reason}"));
-        }
+        kafka::exit_if_fatal(&error, reason);
     }
 }
 
@@ -111,15 +106,12 @@ impl Kafka {
 }
 
 impl Channel for Kafka {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
+    async fn send(&self, attempt: Attempt) -> Verdict {
         // An attempt has one delivery. The producer makes the batches.
         let written = self.write(attempt.lane, &attempt.deliveries[0]);
-        async move {
-            match runtime::remote(written).await.unwrap_or(Err(KafkaError::Canceled)) {
-                Ok(()) => Answer::Delivered.into(),
-                Err(error) => self.judge(&error),
-            }
+        match runtime::remote(written).await.unwrap_or(Err(KafkaError::Canceled)) {
+            Ok(()) => Answer::Delivered.into(),
+            Err(error) => self.judge(&error),
         }
-        .boxed_local()
     }
 }

@@ -5,33 +5,37 @@ mod fcm;
 mod http;
 mod kafka;
 mod provider;
+mod runners;
 mod stdout;
 mod webhook;
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use corelane_core::dispatch::{Attempt, Verdict};
-use futures_util::future::LocalBoxFuture;
 
 use self::apns::Apns;
 use self::fcm::Fcm;
 pub use self::http::STREAMS_PER_CONNECTION;
+pub use self::runners::{Answered, Report, Start};
 use self::webhook::Webhook;
 use crate::config::{ChannelConfig, Config};
 
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// One shard's way to a receiver. The dispatcher keeps the count of requests in flight.
-pub trait Channel {
+pub trait Channel: 'static {
     /// Makes one attempt. It must not wait for an attempt of another lane.
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict>;
+    async fn send(&self, attempt: Attempt) -> Verdict;
 }
 
 /// Made before the shards start, and opened on one of them.
-pub type Opener = Box<dyn FnOnce() -> Rc<dyn Channel> + Send>;
+pub type Opener = Box<dyn FnOnce(Report) -> Start + Send>;
+
+pub fn opener<C: Channel>(open: impl FnOnce() -> C + Send + 'static) -> Opener {
+    Box::new(|report| runners::employ(open(), report))
+}
 
 /// For each shard, an opener of each channel. The calling thread must not be pinned.
 pub fn prepare(config: &Config) -> anyhow::Result<Vec<Vec<Opener>>> {
@@ -53,15 +57,14 @@ pub fn prepare(config: &Config) -> anyhow::Result<Vec<Vec<Opener>>> {
     Ok(by_shard)
 }
 
-fn for_each<S: Clone + Send + 'static, C: Channel + 'static>(
+fn for_each<S: Clone + Send + 'static, C: Channel>(
     shards: usize,
     name: &str,
     shared: S,
     open: fn(&str, S) -> C,
 ) -> Vec<Opener> {
-    let opener =
-        |(name, shared): (String, S)| -> Opener { Box::new(move || Rc::new(open(&name, shared))) };
-    std::iter::repeat_n((name.to_owned(), shared), shards).map(opener).collect()
+    let copies = std::iter::repeat_n((name.to_owned(), shared), shards);
+    copies.map(|(name, shared)| opener(move || open(&name, shared))).collect()
 }
 
 /// A channel that is down fails every attempt, so only some are logged.

@@ -2,15 +2,12 @@
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::rc::Rc;
 
 use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::{Lane, PerLane};
 use futures_channel::oneshot;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 
-use super::{Channel, Opener};
+use super::{Channel, Opener, opener};
 use crate::ring::{Doorbell, Receiver, Sender, ring};
 use crate::{clock, runtime};
 
@@ -22,26 +19,24 @@ type Job = (Attempt, oneshot::Sender<Answer>);
 struct Stdout(RefCell<PerLane<Sender<Job>>>);
 
 impl Channel for Stdout {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
+    async fn send(&self, attempt: Attempt) -> Verdict {
         let (answer, answered) = oneshot::channel();
         self.0.borrow_mut()[attempt.lane].send((attempt, answer));
         // The printer drops, unanswered, an attempt that has expired while it waited.
-        runtime::remote(answered)
-            .map(|answer| answer.unwrap_or(Answer::NOT_SENT).into())
-            .boxed_local()
+        runtime::remote(answered).await.unwrap_or(Answer::NOT_SENT).into()
     }
 }
 
 pub fn prepare(shards: usize, max_in_flight: usize) -> io::Result<Vec<Opener>> {
     let bell = Doorbell::default();
     let mut inboxes = PerLane::<Vec<Receiver<Job>>>::default();
-    let openers = (0..shards).map(|_| -> Opener {
+    let openers = (0..shards).map(|_| {
         let senders = PerLane::from_fn(|lane| {
             let (sender, inbox) = ring(max_in_flight.div_ceil(shards), &bell);
             inboxes[lane].push(inbox);
             sender
         });
-        Box::new(move || Rc::new(Stdout(RefCell::new(senders))))
+        opener(move || Stdout(RefCell::new(senders)))
     });
     let openers = openers.collect();
     std::thread::Builder::new().name("stdout".into()).spawn(move || {

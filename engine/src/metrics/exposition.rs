@@ -142,6 +142,14 @@ impl Scrape {
     }
 
     fn encode_node(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        Merged(self.0.metrics.iter().map(|shard| &shard.turn_cpu).collect()).encode(
+            out.encode_descriptor(
+                "turn_cpu_seconds",
+                "A shard's CPU from the start of one turn to the next, HTTP and sockets included",
+                None,
+                MetricType::Histogram,
+            )?,
+        )?;
         let peaks = self.0.metrics.iter().map(|shard| shard.longest_turn_cpu.get(clock::wall_ms()));
         ConstGauge::new(seconds(peaks.max().unwrap_or(0))).encode(out.encode_descriptor(
             "longest_turn_cpu_seconds",
@@ -180,6 +188,11 @@ impl Scrape {
                 "fenced",
                 "Times a partition was lost to another claim",
                 self.total(|shard| &shard.fenced),
+            ),
+            (
+                "snapshots",
+                "Snapshots of a partition, after each of which its journal is compacted",
+                self.total(|shard| &shard.snapshots),
             ),
             (
                 "refused_requests",

@@ -52,10 +52,12 @@ pub struct ShardMetrics {
     /// As gorush counts them, in its replies.
     pub gorush_counted: Count,
     pub fenced: Count,
+    pub snapshots: Count,
     pub refused_requests: Count,
     pub retractions: [Count; Outcome::NAMES.len()],
     pub reports: [Count; Outcome::NAMES.len()],
     pub longest_turn_cpu: Peak,
+    pub turn_cpu: Histogram,
     pub dedup_window_s: Count,
     held_messages: Count,
     parcels: Count,

@@ -20,7 +20,7 @@ use crate::source::{self, Outlet, Roster};
 use crate::store::{self, EmbeddedStore, Founding, Genesis, MongoStore, Notes, StoreLink};
 use crate::{money, peers, redis_link};
 
-type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
+pub type Links = (StoreLink, DeskLink, PerLane<LaneLog>);
 
 pub struct Opened {
     /// For each shard.

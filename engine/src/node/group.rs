@@ -1,5 +1,7 @@
 //! In a cluster, a Kafka consumer group on an empty topic decides which node owns which partition.
 
+#![expect(clippy::disallowed_types, reason = "only the group's own thread takes it")]
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 

@@ -4,6 +4,8 @@ mod backend;
 mod coordinator;
 mod figures;
 mod group;
+pub mod in_memory;
+mod shards;
 mod signals;
 mod status;
 
@@ -13,18 +15,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use corelane_core::dispatch::Seat;
-use itertools::izip;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_appender::non_blocking::ErrorCounter;
 
 use self::coordinator::Coordinator;
 pub use self::figures::Figures;
+use self::shards::Wiring;
 pub use self::status::Status;
 use crate::config::{Backend, Config};
-use crate::ring::{Doorbell, mesh};
-use crate::shard::{self, Kit};
-use crate::{channel, quota, runtime};
+use crate::ring::Doorbell;
+use crate::{channel, runtime};
 
 /// The kernel frees an ended node's io_uring, and with it the port, a little after the process.
 const PORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -61,36 +61,9 @@ pub fn run(
 
     drop(reservation);
     bind_alone(address)?;
-    let cpus = runtime::allowed_cpus()?;
+    let wiring = Wiring { address, bells, controls, reloads, channels: channel::prepare(&config)? };
     let mut threads = backend.threads;
-    let quotas = quota::spawn(config.policy.clone(), config.redis.clone(), status.clone(), &bells)?;
-    let (meshes, channels) = (mesh(shard::ASKS, &bells), channel::prepare(&config)?);
-    let parts = izip!(backend.links, backend.money, controls, quotas, meshes, channels, reloads);
-    for (shard, ((store, desk, logs), money, (commands, events), quota, mesh, channels, reloads)) in
-        parts.enumerate()
-    {
-        let seat = Seat { shard, shards: config.shards };
-        let (config, status, bell) = (config.clone(), status.clone(), bells[shard].clone());
-        let kit = Kit {
-            seat,
-            config,
-            status,
-            address,
-            bell,
-            commands,
-            events,
-            reloads,
-            store,
-            desk,
-            quota,
-            mesh,
-            money,
-            logs,
-            channels,
-        };
-        let cpu = cpus[shard % cpus.len()];
-        threads.push(runtime::spawn_pinned(format!("shard-{shard}"), cpu, || shard::run(kit))?);
-    }
+    threads.extend(shards::spawn(&config, &status, backend.links, backend.money, wiring)?);
     coordinator.await_listeners();
     let scheme = if config.live.identity.is_some() { "https" } else { "http" };
     tracing::info!(shards = config.shards, "listening on {scheme}://{address}");

@@ -8,9 +8,10 @@
 //! timer and a wake from another thread are both such events, and under load they stalled a shard
 //! for seconds. So there are no latency queues, and other threads wake a task through [`remote`].
 //!
-//! glommio also leaks a task that is cancelled, so tasks are always detached and always return.
+//! glommio also leaks a task that is cancelled, so tasks are always detached, and never cancelled.
 
 mod net;
+mod patience;
 mod probe;
 mod relay;
 
@@ -26,6 +27,7 @@ use glommio::timer::Timer;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub use self::net::{Listener, Stream, connect, first_byte, peer_address};
+pub use self::patience::rough_timeout;
 pub use self::probe::probe;
 pub use self::relay::{remote, remote_until};
 
@@ -57,6 +59,7 @@ pub fn spawn_pinned<F: Future<Output = ()>>(
             spawn(async {
                 for beat in (0..BEATS_PER_WAKE).cycle() {
                     sleep(HEARTBEAT).await;
+                    patience::wake_overdue();
                     if beat == 0 {
                         relay::wake_all();
                     }

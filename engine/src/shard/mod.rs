@@ -23,9 +23,9 @@ use slab::Slab;
 
 pub use self::requests::{ASKS, Ask};
 use self::reroutes::RerouteLines;
-use self::tasks::Results;
+use self::tasks::{Finished, Results};
 use crate::api::{self, Api};
-use crate::channel::{Channel, Opener};
+use crate::channel::{Opener, Report, Start};
 use crate::clock::{Clock, CpuMeter};
 use crate::config::{Config, Current, Live};
 use crate::desk::DeskLink;
@@ -111,7 +111,7 @@ struct Shard {
     askers: Slab<oneshot::Sender<Reply>>,
     readers: PerLane<Box<dyn LogReader>>,
     writers: Rc<Writers>,
-    channels: Vec<Rc<dyn Channel>>,
+    channels: Vec<Start>,
     results: Rc<Results>,
     reroutes: RerouteLines,
     tenures: Vec<Tenure>,
@@ -188,6 +188,9 @@ impl Shard {
             desk.counter,
             branch.bank(),
         );
+        let results = Rc::new(Results::new(bell.clone()));
+        let answers = results.clone();
+        let report: Report = Rc::new(move |answered| answers.push(Finished::Attempt(answered)));
         let shard = Shard {
             index: seat.shard,
             tenures: vec![Tenure::Foreign; policy.partitions as usize],
@@ -200,8 +203,8 @@ impl Shard {
                 clock.now(),
             ),
             readers: PerLane([critical.reader, normal.reader, bulk.reader]),
-            channels: channels.into_iter().map(|open| open()).collect(),
-            results: Rc::new(Results::new(bell.clone())),
+            channels: channels.into_iter().map(|open| open(report.clone())).collect(),
+            results,
             reroutes: RerouteLines::default(),
             next_log_ends: (0, 0),
             interests: (0..policy.partitions).map(|_| None).collect(),
@@ -220,7 +223,7 @@ impl Shard {
             policy,
             writers,
             quota,
-            cpu: CpuMeter::default(),
+            cpu: CpuMeter::start(),
             directives: desk.directives,
             asks: mesh.from,
             askers: Slab::new(),

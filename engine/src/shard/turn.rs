@@ -5,24 +5,21 @@ use corelane_core::{Lane, Now, PerLane};
 
 use super::Shard;
 use super::tasks::Finished;
+use crate::channel::Answered;
 use crate::metrics::ShardMetrics;
 use crate::runtime;
 use crate::store::Request;
 
-/// Records read in a turn, for each unit of a lane's weight.
+/// Records read from a lane in a turn: at least this many, or so many for each unit of its weight.
+const FEWEST_RECORDS: usize = 32;
 const RECORDS_PER_WEIGHT: usize = 16;
 /// A large record counts once more for each of these.
 const RECORD_BYTES: usize = 1024;
 /// Messages sent, and messages answered, in a turn. One batch may go past it.
-const MESSAGES_PER_TURN: usize = 128;
+const MESSAGES_PER_TURN: usize = 64;
 const ATTEMPTS_PER_TURN: usize = 32;
 /// A wave of commits that copies more than this goes on in the next turn.
 const COMMIT_BYTES_PER_TURN: usize = 256 * 1024;
-
-struct Reading {
-    has_read: bool,
-    is_at_end: bool,
-}
 
 impl Shard {
     pub(super) fn metrics(&self) -> &ShardMetrics {
@@ -31,9 +28,10 @@ impl Shard {
 
     /// Returns whether input was left for the next turn.
     pub(super) async fn turn(&mut self) -> bool {
-        let now = self.clock.now();
+        // The kernel likes to preempt a thread as it reads its CPU clock, so the time is read after.
+        let (last_turn_cpu_us, now) = (self.cpu.begin(), self.clock.now());
+        self.metrics().turn_cpu.observe(last_turn_cpu_us);
         let mut worked_on = PerLane::<bool>::default();
-        self.cpu.begin(now.steady_us);
         while let Ok(directive) = self.directives.pop() {
             self.dispatcher.handle_directive(directive, now);
         }
@@ -46,20 +44,21 @@ impl Shard {
         while let Ok(lease) = self.quota.grants.pop() {
             self.dispatcher.handle_leased(lease);
         }
-        let has_changed_state = self.take_commands(now) | self.take_store_replies(now);
-        let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
+        let mut has_changed_state = self.take_commands(now);
         self.dispatcher.handle_timeout(now);
-        self.report_log_ends(now);
         let mut is_unread = PerLane::<bool>::default();
-        for lane in Lane::ALL {
-            let Reading { has_read, is_at_end } = self.read(lane, now);
-            worked_on[lane] |= has_read;
-            is_unread[lane] = !is_at_end;
-            if lane == Lane::Critical && has_read {
-                // Onto the wire first: the rest of the turn can wait for that.
-                self.start_attempts(&mut worked_on);
-                runtime::yield_now().await;
-            }
+        is_unread[Lane::Critical] = !self.read(Lane::Critical, &mut worked_on, now);
+        if worked_on[Lane::Critical] {
+            // Onto the wire first: the request is made, and then its connection writes it.
+            self.start_attempts(&mut worked_on);
+            runtime::yield_now().await;
+            runtime::yield_now().await;
+        }
+        has_changed_state |= self.take_store_replies(now);
+        let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
+        self.report_log_ends(now);
+        for lane in [Lane::Normal, Lane::Bulk] {
+            is_unread[lane] = !self.read(lane, &mut worked_on, now);
         }
         self.start_attempts(&mut worked_on);
         self.start_reroutes();
@@ -99,9 +98,10 @@ impl Shard {
         while taken < MESSAGES_PER_TURN {
             match self.results.pop() {
                 None => return false,
-                Some(Finished::Attempt { id, channel, lane, messages, verdict, took_us }) => {
+                Some(Finished::Attempt(answered)) => {
+                    let Answered { id, channel, lane, messages, verdict, started_us } = answered;
                     let metrics = &self.metrics().lanes[lane];
-                    metrics.request.observe(took_us);
+                    metrics.request.observe(now.steady_us - started_us);
                     if matches!(verdict.answer, Answer::Failed { .. } | Answer::Unknown { .. }) {
                         metrics.failed_attempts.add(1);
                     }
@@ -123,17 +123,19 @@ impl Shard {
         true
     }
 
-    fn read(&mut self, lane: Lane, now: Now) -> Reading {
+    /// Returns whether it came to the log's end.
+    fn read(&mut self, lane: Lane, worked_on: &mut PerLane<bool>, now: Now) -> bool {
         let Shard { dispatcher, readers, .. } = self;
-        let (budget, mut read, mut is_at_end) =
-            (lane.weight() as usize * RECORDS_PER_WEIGHT, 0, false);
+        let budget = FEWEST_RECORDS.max(lane.weight() as usize * RECORDS_PER_WEIGHT);
+        let (mut read, mut is_at_end) = (0, false);
         while read < budget && !is_at_end && dispatcher.wants(lane) {
             is_at_end = !readers[lane].read(&mut |record| {
                 read += 1 + record.payload.len() / RECORD_BYTES;
                 dispatcher.handle_record(record, now);
             });
         }
-        Reading { has_read: read > 0, is_at_end }
+        worked_on[lane] |= read > 0;
+        is_at_end
     }
 
     fn start_attempts(&mut self, worked_on: &mut PerLane<bool>) {
@@ -148,7 +150,8 @@ impl Shard {
             });
             worked_on[attempt.lane] = true;
             sent += attempt.deliveries.len().max(MESSAGES_PER_TURN / ATTEMPTS_PER_TURN);
-            self.start_attempt(attempt, now);
+            self.metrics().channels[attempt.channel].in_flight.add(1);
+            self.channels[attempt.channel](attempt, now.steady_us);
         }
     }
 
@@ -159,6 +162,7 @@ impl Shard {
         {
             let blocks = commit.filing.iter().flat_map(|filing| &filing.blocks);
             bytes += commit.entry.len() + blocks.map(|(_, block)| block.len()).sum::<usize>();
+            self.metrics().snapshots.add(commit.floor.is_some().into());
             self.store.requests.send(Request::Commit(commit));
         }
     }

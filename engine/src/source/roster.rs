@@ -1,5 +1,7 @@
 //! Which partitions of the sources this node copies: those that go with the partitions it owns.
 
+#![expect(clippy::disallowed_types, reason = "between the coordinator and the sources' threads")]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

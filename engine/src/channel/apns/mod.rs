@@ -3,14 +3,11 @@
 mod token;
 mod verdict;
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use corelane_core::dispatch::{Attempt, Delivery, Verdict};
 use corelane_core::push::{APNS_HEADERS, ApnsRequest, Content};
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, Request, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -21,6 +18,7 @@ use super::{Channel, provider};
 use crate::clock;
 use crate::config::ApnsConfig;
 
+const PATH: &str = "/3/device/";
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b':');
 
 pub type Shared = (Arc<ApnsConfig>, Arc<NodeToken>);
@@ -46,7 +44,45 @@ impl Apns {
         }
     }
 
-    async fn push(&self, attempt: Attempt) -> Verdict {
+    fn request(
+        &self,
+        delivery: &Delivery,
+        parts: &ApnsRequest,
+        now_ms: i64,
+    ) -> anyhow::Result<Request<Bytes>> {
+        let mut uri = self.client.uri().into_parts();
+        let token = utf8_percent_encode(delivery.token(), ESCAPED_IN_PATH);
+        let mut path = String::with_capacity(PATH.len() + delivery.token().len());
+        path.extend([PATH].into_iter().chain(token));
+        uri.path_and_query = Some(path.try_into()?);
+        let mut request = post_json(Uri::from_parts(uri)?);
+        for (name, value) in self.header_names.iter().zip(&parts.headers) {
+            let value = match (value, name.as_str()) {
+                (Some(value), _) => HeaderValue::from_bytes(value.as_bytes()).ok(),
+                (None, "apns-id") => unindexed(&delivery.id.uuid()),
+                (None, "apns-topic") => self.config.topic.clone(),
+                (None, _) => None,
+            };
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
+        }
+        if let Some(key) = &self.config.key {
+            request = request.header(AUTHORIZATION, self.token.header(key, now_ms)?);
+        }
+        Ok(request.body(Bytes::copy_from_slice(parts.payload.as_bytes()))?)
+    }
+}
+
+/// For a value that never comes again, and would only push others out of HTTP/2's header table.
+fn unindexed(value: &[u8]) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(value).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+impl Channel for Apns {
+    async fn send(&self, attempt: Attempt) -> Verdict {
         let (delivery, started_ms) = (&attempt.deliveries[0], clock::wall_ms());
         let content = Content::of_delivery(&delivery.body);
         let parts =
@@ -65,38 +101,5 @@ impl Apns {
         }
         provider::complain(&self.client.complaints, &reply, &verdict);
         verdict
-    }
-
-    fn request(
-        &self,
-        delivery: &Delivery,
-        parts: &ApnsRequest,
-        now_ms: i64,
-    ) -> anyhow::Result<Request<Bytes>> {
-        let mut uri = self.config.origin.endpoint.uri.clone().into_parts();
-        let token = utf8_percent_encode(delivery.token(), ESCAPED_IN_PATH);
-        uri.path_and_query = Some(format!("/3/device/{token}").try_into()?);
-        let mut request = post_json(Uri::from_parts(uri)?);
-        for (name, value) in self.header_names.iter().zip(&parts.headers) {
-            let value = match (value, name.as_str()) {
-                (Some(value), _) => HeaderValue::from_bytes(value.as_bytes()).ok(),
-                (None, "apns-id") => HeaderValue::from_bytes(&delivery.id.uuid()).ok(),
-                (None, "apns-topic") => self.config.topic.clone(),
-                (None, _) => None,
-            };
-            if let Some(value) = value {
-                request = request.header(name, value);
-            }
-        }
-        if let Some(key) = &self.config.key {
-            request = request.header(AUTHORIZATION, self.token.header(key, now_ms)?);
-        }
-        Ok(request.body(Bytes::copy_from_slice(parts.payload.as_bytes()))?)
-    }
-}
-
-impl Channel for Apns {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
-        async move { self.push(attempt).await }.boxed_local()
     }
 }

@@ -9,8 +9,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::push::Content;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use http::StatusCode;
 use http::header::AUTHORIZATION;
 
@@ -31,8 +29,10 @@ impl Fcm {
         let access = Rc::new(Access::new(name, config.clone()));
         Fcm { client: Client::new(name, config.origin.clone()), access, config }
     }
+}
 
-    async fn push(&self, attempt: Attempt) -> Verdict {
+impl Channel for Fcm {
+    async fn send(&self, attempt: Attempt) -> Verdict {
         let Some(authorization) = self.access.header().await else {
             let reason = "no access token could be had".into();
             return Verdict { reason, ..provider::unreachable(Answer::NOT_SENT) };
@@ -45,7 +45,7 @@ impl Fcm {
             Err(error) => return provider::unfit(error),
         };
         let build = |_| {
-            let request = post_json(self.config.origin.endpoint.uri.clone());
+            let request = post_json(self.client.uri());
             Ok(request.header(AUTHORIZATION, &authorization).body(body.clone())?)
         };
         let reply = match self.client.call(attempt.lane, attempt.expires_ms, build).await {
@@ -62,11 +62,5 @@ impl Fcm {
         }
         provider::complain(&self.client.complaints, &reply, &verdict);
         verdict
-    }
-}
-
-impl Channel for Fcm {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
-        async move { self.push(attempt).await }.boxed_local()
     }
 }

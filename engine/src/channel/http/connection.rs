@@ -66,7 +66,8 @@ impl Http2 {
     }
 
     pub fn has_room(&self) -> bool {
-        self.streams.get() < self.sender.current_max_send_streams().min(STREAMS_PER_CONNECTION)
+        let streams = self.streams.get();
+        streams < STREAMS_PER_CONNECTION && streams < self.sender.current_max_send_streams()
     }
 
     /// Fails once the server has sent GOAWAY, or the connection has broken.

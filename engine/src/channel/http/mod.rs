@@ -5,6 +5,7 @@ mod pool;
 mod resolver;
 mod tunnel;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -66,6 +67,8 @@ pub fn post_json(uri: Uri) -> Builder {
 /// One shard's connections to one server.
 pub struct Client {
     origin: Arc<Origin>,
+    /// Parsed anew, so that shards do not contend for the origin's reference count.
+    uri: Uri,
     /// Lanes share no connection, so none waits behind another's full socket.
     pools: PerLane<Pool>,
     pub complaints: Complaints,
@@ -74,7 +77,12 @@ pub struct Client {
 impl Client {
     pub fn new(channel: &str, origin: Arc<Origin>) -> Client {
         let pools = PerLane::from_fn(|_| Pool::new(origin.clone()));
-        Client { origin, pools, complaints: Complaints::new(channel) }
+        let uri = origin.endpoint.uri.to_string().parse().expect("it has been parsed before");
+        Client { origin, uri, pools, complaints: Complaints::new(channel) }
+    }
+
+    pub fn uri(&self) -> Uri {
+        self.uri.clone()
     }
 
     /// `build` is given the time, once there is a connection. Without a reply, the error says
@@ -86,7 +94,8 @@ impl Client {
         build: impl Fn(i64) -> anyhow::Result<Request<Bytes>>,
     ) -> Result<Reply, Answer> {
         let (known, timeout) = (Known::new(Err(Answer::NOT_SENT)), self.origin.timeout);
-        let result = runtime::timeout(timeout, self.send(lane, expires_ms, build, &known)).await;
+        let result =
+            runtime::rough_timeout(timeout, pin!(self.send(lane, expires_ms, build, &known))).await;
         if let Err(error) = result.unwrap_or_else(|| Err(anyhow!("no answer in {timeout:?}"))) {
             self.complaints.make(format_args!("{error:#}"));
         }

@@ -3,12 +3,9 @@
 mod request;
 mod verdict;
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use corelane_core::dispatch::{Attempt, Verdict};
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 
 use super::Channel;
 use super::http::Client;
@@ -26,18 +23,15 @@ impl Webhook {
 }
 
 impl Channel for Webhook {
-    fn send(self: Rc<Self>, attempt: Attempt) -> LocalBoxFuture<'static, Verdict> {
-        async move {
-            let build = |now_ms| Ok(request::build(&self.config, &attempt, now_ms)?);
-            let reply = self.client.call(attempt.lane, attempt.expires_ms, build).await;
-            let answer = reply.map(|reply| {
-                if !reply.status.is_success() {
-                    self.client.complaints.make(format_args!("answered {}", reply.status));
-                }
-                verdict::judge(&reply)
-            });
-            answer.unwrap_or_else(|answer| answer).into()
-        }
-        .boxed_local()
+    async fn send(&self, attempt: Attempt) -> Verdict {
+        let build = |now_ms| Ok(request::build(&self.config, self.client.uri(), &attempt, now_ms)?);
+        let reply = self.client.call(attempt.lane, attempt.expires_ms, build).await;
+        let answer = reply.map(|reply| {
+            if !reply.status.is_success() {
+                self.client.complaints.make(format_args!("answered {}", reply.status));
+            }
+            verdict::judge(&reply)
+        });
+        answer.unwrap_or_else(|answer| answer).into()
     }
 }

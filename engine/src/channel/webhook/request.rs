@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use corelane_core::dispatch::{Attempt, Delivery};
 use corelane_core::identity::DeliveryId;
-use http::{HeaderName, Request};
+use http::{HeaderName, Request, Uri};
 
 use crate::channel::http::post_json;
 use crate::config::WebhookConfig;
@@ -16,6 +16,7 @@ const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 
 pub fn build(
     config: &WebhookConfig,
+    uri: Uri,
     attempt: &Attempt,
     now_ms: i64,
 ) -> http::Result<Request<Bytes>> {
@@ -27,7 +28,7 @@ pub fn build(
             (DeliveryId::of_batch(all.iter().map(|delivery| delivery.id)), array.into())
         }
     };
-    let mut request = post_json(config.origin.endpoint.uri.clone());
+    let mut request = post_json(uri);
     for (name, value) in &config.headers {
         request = request.header(name, value);
     }

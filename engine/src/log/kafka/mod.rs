@@ -14,7 +14,7 @@ use corelane_core::Lane;
 use corelane_core::dispatch::Provenance;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 pub use self::monitor::spawn_monitor;
 pub use self::probe::{Place, Probe};
@@ -129,5 +129,12 @@ pub fn log(facility: &str, message: &str) {
         // The user's properties go to all our clients, and some suit only producers or consumers.
         "CONFWARN" => {}
         _ => tracing::warn!("Kafka: {message}"),
+    }
+}
+
+/// For a producer's errors. It recovers from all others by itself.
+pub fn exit_if_fatal(error: &KafkaError, reason: &str) {
+    if error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) {
+        crate::fatal::exit(format!("a Kafka producer has failed for good: {reason}"));
     }
 }

@@ -1,5 +1,7 @@
 //! Asks Kafka about topics, and says why if it cannot. Every call blocks.
 
+#![expect(clippy::disallowed_types, reason = "no shard has a probe")]
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 

@@ -2,19 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
-use corelane_core::Lane;
 use corelane_core::dispatch::Reroute;
 use corelane_core::limits::MESSAGE_BYTES;
 use corelane_core::message::FieldError;
+use corelane_core::{Lane, PerLane};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 
 use super::MARKS;
 use crate::config::KafkaConfig;
-use crate::fatal;
 use crate::log::{Confirm, LogError, LogWriter, NewRecord, Receipt};
 
 const LONGEST_REASON_BYTES: usize = 1024;
@@ -56,9 +55,7 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal) {
-            fatal::exit(format!("a Kafka producer has failed for good: {reason}"));
-        }
+        super::exit_if_fatal(&error, reason);
     }
 }
 
@@ -77,7 +74,7 @@ impl Writer {
         let settings = [
             ("enable.idempotence", "true"),
             ("acks", "all"),
-            ("linger.ms", if lane == Lane::Bulk { "10" } else { "0" }),
+            ("linger.ms", PerLane(["0", "1", "10"])[lane]),
             ("message.timeout.ms", "10000"),
             // Intake keeps its own, lower bounds, and refuses before it writes.
             ("queue.buffering.max.messages", "0"),
