@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 
-use rand::distr::Alphanumeric;
 use rand::{Rng, RngExt};
 use serde::Deserialize;
 
@@ -14,6 +14,9 @@ use crate::scenario::limits::MESSAGE_BYTES;
 const FILLER_BYTES: usize = 1 << 20;
 /// Leaves room for the rest of a payload of 4,096 bytes.
 const APNS_TEXT_BYTES: usize = 3968;
+/// The text is random words of these, so that content rules have as much to do as in a real one.
+pub const LETTERS: RangeInclusive<char> = 'a'..='y';
+const WORD_LENGTHS: RangeInclusive<usize> = 2..=9;
 const ENDING: &[u8] = b"\"}";
 
 /// A message is the `sequence`th of its lane.
@@ -46,9 +49,15 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn new(dialect: Dialect, random: impl Rng) -> Self {
+    pub fn new(dialect: Dialect, mut random: impl Rng) -> Self {
         let length = FILLER_BYTES + *MESSAGE_BYTES.end() as usize;
-        Self { dialect, filler: random.sample_iter(Alphanumeric).take(length).collect() }
+        let mut filler = Vec::with_capacity(length + WORD_LENGTHS.end());
+        while filler.len() < length {
+            let letters = 0..random.random_range(WORD_LENGTHS);
+            filler.extend(letters.map(|_| random.random_range(LETTERS) as u8));
+            filler.push(b' ');
+        }
+        Self { dialect, filler }
     }
 
     /// In Corelane's dialect, the line has exactly `bytes` before its end, unless its fields alone

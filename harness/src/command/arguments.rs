@@ -9,15 +9,16 @@ use corelane_replay::DateOrder;
 use rustix::fs::Access;
 
 use crate::run::{Stack, Subject};
-use crate::scenario::{IntakeKind, Pinning, Replay, Scenario, Source};
+use crate::scenario::{IntakeKind, Pinning, Replay, Scenario, Source, Variant};
 use crate::stack::Endpoints;
 use crate::target::{self, Target};
 use crate::{envelopes, files, machine};
 
 #[derive(clap::Args)]
 pub struct WorkArgs {
-    /// flood, drain, drain-batched, steady, hot-user, slow-provider, backlog, scheduled,
-    /// noisy-tenant, fatigue, trace, chaos, rolling-restart, failover, takeover, envelope-storm,
+    /// flood, drain, drain-batched, drain-critical, push, population, soak, steady, hot-user,
+    /// slow-provider, backlog, scheduled, noisy-tenant,
+    /// fatigue, trace, chaos, rolling-restart, failover, takeover, envelope-storm,
     /// envelope-groups, or a TOML file
     pub scenario: String,
     /// embedded, local, or an engine's config that names your own servers [default: embedded, or
@@ -68,7 +69,11 @@ pub struct Work<S = Scenario> {
 
 impl WorkArgs {
     pub fn load(&self) -> Result<Scenario> {
-        let mut scenario = Scenario::load(&self.scenario)?;
+        self.load_variant(None)
+    }
+
+    pub fn load_variant(&self, variant: Option<Variant>) -> Result<Scenario> {
+        let mut scenario = Scenario::load_variant(&self.scenario, variant)?;
         scenario.seed = self.seed.unwrap_or(scenario.seed);
         if let Some(duration) = self.duration {
             scenario.set_duration(duration).context("--duration")?;
@@ -121,7 +126,15 @@ impl WorkArgs {
         suffix: &str,
         outputs: &[&str],
     ) -> Result<Work> {
-        let stack = self.stack_for(&scenario, subjects)?;
+        let stack = self.checked_stack(&scenario, subjects)?;
+        let default_name = format!("{}-{}{suffix}", scenario.name, stack.kind().name());
+        let out = self.clear_out(&default_name, subjects, outputs)?;
+        Ok(Work { scenario, stack, out })
+    }
+
+    /// One on which every subject can play the scenario.
+    pub fn checked_stack(&self, scenario: &Scenario, subjects: &[Subject]) -> Result<Stack> {
+        let stack = self.stack_for(scenario, subjects)?;
         let has_services = !matches!(stack, Stack::Embedded);
         for Subject { target, label, .. } in subjects {
             let adapted = target.adapt(scenario.clone(), has_services).context(label.clone())?;
@@ -131,9 +144,7 @@ impl WorkArgs {
                 "{label} takes this scenario from Kafka: give --stack local, or a config"
             );
         }
-        let default_name = format!("{}-{}{suffix}", scenario.name, stack.kind().name());
-        let out = self.clear_out(&default_name, subjects, outputs)?;
-        Ok(Work { scenario, stack, out })
+        Ok(stack)
     }
 
     fn clear_out(
@@ -241,7 +252,6 @@ pub fn subjects(words: &[String], engine: Option<&Path>) -> Result<Vec<Subject>>
         subject.label.extend((earlier > 0).then(|| format!(".{}", earlier + 1)));
         subjects.push(subject);
     }
-    ensure!(subjects.len() > 1, "a comparison needs at least two of --target");
     Ok(subjects)
 }
 

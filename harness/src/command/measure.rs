@@ -8,11 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use corelane_page::Results;
 
-use super::arguments::{ReplayArgs, SubjectArgs, Work, WorkArgs, subject, subjects};
+use super::arguments::{ReplayArgs, SubjectArgs, Work, WorkArgs, subject};
 use super::{Exit, Job};
 use crate::lane::Lane;
 use crate::run::{Manner, Site, Subject};
-use crate::study::compare::{self, Comparison};
 use crate::study::gate::{self, Gate};
 use crate::study::max_rate::{self, Goal, Search};
 use crate::target::Target;
@@ -70,42 +69,6 @@ impl RunArgs {
             files::write_json(&results[0], &report)?;
             publish(&report, &results[0], &results, &out);
             Ok(report.verdict.into())
-        }))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct CompareArgs {
-    #[command(flatten)]
-    work: WorkArgs,
-    /// corelane, relay, control, shared-queue or gorush, each perhaps with =BINARY. Ratios divide
-    /// by the first
-    #[arg(long, value_delimiter = ',', default_value = "corelane,relay,shared-queue")]
-    target: Vec<String>,
-    /// gorush's binary if it is a target, else Corelane's [default: this program]
-    #[arg(long, value_name = "BINARY")]
-    engine: Option<PathBuf>,
-    /// How often each target runs
-    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..=100))]
-    rounds: u32,
-    #[command(flatten)]
-    replay: ReplayArgs,
-}
-
-impl CompareArgs {
-    pub(super) fn prepare(self) -> Result<Job> {
-        let subjects = subjects(&self.target, self.engine.as_deref())?;
-        let scenario = self.replay.apply(self.work.load()?)?;
-        let outputs = [compare::SUMMARY_FILE, compare::RUNS_FOLDER];
-        let Work { scenario, stack, out } =
-            self.work.check(scenario, &subjects, "-compare", &outputs)?;
-        Ok(Box::new(move || {
-            let comparison =
-                Comparison::run(&Site::open(&stack)?, subjects, &scenario, self.rounds, &out)?;
-            let outputs = outputs.map(|name| out.join(name));
-            files::write_json(&outputs[0], &comparison)?;
-            publish(&comparison, &outputs[0], &outputs, &out);
-            Ok(comparison.verdict.into())
         }))
     }
 }
@@ -220,7 +183,7 @@ impl GateArgs {
 }
 
 /// Prints `text`, and draws `results`. The verdict stands even if the page cannot be drawn.
-fn publish(text: &impl Display, saved: &Path, results: &[PathBuf], out: &Path) {
+pub fn publish(text: &impl Display, saved: &Path, results: &[PathBuf], out: &Path) {
     print(&format_args!("{text}Saved in {}\n", saved.display()));
     match Results::load(results).and_then(|results| results.draw(out)) {
         Ok(page) => print(&format_args!("Drawn in {}\n", page.display())),

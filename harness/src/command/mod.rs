@@ -1,6 +1,7 @@
 //! The command line of `corelane bench`, and its exit codes.
 
 mod arguments;
+mod comparing;
 mod measure;
 
 use std::path::PathBuf;
@@ -9,7 +10,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use corelane_page::Results;
 
-use self::measure::{CompareArgs, GateArgs, MaxRateArgs, RunArgs, print};
+use self::comparing::{CompareArgs, ScalingArgs};
+use self::measure::{GateArgs, MaxRateArgs, RunArgs, print};
 use crate::report::Verdict;
 use crate::stack::StackCommand;
 use crate::study::gate::Decision;
@@ -21,6 +23,8 @@ pub enum BenchCommand {
     Run(RunArgs),
     /// Run several targets on the same work, interleaved, and give their ratios
     Compare(CompareArgs),
+    /// Weigh one shard against more, with the log, the store and the receiver in memory
+    Scaling(ScalingArgs),
     /// Find the highest rate that holds a p99 with no growing backlog
     MaxRate(MaxRateArgs),
     /// Judge whether one build is slower than another, for CI
@@ -65,6 +69,7 @@ impl BenchCommand {
         let job = match self {
             Self::Run(arguments) => arguments.prepare(),
             Self::Compare(arguments) => arguments.prepare(),
+            Self::Scaling(arguments) => arguments.prepare(),
             Self::MaxRate(arguments) => arguments.prepare(),
             Self::Gate(arguments) => arguments.prepare(),
             Self::Report(arguments) => arguments.prepare(),

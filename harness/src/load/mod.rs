@@ -25,6 +25,7 @@ use self::http::HttpIntake;
 use self::kafka::KafkaIntake;
 pub use self::ledger::{Ledger, Order, Request, Schedule, Stamp};
 use self::nodes::NodesIntake;
+pub use self::plan::Plan;
 use self::sender::{Cue, Sender};
 use crate::clock::Clock;
 use crate::lane::{Lane, PerLane};

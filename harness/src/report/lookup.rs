@@ -33,6 +33,7 @@ impl Report {
             Metric::TraceP99Us => whole(traces?.p99_us?),
             Metric::TraceMaxUs => whole(traces?.max_us?),
             Metric::EngineP99Us => phase?.critical_engine_p99_us,
+            Metric::TurnCpuP99Us => phase?.turn_cpu_p99_us,
             Metric::SinkUse => Some(phase?.sink_use),
             Metric::BacklogAtEnd => whole(phase?.backlog_at_end),
             Metric::ScheduledAtEnd => whole(phase?.scheduled_at_end),
@@ -40,6 +41,7 @@ impl Report {
             Metric::PeakRssBytes => {
                 whole(phase.map_or(self.peak_rss_bytes, |phase| phase.peak_rss_bytes))
             }
+            Metric::StoredBytes => whole(state.stored_bytes?),
             Metric::RssGrowthBytes => Some(state.rss_growth_bytes),
             Metric::NetRssGrowthBytes => state.net_rss_growth_bytes,
             Metric::DoneMessages => whole(state.done_messages?),

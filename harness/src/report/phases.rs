@@ -39,6 +39,8 @@ pub struct PhaseFigures {
     pub critical_mean: Option<Split>,
     /// An upper bound, by the engine's own histogram.
     pub critical_engine_p99_us: Option<f64>,
+    /// Likewise.
+    pub turn_cpu_p99_us: Option<f64>,
     pub state: State,
     pub traces: Option<TraceFigures>,
     pub lanes: PerLane<LaneFigures>,
@@ -67,6 +69,7 @@ impl PhaseFigures {
                     .critical_dispatch
                     .as_ref()
                     .zip(start.metrics.critical_dispatch.as_ref());
+                let turns = end.metrics.turn_cpu.as_ref().zip(start.metrics.turn_cpu.as_ref());
                 let engine_us = dispatch.and_then(|(after, before)| after.mean_us_since(before));
                 Self {
                     name: phase.name.clone(),
@@ -91,6 +94,7 @@ impl PhaseFigures {
                     critical_mean: samples.critical[index].split(engine_us),
                     critical_engine_p99_us: dispatch
                         .and_then(|(after, before)| after.p99_us_since(before)),
+                    turn_cpu_p99_us: turns.and_then(|(after, before)| after.p99_us_since(before)),
                     state: State::of(&recording.timeline, warmups.min(index), start, end),
                     traces: TraceFigures::of(&recording.timeline.probes, |phase| phase == index),
                     lanes: PerLane::from_fn(|lane| samples[lane][index].figures()),

@@ -12,8 +12,10 @@ pub struct State {
     pub rss_growth_bytes: f64,
     /// Without the growth of the dedup table.
     pub net_rss_growth_bytes: Option<f64>,
+    pub stored_bytes: Option<u64>,
     pub dedup_ids: Option<f64>,
     pub done_messages: Option<u64>,
+    pub snapshots: Option<f64>,
     pub fatigue_users: Option<f64>,
     pub fatigue_bytes_per_user: Option<f64>,
     /// The cross-check of the engine's own figure above.
@@ -34,8 +36,10 @@ impl State {
             rss_bytes,
             rss_growth_bytes: growth,
             net_rss_growth_bytes: dedup_growth.map(|bytes| growth - bytes.max(0.0)),
+            stored_bytes: end.stored_bytes,
             dedup_ids: metrics.dedup_ids,
             done_messages: metrics.all_done(),
+            snapshots: metrics.snapshots,
             fatigue_users: metrics.fatigue_users,
             fatigue_bytes_per_user: metrics.fatigue_bytes.and_then(per_user),
             rss_growth_bytes_per_user: per_user(growth),

@@ -8,6 +8,7 @@ mod progress;
 mod scraper;
 mod site;
 mod stocktaking;
+mod storage;
 mod storing;
 mod timeline;
 mod watch;
@@ -28,6 +29,7 @@ pub use self::gauge::{HARNESS, TARGET};
 use self::injector::Injector;
 use self::progress::Progress;
 pub use self::site::{Site, Stack, StackKind};
+use self::storage::Storage;
 pub use self::timeline::{Mark, Timeline};
 use self::watch::Watch;
 pub use self::watch::{Interrupt, READY_TIMEOUT, TICK};
@@ -191,7 +193,9 @@ impl Run<'_> {
         started?;
 
         let servers = if namespace.is_some() { &site.servers[..] } else { &[] };
-        let watch = Watch::new(clock, &site.interrupt, &rig, &faults, &mut sink, servers);
+        let mut watch = Watch::new(clock, &site.interrupt, &rig, &faults, &mut sink, servers);
+        let storage = namespace.map_or(Storage::Folder(data_dir.path()), Storage::Database);
+        watch.storage = scenario.judges_stored_bytes().then_some(storage);
         let topic = namespace.map(|ours| ours.topic(Lane::Critical));
         let injector = Injector {
             rig: &rig,

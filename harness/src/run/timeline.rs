@@ -20,6 +20,7 @@ pub struct Mark {
     pub backlog: u64,
     pub acknowledged: u64,
     pub metrics: Metrics,
+    pub stored_bytes: Option<u64>,
 }
 
 impl Mark {

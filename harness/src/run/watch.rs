@@ -12,6 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::faults::{Faults, Inflicted};
 use super::gauge::{Gauge, HARNESS, TARGET};
 use super::scraper::Scraper;
+use super::storage::Storage;
 use super::timeline::Mark;
 use crate::clock::{Clock, micros};
 use crate::load::Entrance;
@@ -53,6 +54,7 @@ pub struct Watch<'a> {
     /// Only Corelane has one.
     pub scraper: Option<Scraper>,
     pub interrupt: &'a Interrupt,
+    pub storage: Option<Storage<'a>>,
     rig: &'a Rig,
     /// Of each node, if the target is Corelane.
     pub addresses: Vec<SocketAddr>,
@@ -75,7 +77,17 @@ impl<'a> Watch<'a> {
         let all =
             own.into_iter().chain(shared).chain(rig.servers.iter().flat_map(Cluster::rosters));
         let gauges = all.map(|(name, roster)| Gauge::new(name, roster)).collect();
-        Self { clock, sink, faults, scraper: None, interrupt, rig, addresses: Vec::new(), gauges }
+        Self {
+            clock,
+            sink,
+            faults,
+            scraper: None,
+            storage: None,
+            interrupt,
+            rig,
+            addresses: Vec::new(),
+            gauges,
+        }
     }
 
     pub fn sleep(&mut self, time: Duration) -> Result<()> {
@@ -114,7 +126,9 @@ impl<'a> Watch<'a> {
         let mut metrics = scraper.map(|scraper| scraper.scrape(&nodes, now)).unwrap_or_default();
         // A new process counts from 0.
         let ends = |fault: &Inflicted| fault.on == Part::Node && fault.kind != FaultKind::Stop;
-        metrics.critical_dispatch.take_if(|_| self.faults.begun().iter().any(ends));
+        if self.faults.begun().iter().any(ends) {
+            (metrics.critical_dispatch, metrics.turn_cpu) = (None, None);
+        }
         metrics
     }
 
@@ -148,6 +162,7 @@ impl<'a> Watch<'a> {
             backlog: total(Tally::backlog),
             acknowledged: total(|tally| tally.acknowledged.get()),
             metrics: self.scrape(at),
+            stored_bytes: self.storage.map(Storage::bytes).transpose()?,
         })
     }
 }

@@ -10,7 +10,9 @@ const fn minutes(count: u64) -> Duration {
 /// A run is stopped here, inside the range of the 32-bit clock.
 pub const RUN: Duration = minutes(55);
 /// Longer than any run, so that what a user is owed does not depend on when the engine sends.
-pub const CAP_WINDOW: RangeInclusive<Duration> = minutes(60)..=minutes(365 * 24 * 60);
+pub const LASTING_CAP_WINDOW: Duration = minutes(60);
+/// With a shorter window, the audit expects a cap to stop nothing.
+pub const IDLE_CAP_LIMIT: u32 = 100;
 pub const BLOCKED_WORDS: RangeInclusive<u32> = 0..=100_000;
 /// For each timed phase, and for their sum.
 pub const DURATION: RangeInclusive<Duration> = Duration::from_millis(100)..=minutes(50);
@@ -26,7 +28,7 @@ pub const PRELOAD: Duration = Duration::from_secs(110);
 pub const SINK_LATENCY: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_secs(5);
 /// A `delay` or a `due_after`.
 pub const SCHEDULE: RangeInclusive<Duration> = Duration::from_millis(1)..=minutes(365 * 24 * 60);
-/// For how long the engine keeps ids or traces.
+/// For how long the engine keeps ids, traces or capped sends.
 pub const KEEPING: RangeInclusive<Duration> = Duration::from_secs(1)..=minutes(365 * 24 * 60);
 
 /// For each lane.

@@ -18,11 +18,13 @@ pub enum Metric {
     TraceP99Us,
     TraceMaxUs,
     EngineP99Us,
+    TurnCpuP99Us,
     SinkUse,
     BacklogAtEnd,
     ScheduledAtEnd,
     StoreBacklogAtEnd,
     PeakRssBytes,
+    StoredBytes,
     RssGrowthBytes,
     NetRssGrowthBytes,
     DoneMessages,
@@ -50,7 +52,7 @@ impl Metric {
         matches!(
             self,
             Self::SinkUse | Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd
-        ) || self == Self::EngineP99Us
+        ) || matches!(self, Self::EngineP99Us | Self::TurnCpuP99Us | Self::StoredBytes)
     }
 
     pub fn is_only_of_run(self) -> bool {
@@ -96,11 +98,13 @@ impl Metric {
             Self::TraceP99Us => ("trace p99", Unit::Us),
             Self::TraceMaxUs => ("trace max", Unit::Us),
             Self::EngineP99Us => ("critical p99 in the engine", Unit::Us),
+            Self::TurnCpuP99Us => ("CPU of a turn, p99", Unit::Us),
             Self::SinkUse => ("sink use", Unit::Share),
             Self::BacklogAtEnd => ("final backlog", Unit::Count),
             Self::ScheduledAtEnd => ("messages not yet due", Unit::Count),
             Self::StoreBacklogAtEnd => ("messages still in the log", Unit::Count),
             Self::PeakRssBytes => ("peak RSS", Unit::Bytes),
+            Self::StoredBytes => ("stored bytes", Unit::Bytes),
             Self::RssGrowthBytes => ("RSS growth", Unit::Bytes),
             Self::NetRssGrowthBytes => ("RSS growth beside dedup", Unit::Bytes),
             Self::DoneMessages => ("messages stored", Unit::Count),

@@ -14,10 +14,11 @@ mod source;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod variation;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::fault::{Fault, FaultKind, Part, RandomFaults};
@@ -32,6 +33,7 @@ pub use self::settings::{
 };
 pub use self::source::Source;
 pub use self::stream::{Burst, Stream, Terms};
+pub use self::variation::{Variant, Variation};
 use crate::lane::{Lane, PerLane};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,24 +101,43 @@ pub fn default_stall_timeout() -> Duration {
 
 impl Scenario {
     /// `source` is a built-in name, or else a path.
+    #[cfg(test)]
     pub fn load(source: &str) -> Result<Self> {
+        Self::load_variant(source, None)
+    }
+
+    pub fn load_variant(source: &str, variant: Option<Variant>) -> Result<Self> {
         let text = Source::read(source)?;
         ensure!(
             !text.is_of_envelopes(),
             "only `bench run` plays {source}: a scenario of envelopes carries its own baselines"
         );
-        text.parse(Self::parse)
+        let Some(variant) = variant else { return text.parse(Self::parse) };
+        text.parse(|name, text| Self::parse(name, &variant.apply(text)?))
+            .with_context(|| variant.label())
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let scenario = Self { name: name.to_owned(), ..toml::from_str(text)? };
+        let mut scenario = Self { name: name.to_owned(), ..toml::from_str(text)? };
+        for burst in scenario.phases.iter_mut().filter_map(|phase| phase.burst.as_mut()) {
+            if let Some(per_user) = burst.per_user.take() {
+                ensure!(burst.messages == 0, "give a `burst` `messages` or `per_user`, not both");
+                burst.messages = scale_count(scenario.users, per_user);
+            }
+        }
         check::scenario(&scenario)?;
         Ok(scenario)
     }
 
-    /// The most that one user may get on `lane`. Every window outlasts the run, so the lowest binds.
+    /// The most that one user may get on `lane`. Of the windows that outlast the run, the lowest binds.
     pub fn cap(&self, lane: Lane) -> Option<u32> {
-        self.caps.iter().filter(|cap| cap.lane == lane).map(|cap| cap.limit).min()
+        let lasting = self.caps.iter().filter(|cap| cap.lane == lane && cap.outlasts_run());
+        lasting.map(|cap| cap.limit).min()
+    }
+
+    /// Asking a store for its size disturbs it, so that is done only where it is judged.
+    pub fn judges_stored_bytes(&self) -> bool {
+        self.thresholds.iter().any(|threshold| threshold.metric == Metric::StoredBytes)
     }
 
     /// The tenant that sends on these terms, with its place among the `tenants`.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits;
 use crate::lane::{Lane, PerLane};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +127,12 @@ pub struct Cap {
     pub limit: u32,
     #[serde(with = "humantime_serde")]
     pub window: Duration,
+}
+
+impl Cap {
+    pub fn outlasts_run(&self) -> bool {
+        self.window >= limits::LASTING_CAP_WINDOW
+    }
 }
 
 /// The CPUs that each part may use. An empty list leaves it all that the harness has.

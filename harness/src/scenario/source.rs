@@ -6,13 +6,15 @@ use anyhow::{Context, Result};
 
 use crate::files::read_text;
 
-pub const OF_PUSHES: [(&str, &str); 17] = [
+pub const OF_PUSHES: [(&str, &str); 19] = [
     ("flood", include_str!("../../scenarios/flood.toml")),
     ("backlog", include_str!("../../scenarios/backlog.toml")),
     ("drain", include_str!("../../scenarios/drain.toml")),
     ("drain-batched", include_str!("../../scenarios/drain-batched.toml")),
     ("drain-critical", include_str!("../../scenarios/drain-critical.toml")),
     ("push", include_str!("../../scenarios/push.toml")),
+    ("population", include_str!("../../scenarios/population.toml")),
+    ("soak", include_str!("../../scenarios/soak.toml")),
     ("steady", include_str!("../../scenarios/steady.toml")),
     ("hot-user", include_str!("../../scenarios/hot-user.toml")),
     ("slow-provider", include_str!("../../scenarios/slow-provider.toml")),

@@ -25,7 +25,11 @@ pub struct Stream {
 #[serde(deny_unknown_fields)]
 pub struct Burst {
     pub lane: Lane,
+    #[serde(default)]
     pub messages: u32,
+    /// Turned into `messages` as the file is read.
+    #[serde(default, skip_serializing)]
+    pub per_user: Option<f64>,
     /// Goes through the users again and again, so that all get the same number.
     #[serde(default)]
     pub in_turn: bool,

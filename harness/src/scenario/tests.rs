@@ -35,7 +35,7 @@ fn a_mistake_is_refused_by_its_key() {
         ("flight = 32", "flight = 3", "`channel.max_in_flight` must be from 4"),
         ("capacity = 10_000", "capacity = 0", "`sink.capacity`"),
         ("\"1ms\"", "\"1\"", "latency = \"1\""),
-        ("\"7d\"", "\"30s\"", "caps[0]: the audit is exact only for a window that outlasts"),
+        ("\"7d\"", "\"30s\"", "caps[1]: the audit is exact only for a window that outlasts"),
         ("critical = 500", "urgent = 500", "unknown field `urgent`"),
         ("\"10s\"", "\"0s\"", "phases[1]: `duration`"),
         ("\"10s\"", "\"50m\"", "all phases: `duration`"),
@@ -43,6 +43,7 @@ fn a_mistake_is_refused_by_its_key() {
         ("drain = \"bulk\"", "drain = \"normal\"", "phases[3]: `rate.normal`"),
         ("drain = \"bulk\"", "drain = \"bulk\"\nwarmup = true", "`warmup` phases must come first"),
         ("name = \"burst\"", "name = \"quiet\"", "phases[2]: the `name` quiet is taken"),
+        ("330_000", "330_000, per_user = 1", "`messages` or `per_user`, not both"),
         ("330_000", "50_000_001", "phases[2]: `burst.messages`"),
         ("to = \"quiet\"", "to = \"calm\"", "thresholds[0]: `relative_to`"),
         ("lane = \"critical\"", "", "thresholds[0]: `lane`"),
@@ -74,8 +75,7 @@ fn a_new_duration_spares_the_warmup_and_is_checked() {
 
 #[test]
 fn the_lowest_cap_of_a_lane_binds() {
-    let second = "[[caps]]\nlane = \"bulk\"\nlimit = 1\nwindow = \"1d\"";
-    let scenario = Scenario::parse("two", &format!("{FLOOD}{second}")).unwrap();
+    let scenario = Scenario::parse("two", &FLOOD.replace("limit = 5,", "limit = 1,")).unwrap();
     assert_eq!(Lane::ALL.map(|lane| scenario.cap(lane)), [None, None, Some(1)]);
 }
 

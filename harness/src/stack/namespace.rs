@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use mongodb::bson::doc;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::metadata::Metadata;
@@ -80,6 +81,20 @@ impl Namespace {
         Ok(())
     }
 
+    /// On disk, with the indexes.
+    pub fn database_bytes(&self) -> Result<u64> {
+        #[derive(serde::Deserialize)]
+        struct Statistics {
+            #[serde(rename = "totalSize")]
+            bytes: f64,
+        }
+        block_on(async {
+            let client = mongodb::Client::with_uri_str(&self.endpoints.mongodb_uri).await?;
+            let reply = client.database(&self.name).run_command(doc! { "dbStats": 1 }).await?;
+            Ok(serde_json::from_value::<Statistics>(serde_json::to_value(reply)?)?.bytes as u64)
+        })
+    }
+
     fn owns(&self, topic: &str) -> bool {
         topic.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('.'))
     }
@@ -127,6 +142,6 @@ fn succeeded(outcomes: Vec<Result<String, (String, RDKafkaErrorCode)>>) -> Resul
     failure.map_or(Ok(()), |(subject, code)| Err(anyhow!("{subject}: {code}")))
 }
 
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     worker::runtime()?.block_on(async { tokio::time::timeout(TIMEOUT, work).await? })
 }

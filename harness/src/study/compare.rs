@@ -1,13 +1,13 @@
-//! `bench compare`: several targets on the same work, interleaved.
+//! `bench compare`: several targets on the same work, or one key at several values, interleaved.
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use corelane_page::units::{Unit, or_missing, whole_count};
+use corelane_page::units::{Unit, whole_count};
 use serde::Serialize;
 
-use super::statistics::{Estimate, median};
+use super::ratios::Cell;
 use crate::audit::FAULT_KINDS;
 use crate::lane::Lane;
 use crate::report::{Report, Verdict};
@@ -18,7 +18,6 @@ use crate::target::Target;
 
 pub const SUMMARY_FILE: &str = "compare.json";
 pub const RUNS_FOLDER: &str = "compare-runs";
-const CONFIDENCE: f64 = 0.95;
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -33,9 +32,10 @@ pub struct Comparison {
     sides: Vec<Side>,
 }
 
-/// One target's runs, by round.
+/// One target's runs of one scenario, by round.
 struct Side {
     subject: Subject,
+    scenario: Scenario,
     reports: Vec<Report>,
 }
 
@@ -46,34 +46,23 @@ struct Row {
     cells: Vec<Cell>,
 }
 
-#[derive(Serialize)]
-struct Cell {
-    target: String,
-    /// By round.
-    values: Vec<Option<f64>>,
-    median: Option<f64>,
-    ratio: Option<f64>,
-    low: Option<f64>,
-    high: Option<f64>,
-}
-
 impl Comparison {
     pub fn run(
         site: &Site,
-        subjects: Vec<Subject>,
-        scenario: &Scenario,
+        entrants: Vec<(Subject, Scenario)>,
         rounds: u32,
         out: &Path,
     ) -> Result<Self> {
-        let mut sides: Vec<_> =
-            subjects.into_iter().map(|subject| Side { subject, reports: Vec::new() }).collect();
+        let side = |(subject, scenario)| Side { subject, scenario, reports: Vec::new() };
+        let mut sides: Vec<_> = entrants.into_iter().map(side).collect();
         let targets = sides.len();
         for round in 0..rounds {
-            let work =
-                Scenario { seed: scenario.seed.wrapping_add(round.into()), ..scenario.clone() };
             // Each round begins with the next target, so that none always has the same place.
             for place in 0..targets {
-                let Side { subject, reports } = &mut sides[(place + round as usize) % targets];
+                let Side { subject, scenario, reports } =
+                    &mut sides[(place + round as usize) % targets];
+                let seed = scenario.seed.wrapping_add(round.into());
+                let work = Scenario { seed, ..scenario.clone() };
                 let name = format!("{}-{}", subject.label, round + 1);
                 eprintln!("Round {} of {rounds}: {}", round + 1, subject.label);
                 let folder = out.join(RUNS_FOLDER).join(&name);
@@ -81,6 +70,7 @@ impl Comparison {
             }
         }
         let verdicts = sides.iter().flat_map(|side| &side.reports).map(|report| report.verdict);
+        let scenario = &sides[0].scenario;
         Ok(Self {
             scenario: scenario.name.clone(),
             rounds,
@@ -103,8 +93,10 @@ fn figures(scenario: &Scenario) -> Vec<Figure> {
             ..Figure::of_run(metric)
         }));
         if lane == Lane::Critical {
-            figures
-                .push(Figure { phase: Some(name.clone()), ..Figure::of_run(Metric::EngineP99Us) });
+            figures.extend(
+                [Metric::EngineP99Us, Metric::TurnCpuP99Us]
+                    .map(|metric| Figure { phase: Some(name.clone()), ..Figure::of_run(metric) }),
+            );
         }
     }
     let costs = [
@@ -124,42 +116,8 @@ impl Row {
             let compares = side.subject.target != Target::Control || figure.metric.needs_lane();
             side.reports.iter().map(|report| report.figure(figure).filter(|_| compares)).collect()
         };
-        let reference = values(&sides[0]);
-        let cell = |(place, side): (usize, &Side)| {
-            Cell::new(&side.subject.label, values(side), if place == 0 { &[] } else { &reference })
-        };
-        let cells = sides.iter().enumerate().map(cell).collect();
+        let cells = Cell::row(sides.iter().map(|side| (side.subject.label.clone(), values(side))));
         Self { figure: figure.to_string(), unit: figure.metric.unit(), cells }
-    }
-}
-
-impl Cell {
-    fn new(target: &str, values: Vec<Option<f64>>, reference: &[Option<f64>]) -> Self {
-        let pairs =
-            reference.iter().zip(&values).filter_map(|(&theirs, &ours)| Some([theirs?, ours?]));
-        let pairs: Vec<_> = pairs.collect();
-        let ratio = Estimate::of_ratios(&pairs, CONFIDENCE);
-        let interval = ratio.filter(|_| pairs.len() > 1);
-        Self {
-            target: target.to_owned(),
-            median: median(values.iter().flatten().copied()),
-            values,
-            ratio: ratio.map(|ratio| ratio.median),
-            low: interval.map(|ratio| ratio.low),
-            high: interval.map(|ratio| ratio.high),
-        }
-    }
-
-    fn show(&self, unit: Unit) -> String {
-        let mut text = or_missing(self.median, |median| unit.show(median));
-        let decimals = if self.ratio.is_some_and(|ratio| ratio < 0.1) { 3 } else { 2 };
-        text.extend(self.ratio.map(|ratio| format!("  {ratio:.decimals$}x")));
-        text.extend(
-            self.low
-                .zip(self.high)
-                .map(|(low, high)| format!(" [{low:.decimals$}, {high:.decimals$}]")),
-        );
-        text
     }
 }
 
@@ -203,20 +161,5 @@ impl Display for Side {
             0 => writeln!(out),
             missed => writeln!(out, "; a threshold MISSED in {missed} of {}", self.reports.len()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ratios_pair_the_runs_of_one_round() {
-        let reference = [Some(100.0), Some(1000.0), None, Some(10.0)];
-        let cell =
-            Cell::new("b", vec![Some(200.0), Some(3000.0), Some(1.0), Some(40.0)], &reference);
-        assert_eq!(cell.show(Unit::Us), "120 µs  3.00x [2.00, 4.00]");
-        assert_eq!(Cell::new("b", vec![Some(200.0)], &reference).show(Unit::Us), "200 µs  2.00x");
-        assert_eq!(Cell::new("b", vec![None], &reference).show(Unit::Us), "–");
     }
 }

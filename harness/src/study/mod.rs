@@ -3,4 +3,6 @@
 pub mod compare;
 pub mod gate;
 pub mod max_rate;
+mod ratios;
+pub mod scaling;
 pub mod statistics;

@@ -1,6 +1,7 @@
 //! The engine's configuration for one run, and how it says that it is ready.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -18,8 +19,20 @@ const CA_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "key.p8";
 
 pub fn command(launch: &Launch) -> Result<Command> {
-    let (mut command, config_file) = (Command::new(launch.binary), launch.out.join(CONFIG_FILE));
-    files::write(&config_file, config(launch, &mut command)?.to_string())?;
+    let mut command = Command::new(launch.binary);
+    let config_file = write_config(launch, &mut command)?;
+    command.args(["serve", "--config"]).arg(config_file);
+    Ok(command)
+}
+
+/// It has no secrets to pass by the environment.
+pub fn write_embedded_config(launch: &Launch) -> Result<PathBuf> {
+    write_config(launch, &mut Command::new(launch.binary))
+}
+
+fn write_config(launch: &Launch, command: &mut Command) -> Result<PathBuf> {
+    let config_file = launch.out.join(CONFIG_FILE);
+    files::write(&config_file, config(launch, command)?.to_string())?;
     let (scenario, list_file) = (launch.scenario, launch.data_dir.join(BLOCKLIST_FILE));
     // Another node of the run may be reading it.
     if scenario.blocked_words > 0 && !list_file.exists() {
@@ -29,8 +42,7 @@ pub fn command(launch: &Launch) -> Result<Command> {
         files::write(&launch.data_dir.join(CA_FILE), &apns.ca_pem)?;
         files::write(&launch.data_dir.join(KEY_FILE), &apns.key_pem)?;
     }
-    command.args(["serve", "--config"]).arg(config_file);
-    Ok(command)
+    Ok(config_file)
 }
 
 pub fn ready_address(log: &str) -> Option<SocketAddr> {
@@ -165,14 +177,18 @@ mod tests {
     }
 
     #[test]
-    fn the_flood_configures_its_channel_and_its_cap() {
+    fn the_flood_configures_its_channel_and_its_rules() {
         let expected = toml! {
             listen = "127.0.0.1:0"
             data_dir = "/a \"b\""
             default_channel = "sink"
             shards = 2
             partitions = 4
-            caps = [{ name = "cap-0", limit = 3, window = "604800s", per = "user", lanes = ["bulk"] }]
+            caps = [
+                { name = "cap-0", limit = 3, window = "86400s", per = "user", lanes = ["bulk"] },
+                { name = "cap-1", limit = 5, window = "604800s", per = "user", lanes = ["bulk"] },
+                { name = "cap-2", limit = 10, window = "2592000s", per = "user", lanes = ["bulk"] },
+            ]
             [channels.sink]
             kind = "webhook"
             url = "http://127.0.0.1:9/push"

@@ -7,6 +7,8 @@ use crate::lane::{Lane, PerLane};
 pub struct Metrics {
     /// From reading a critical message to its first attempt.
     pub critical_dispatch: Option<Timing>,
+    /// From one look at the critical log to the next.
+    pub turn_cpu: Option<Timing>,
     /// Records that the store has committed as ended, or has taken over from the log.
     pub done: Option<PerLane<u64>>,
     pub dedup_ids: Option<f64>,
@@ -15,6 +17,7 @@ pub struct Metrics {
     pub fatigue_bytes: Option<f64>,
     /// Of at least the last 30 s.
     pub longest_turn_cpu_us: Option<f64>,
+    pub snapshots: Option<f64>,
     pub lease_fallbacks: Option<f64>,
     pub pending_credits: Option<f64>,
     pub partitions: Option<f64>,
@@ -30,24 +33,27 @@ impl Metrics {
         let longest_turn = series(text, "corelane_longest_turn_cpu_seconds");
         Self {
             critical_dispatch: Timing::parse(text, "corelane_dispatch_seconds", Lane::Critical),
+            turn_cpu: Timing::labelled(text, "corelane_turn_cpu_seconds", ""),
             done: done(),
             dedup_ids: series(text, "corelane_dedup_ids"),
             dedup_bytes: series(text, "corelane_dedup_bytes"),
             fatigue_users: series(text, "corelane_fatigue_users"),
             fatigue_bytes: series(text, "corelane_fatigue_bytes"),
             longest_turn_cpu_us: longest_turn.map(|seconds| seconds * 1e6),
+            snapshots: series(text, "corelane_snapshots_total"),
             lease_fallbacks: series(text, "corelane_lease_fallbacks_total"),
             pending_credits: series(text, "corelane_pending_credits"),
             partitions: series(text, "corelane_partitions"),
         }
     }
 
-    /// Of two nodes together, but for the histogram.
+    /// Of two nodes together, but for the histograms.
     pub fn and(self, other: Self) -> Self {
         let sum = |of: fn(&Self) -> Option<f64>| Some(of(&self)? + of(&other)?);
         let turns = self.longest_turn_cpu_us.zip(other.longest_turn_cpu_us);
         Self {
             critical_dispatch: None,
+            turn_cpu: None,
             done: self
                 .done
                 .zip(other.done)
@@ -57,6 +63,7 @@ impl Metrics {
             fatigue_users: sum(|node| node.fatigue_users),
             fatigue_bytes: sum(|node| node.fatigue_bytes),
             longest_turn_cpu_us: turns.map(|(a, b)| a.max(b)),
+            snapshots: sum(|node| node.snapshots),
             lease_fallbacks: sum(|node| node.lease_fallbacks),
             pending_credits: sum(|node| node.pending_credits),
             partitions: sum(|node| node.partitions),
@@ -79,15 +86,20 @@ pub struct Timing {
 
 impl Timing {
     pub fn parse(text: &str, histogram: &str, lane: Lane) -> Option<Self> {
-        let (name, label) = (format!("{histogram}_bucket{{"), format!("lane=\"{lane}\""));
-        let ours = text.lines().filter(|line| line.starts_with(&name) && line.contains(&label));
+        Self::labelled(text, histogram, &format!("lane=\"{lane}\""))
+    }
+
+    fn labelled(text: &str, histogram: &str, label: &str) -> Option<Self> {
+        let name = format!("{histogram}_bucket{{");
+        let labels = if label.is_empty() { String::new() } else { format!("{{{label}}}") };
+        let ours = text.lines().filter(|line| line.starts_with(&name) && line.contains(label));
         let bucket = |line: &str| {
             let (bound, _) = line.split_once("le=\"")?.1.split_once('"')?;
             Some((bound.parse().ok()?, line.rsplit_once(' ')?.1.parse().ok()?))
         };
         Some(Self {
-            seconds: value(text, &format!("{histogram}_sum"), lane)?,
-            count: value(text, &format!("{histogram}_count"), lane)?,
+            seconds: series(text, &format!("{histogram}_sum{labels}"))?,
+            count: series(text, &format!("{histogram}_count{labels}"))?,
             buckets: ours.map(bucket).collect::<Option<_>>()?,
         })
     }

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 pub use self::api::{Api, Funnel};
 pub use self::baseline::{BaselineArgs, envelope_baseline};
-pub use self::corelane::ready_address;
+pub use self::corelane::{ready_address, write_embedded_config};
 pub use self::metrics::Metrics;
 #[cfg(test)]
 pub use self::metrics::Timing;

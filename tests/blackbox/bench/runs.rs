@@ -15,6 +15,7 @@ fn passes_its_audit(stack: &str) -> Bench {
     assert!((500..=600).contains(&bulk["owed"].as_u64().unwrap()), "{bulk}");
     assert_eq!([&audit["lost"], &audit["duplicates"], &audit["cap_violations"]], [0; 3]);
     let after = &result["phases"]["after"];
+    assert!(after["turn_cpu_p99_us"].is_f64());
     assert!(after["critical_engine_p99_us"].is_f64() && after["store_backlog_at_end"].is_u64());
     assert!(bench.read("out/critical.hlog").contains(",HISTF"));
     assert!(bench.read("out/report.html").contains("<svg"));

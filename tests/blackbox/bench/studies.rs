@@ -1,4 +1,4 @@
-//! `bench compare`, `bench max-rate` and `bench report`.
+//! `bench compare`, `bench scaling`, `bench max-rate` and `bench report`.
 
 use serde_json::{Value, json};
 
@@ -93,4 +93,39 @@ fn a_goal_that_no_rate_holds_exits_with_1() {
     let ended = bench.run("max-rate small.toml --p99 1us");
     assert!(ended.code == Some(1) && ended.stdout.contains("No rate held"), "{ended:?}");
     assert_eq!(bench.json("max-rate.json")["max_rate"], Value::Null);
+}
+
+#[test]
+fn a_comparison_can_vary_one_key() {
+    let bench = Bench::new(FLOOD);
+    bench.run("compare small.toml --vary users=1,2 --rounds 1 --duration 200ms").assert_success();
+    let delivered = ["users=1", "users=2"].map(|side| {
+        bench.json(&format!("compare-runs/{side}-1/result.json"))["lanes"]["bulk"]["delivered"]
+            .take()
+    });
+    assert_eq!(delivered, [3, 6]);
+}
+
+#[test]
+fn shards_drain_the_same_backlog_in_memory() {
+    let bench = Bench::new(FLOOD);
+    let refusal = bench.run("scaling small.toml");
+    assert!(refusal.stderr.contains("10,000 `users` or more"), "{}", refusal.stderr);
+
+    // The command itself checks that exactly what the cap allows is delivered.
+    let bench = bench.with("users = 200", "users = 10_000");
+    bench.run("scaling small.toml --messages 20000 --rounds 1").assert_success();
+    let cells = &bench.json("scaling.json")["cells"];
+    assert_eq!([&cells[0]["target"], &cells[1]["target"]], ["shards=1", "shards=2"]);
+    assert!(cells[1]["ratio"].as_f64() > Some(0.0), "{cells}");
+}
+
+#[test]
+fn stored_bytes_can_miss_a_threshold() {
+    let threshold = "[[thresholds]]\nmetric = 'stored_bytes'\nphase = 'after'\nat_most = 1000";
+    let bench = Bench::new(&format!("{FLOOD}{threshold}"));
+    bench.run("run small.toml --duration 200ms");
+    let result = bench.json("result.json");
+    assert_eq!(result["verdict"], "threshold_missed");
+    assert!(result["thresholds"][0]["value"].as_f64() > Some(100_000.0), "{result}");
 }

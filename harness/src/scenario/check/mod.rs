@@ -74,8 +74,14 @@ fn arrivals(arrivals: Arrivals) -> Result<()> {
 
 fn cap(cap: &Cap) -> Result<()> {
     within("limit", cap.limit, limits::CAP_LIMIT)?;
-    lasts("window", cap.window, limits::CAP_WINDOW)
-        .context("the audit is exact only for a window that outlasts the run")
+    lasts("window", cap.window, limits::KEEPING)?;
+    ensure!(
+        cap.outlasts_run() || cap.limit >= limits::IDLE_CAP_LIMIT,
+        "the audit is exact only for a window that outlasts the run, of 1h or more, or for a `limit` \
+         of {} or more that no user reaches",
+        limits::IDLE_CAP_LIMIT
+    );
+    Ok(())
 }
 
 fn phase(phase: &Phase) -> Result<()> {

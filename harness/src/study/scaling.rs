@@ -1,0 +1,115 @@
+//! `bench scaling`: the same backlog through one shard and through more, with only shards at work.
+
+use std::fmt::{self, Display, Formatter};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use corelane_engine::for_baselines::in_memory::{self, Backlog};
+use corelane_page::units::Unit;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use serde::Serialize;
+
+use super::ratios::Cell;
+use crate::files;
+use crate::lane::Lane;
+use crate::load::Plan;
+use crate::machine::Hardware;
+use crate::message::{Composer, Dialect, Identity, user_name};
+use crate::scenario::Scenario;
+use crate::sink::Protocol;
+use crate::table::table;
+use crate::tally::Allowance;
+use crate::target::{self, Launch};
+
+pub const SUMMARY_FILE: &str = "scaling.json";
+
+#[derive(Serialize)]
+pub struct Scaling {
+    version: Option<String>,
+    hardware: Hardware,
+    messages: u32,
+    /// Messages a second, for each number of shards.
+    cells: Vec<Cell>,
+    definition: Scenario,
+}
+
+impl Scaling {
+    pub fn run(
+        scenario: Scenario,
+        shards: &[u32],
+        messages: u32,
+        rounds: u32,
+        out: &Path,
+    ) -> Result<Self> {
+        let (backlog, owed) = compose(&scenario, messages)?;
+        let (backlog, mut rates) = (Arc::new(backlog), vec![Vec::new(); shards.len()]);
+        for round in 0..rounds as usize {
+            for side in (0..shards.len()).map(|place| (place + round) % shards.len()) {
+                let mut work = scenario.clone();
+                work.engine.shards = shards[side];
+                let drained = drain(&work, &backlog, out)?;
+                ensure!(
+                    drained.delivered == owed,
+                    "{} of {owed} were delivered",
+                    drained.delivered
+                );
+                rates[side].push(Some(f64::from(messages) / drained.time.as_secs_f64()));
+            }
+        }
+        let labels = shards.iter().map(|count| format!("shards={count}"));
+        Ok(Self {
+            version: target::version(&std::env::current_exe()?),
+            hardware: Hardware::detect()?,
+            messages,
+            cells: Cell::row(labels.zip(rates)),
+            definition: scenario,
+        })
+    }
+}
+
+/// Also returns how many of the messages the caps allow.
+fn compose(scenario: &Scenario, messages: u32) -> Result<(Backlog, u64)> {
+    let (lane, random) = (Lane::Bulk, Xoshiro256PlusPlus::seed_from_u64(scenario.seed));
+    let (composer, mut plan) =
+        (Composer::new(Dialect::Corelane, random), Plan::new(scenario, lane, 0, 0)?);
+    let (mut backlog, mut line) = (Backlog::new(scenario.engine.partitions), Vec::new());
+    let (mut allowance, mut owed) = (Allowance::new(scenario, lane), 0);
+    for sequence in 0..messages {
+        let (user, bytes) = (plan.next_user(), scenario.message_bytes.of(lane));
+        line.clear();
+        composer.append_line(Identity { lane, sequence, user }, "", bytes, &mut line)?;
+        backlog.push(&user_name(user), line.trim_ascii_end());
+        owed += u64::from(allowance.admits(user));
+    }
+    Ok((backlog, owed))
+}
+
+fn drain(scenario: &Scenario, backlog: &Arc<Backlog>, out: &Path) -> Result<in_memory::Drained> {
+    let data_dir = files::data_folder(out)?;
+    let launch = Launch {
+        scenario,
+        binary: Path::new(""),
+        out: data_dir.path(),
+        data_dir: data_dir.path(),
+        // Nothing connects to it.
+        sink: SocketAddr::from((Ipv4Addr::LOCALHOST, 9)),
+        protocol: &Protocol::Webhook,
+        namespace: None,
+        seat: None,
+    };
+    let config = target::write_embedded_config(&launch)?;
+    in_memory::drain(&config, backlog).with_context(|| format!("{} shards", scenario.engine.shards))
+}
+
+impl Display for Scaling {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let title =
+            format!("{} in memory. Medians, and ratios with 95% intervals", self.definition.name);
+        let rows =
+            self.cells.iter().map(|cell| vec![cell.target.clone(), cell.show(Unit::PerSecond)]);
+        table(out, &title, &["", "messages a second"], rows)
+    }
+}
