@@ -102,9 +102,12 @@ impl Scrape {
             "From being read from the log to the first attempt",
             |lane| Merged(self.lanes(lane).map(|lane| &lane.dispatch).collect()),
         )?;
-        by_lane(out, "request_seconds", "From the start of an attempt to its answer", |lane| {
-            Merged(self.lanes(lane).map(|lane| &lane.request).collect())
-        })?;
+        by_lane(
+            out,
+            "request_seconds",
+            "From the start of an attempt until its answer is taken up",
+            |lane| Merged(self.lanes(lane).map(|lane| &lane.request).collect()),
+        )?;
         by_lane(
             out,
             "latency_seconds",

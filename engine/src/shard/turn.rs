@@ -10,8 +10,7 @@ use crate::metrics::ShardMetrics;
 use crate::runtime;
 use crate::store::Request;
 
-/// Records read from a lane in a turn: at least this many, or so many for each unit of its weight.
-const FEWEST_RECORDS: usize = 32;
+/// Records read in a turn, for each unit of a lane's weight.
 const RECORDS_PER_WEIGHT: usize = 16;
 /// A large record counts once more for each of these.
 const RECORD_BYTES: usize = 1024;
@@ -47,7 +46,8 @@ impl Shard {
         let mut has_changed_state = self.take_commands(now);
         self.dispatcher.handle_timeout(now);
         let mut is_unread = PerLane::<bool>::default();
-        is_unread[Lane::Critical] = !self.read(Lane::Critical, &mut worked_on, now);
+        is_unread[Lane::Critical] =
+            !self.read(Lane::Critical, Lane::Critical.weight(), &mut worked_on, now);
         if worked_on[Lane::Critical] {
             // Onto the wire first: the request is made, and then its connection writes it.
             self.start_attempts(&mut worked_on);
@@ -57,9 +57,11 @@ impl Shard {
         has_changed_state |= self.take_store_replies(now);
         let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
         self.report_log_ends(now);
-        for lane in [Lane::Normal, Lane::Bulk] {
-            is_unread[lane] = !self.read(lane, &mut worked_on, now);
-        }
+        is_unread[Lane::Normal] =
+            !self.read(Lane::Normal, Lane::Normal.weight(), &mut worked_on, now);
+        // A turn's own cost weighs less on more records, so an unused share passes on.
+        let share = if worked_on[Lane::Normal] { Lane::Bulk } else { Lane::Normal }.weight();
+        is_unread[Lane::Bulk] = !self.read(Lane::Bulk, share, &mut worked_on, now);
         self.start_attempts(&mut worked_on);
         self.start_reroutes();
         while let Some(fetch) = self.dispatcher.poll_fetch(now) {
@@ -124,9 +126,9 @@ impl Shard {
     }
 
     /// Returns whether it came to the log's end.
-    fn read(&mut self, lane: Lane, worked_on: &mut PerLane<bool>, now: Now) -> bool {
+    fn read(&mut self, lane: Lane, weight: u32, worked_on: &mut PerLane<bool>, now: Now) -> bool {
         let Shard { dispatcher, readers, .. } = self;
-        let budget = FEWEST_RECORDS.max(lane.weight() as usize * RECORDS_PER_WEIGHT);
+        let budget = weight as usize * RECORDS_PER_WEIGHT;
         let (mut read, mut is_at_end) = (0, false);
         while read < budget && !is_at_end && dispatcher.wants(lane) {
             is_at_end = !readers[lane].read(&mut |record| {

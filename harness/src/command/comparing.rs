@@ -70,9 +70,15 @@ impl CompareArgs {
             Some(variation) => variation.variants().map(Some).collect(),
             None => vec![None],
         };
-        let mut entrants = Vec::new();
+        let (mut entrants, mut played) = (Vec::new(), Vec::new());
         for variant in variants {
             let scenario = self.replay.apply(self.work.load_variant(variant)?)?;
+            let work = serde_json::to_value(&scenario)?;
+            ensure!(
+                !played.contains(&work),
+                "--vary: two values give the same work; --seed, --duration or --replay may override them"
+            );
+            played.push(work);
             for subject in subjects {
                 let label = match (variant, subjects) {
                     (None, _) => subject.label.clone(),
@@ -95,7 +101,7 @@ pub struct ScalingArgs {
     #[arg(long, value_delimiter = ',', default_value = "1,2", value_parser = value_parser!(u32).range(1..))]
     shards: Vec<u32>,
     /// The bulk messages of the backlog
-    #[arg(long, value_name = "N", default_value = "1000000", value_parser = value_parser!(u32).range(1..=10_000_000))]
+    #[arg(long, value_name = "N", default_value = "1000000", value_parser = value_parser!(u32).range(50_000..=10_000_000))]
     messages: u32,
     /// How often each number of shards runs
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u32).range(1..=100))]
@@ -125,6 +131,8 @@ impl ScalingArgs {
             2 * most <= scenario.channel.max_in_flight,
             "--shards: each needs two of `channel.max_in_flight`"
         );
+        let cores = std::thread::available_parallelism()?.get();
+        ensure!(*most as usize <= cores, "--shards: each needs a core, and there are {cores}");
         files::clear(&out, &[scaling::SUMMARY_FILE])?;
         Ok(Box::new(move || {
             let scaling = Scaling::run(scenario, &shards, messages, rounds, &out)?;

@@ -98,6 +98,14 @@ mod tests {
     }
 
     #[test]
+    fn a_short_cap_must_be_out_of_reach() {
+        for text in ["users=5,100000", "zipf.bulk=0,0.5", "caps.0.limit=100,99"] {
+            let error = format!("{:#}", last_of("soak", text).unwrap_err());
+            assert!(error.contains("that no user reaches"), "{text}: {error}");
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (text, words) in [
             ("users", "KEY=VALUE"),

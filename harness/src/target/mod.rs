@@ -123,7 +123,7 @@ impl Target {
         }
         if self == Self::SharedQueue {
             // Each cap would cost it a count, and a careful team would find a way around that.
-            scenario.caps.sort_by_key(|cap| (cap.lane.name(), cap.limit));
+            scenario.caps.sort_by_key(|cap| (cap.lane.name(), !cap.outlasts_run(), cap.limit));
             scenario.caps.dedup_by_key(|cap| cap.lane);
         }
         if self.speaks_apns() {

@@ -150,6 +150,7 @@ fn bad_input_exits_with_2_and_names_the_cause() {
             "rely is none of corelane, corelane-apns, relay",
         ),
         ("compare small.toml --target corelane", "at least two"),
+        ("compare small.toml --vary seed=1,2 --seed 3", "the same work"),
         ("max-rate small.toml --target control", "--target relay"),
         ("max-rate small.toml --p99 0s", "--p99"),
         ("run out/engine.toml", "would overwrite out/engine.toml"),

@@ -114,7 +114,7 @@ fn shards_drain_the_same_backlog_in_memory() {
 
     // The command itself checks that exactly what the cap allows is delivered.
     let bench = bench.with("users = 200", "users = 10_000");
-    bench.run("scaling small.toml --messages 20000 --rounds 1").assert_success();
+    bench.run("scaling small.toml --messages 50000 --rounds 1").assert_success();
     let cells = &bench.json("scaling.json")["cells"];
     assert_eq!([&cells[0]["target"], &cells[1]["target"]], ["shards=1", "shards=2"]);
     assert!(cells[1]["ratio"].as_f64() > Some(0.0), "{cells}");

@@ -1,3 +1,5 @@
+#![expect(clippy::disallowed_types, reason = "not part of a node")]
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -16,8 +16,8 @@ use crate::lane::{Lane, PerLane};
 pub fn scenario(scenario: &Scenario) -> Result<()> {
     population(scenario)?;
     settings(scenario)?;
-    each("caps", &scenario.caps, cap)?;
     each("phases", &scenario.phases, phase)?;
+    each("caps", &scenario.caps, |one| cap(one, scenario))?;
     sequence(&scenario.phases)?;
     holding::all(scenario)?;
     faults::all(scenario)?;
@@ -72,13 +72,19 @@ fn arrivals(arrivals: Arrivals) -> Result<()> {
     within("arrivals.clumps", arrivals.at_once(), limits::BATCH)
 }
 
-fn cap(cap: &Cap) -> Result<()> {
+fn cap(cap: &Cap, scenario: &Scenario) -> Result<()> {
     within("limit", cap.limit, limits::CAP_LIMIT)?;
     lasts("window", cap.window, limits::KEEPING)?;
+    let (lane, phases) = (cap.lane, &scenario.phases);
+    let messages: u64 = phases.iter().map(|phase| phase.messages(lane, limits::RUN)).sum();
+    let is_uniform = |phase: &Phase| phase.zipf.unwrap_or(scenario.zipf)[lane] == 0.0;
+    let is_out_of_reach = cap.limit >= limits::IDLE_CAP_LIMIT
+        && phases.iter().all(is_uniform)
+        && 4 * messages <= u64::from(cap.limit) * u64::from(scenario.users);
     ensure!(
-        cap.outlasts_run() || cap.limit >= limits::IDLE_CAP_LIMIT,
+        cap.outlasts_run() || is_out_of_reach,
         "the audit is exact only for a window that outlasts the run, of 1h or more, or for a `limit` \
-         of {} or more that no user reaches",
+         that no user reaches: {} or more, and four times a user's mean, with no `zipf`",
         limits::IDLE_CAP_LIMIT
     );
     Ok(())
