@@ -24,6 +24,14 @@ fn with_no_config_the_node_is_embedded_on_loopback_and_prints() {
 }
 
 #[test]
+fn messages_go_to_the_reports_channel_only_if_it_is_named() {
+    let text = format!("{HOOK}[outcomes]\nchannel = \"hook\"");
+    assert!(refusal(&text).contains("every channel is for reports"));
+    assert!(parse(&format!("default_channel = \"hook\"\n{text}")).is_ok());
+    assert!(parse("[outcomes]\nchannel = \"stdout\"").is_ok());
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let config = parse(&format!("\u{feff}{HOOK}{CAP}").replace('\n', "\r\n")).unwrap();
     let cap = &config.policy.caps.0[0];

@@ -52,9 +52,12 @@ pub(super) fn config(mut file: File, fixed: toml::Table) -> Result<Config, Fault
     let retention =
         within(&["trace", "retention"], file.trace.retention, Duration::from_secs(1)..=YEAR)?;
     let quiet_hours = file.quiet_hours.as_deref().map(str::parse).transpose();
+    let only_prints = matches!(channels[..], [super::ChannelConfig::Stdout]);
+    let default_channel =
+        default_channel(file.default_channel.as_deref(), &policies, &reports, only_prints)?;
     let policy = Policy {
         partitions,
-        default_channel: default_channel(file.default_channel.as_deref(), &policies, &reports)?,
+        default_channel,
         channels: policies,
         tenants: file.tenants.iter().map(tenant).collect::<Result<_, _>>()?,
         caps: caps::all(&file)?,
@@ -166,13 +169,19 @@ fn default_channel(
     name: Option<&str>,
     channels: &[ChannelPolicy],
     reports: &Reports,
+    only_prints: bool,
 ) -> Result<usize, Fault> {
     let is_for_reports =
         |&at: &usize| [reports.channel, reports.feedback_channel].contains(&Some(at));
     let for_messages = Vec::from_iter((0..channels.len()).filter(|at| !is_for_reports(at)));
     let are_providers = for_messages.iter().all(|&at| channels[at].provider.is_some());
     match (name, &for_messages[..]) {
-        (None, []) if channels.len() == 1 => Ok(0),
+        (None, []) if only_prints => Ok(0),
+        // Whoever gets reports is not meant to see messages' text.
+        (None, []) => Err(Fault::new(
+            &["default_channel"],
+            "every channel is for reports: add one for messages, or name one here",
+        )),
         (None, &[first, ..]) if for_messages.len() == 1 || are_providers => Ok(first),
         _ => channel_named(&["default_channel"], name.unwrap_or_default(), channels),
     }
