@@ -184,6 +184,7 @@ mod tests {
             default_channel = "sink"
             shards = 2
             partitions = 4
+            content = { blocked_words_file = "/a \"b\"/blocked.txt" }
             caps = [
                 { name = "cap-0", limit = 3, window = "86400s", per = "user", lanes = ["bulk"] },
                 { name = "cap-1", limit = 5, window = "604800s", per = "user", lanes = ["bulk"] },

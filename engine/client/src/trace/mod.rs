@@ -83,8 +83,8 @@ fn explain_the_end(user: &str, shown: usize, page: &Page) -> anyhow::Result<()> 
     }
     for (lane, records) in page.lag.iter().filter(|(_, records)| **records > 0) {
         note(&format!(
-            "{records} {lane} messages of this user's partition are still in the log; \
-             the trace shows only those that have been read"
+            "this user's partition has yet to commit {records} of its {lane} messages; \
+             the trace shows those that have been read"
         ));
     }
     Ok(())
