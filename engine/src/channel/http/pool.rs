@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use futures_util::lock::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
+use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 
 use super::connection::{self, Http1, Http2, Lease};
 use super::resolver::Resolver;
@@ -124,7 +125,9 @@ impl Pool {
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         ensure!(is_http2 || self.config.http != HttpVersion::Two, "it does not offer HTTP/2");
         self.expects_http2.set(is_http2);
-        self.start(stream, is_http2).await
+        // This hides that it takes vectored writes. Knowing that, h2 would write and flush each body
+        // of 256 bytes by itself; now it gathers those of up to 1 KiB.
+        self.start(stream.compat().compat(), is_http2).await
     }
 
     async fn start(
