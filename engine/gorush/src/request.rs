@@ -47,7 +47,8 @@ fn list(body: &str) -> Result<Vec<Members<'_>>, Refusal> {
         #[serde(borrow)]
         notifications: Vec<Members<'a>>,
     }
-    if let (true, Ok(Usual { notifications })) = (body.starts_with('{'), serde_json::from_str(body))
+    if body.starts_with('{')
+        && let Ok(Usual { notifications }) = serde_json::from_str(body)
     {
         return Ok(notifications);
     }

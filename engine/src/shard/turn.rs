@@ -46,8 +46,7 @@ impl Shard {
         let mut has_changed_state = self.take_commands(now);
         self.dispatcher.handle_timeout(now);
         let mut is_unread = PerLane::<bool>::default();
-        is_unread[Lane::Critical] =
-            !self.read(Lane::Critical, Lane::Critical.weight(), &mut worked_on, now);
+        is_unread[Lane::Critical] = !self.read(Lane::Critical, &mut worked_on, now);
         if worked_on[Lane::Critical] {
             // Onto the wire first: the request is made, and then its connection writes it.
             self.start_attempts(&mut worked_on);
@@ -57,11 +56,9 @@ impl Shard {
         has_changed_state |= self.take_store_replies(now);
         let mut has_more = self.take_results(&mut worked_on) | self.take_asks(now);
         self.report_log_ends(now);
-        is_unread[Lane::Normal] =
-            !self.read(Lane::Normal, Lane::Normal.weight(), &mut worked_on, now);
-        // A turn's own cost weighs less on more records, so an unused share passes on.
-        let share = if worked_on[Lane::Normal] { Lane::Bulk } else { Lane::Normal }.weight();
-        is_unread[Lane::Bulk] = !self.read(Lane::Bulk, share, &mut worked_on, now);
+        for lane in [Lane::Normal, Lane::Bulk] {
+            is_unread[lane] = !self.read(lane, &mut worked_on, now);
+        }
         self.start_attempts(&mut worked_on);
         self.start_reroutes();
         while let Some(fetch) = self.dispatcher.poll_fetch(now) {
@@ -126,9 +123,12 @@ impl Shard {
     }
 
     /// Returns whether it came to the log's end.
-    fn read(&mut self, lane: Lane, weight: u32, worked_on: &mut PerLane<bool>, now: Now) -> bool {
+    fn read(&mut self, lane: Lane, worked_on: &mut PerLane<bool>, now: Now) -> bool {
         let Shard { dispatcher, readers, .. } = self;
-        let budget = weight as usize * RECORDS_PER_WEIGHT;
+        // A turn's own cost weighs less on more records, so an unused share passes on.
+        let share =
+            if lane == Lane::Bulk && !worked_on[Lane::Normal] { Lane::Normal } else { lane };
+        let budget = share.weight() as usize * RECORDS_PER_WEIGHT;
         let (mut read, mut is_at_end) = (0, false);
         while read < budget && !is_at_end && dispatcher.wants(lane) {
             is_at_end = !readers[lane].read(&mut |record| {

@@ -114,7 +114,7 @@ pub struct ScalingArgs {
 impl ScalingArgs {
     pub(super) fn prepare(self) -> Result<Job> {
         let Self { shards, messages, rounds, out, .. } = self;
-        let scenario = Scenario::load_variant(&self.scenario, None)?;
+        let scenario = Scenario::load(&self.scenario)?;
         ensure!(
             scenario.tenants.is_empty() && scenario.zipf.bulk == 0.0 && scenario.users >= 10_000,
             "the store keeps nothing, so nothing may be parked: use a scenario with no `tenants`, \

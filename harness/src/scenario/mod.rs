@@ -101,7 +101,6 @@ pub fn default_stall_timeout() -> Duration {
 
 impl Scenario {
     /// `source` is a built-in name, or else a path.
-    #[cfg(test)]
     pub fn load(source: &str) -> Result<Self> {
         Self::load_variant(source, None)
     }
