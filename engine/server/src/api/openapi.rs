@@ -39,12 +39,20 @@ pub fn document(envelopes: &EnvelopeConfig) -> Value {
     document
 }
 
-/// Each with its path and method.
+/// Each with its path and method, which is any that `#[utoipa::path]` takes.
 pub fn operations(document: &mut OpenApi) -> impl Iterator<Item = (&str, Method, &mut Operation)> {
     document.paths.paths.iter_mut().flat_map(|(path, item)| {
-        let methods = [Method::GET, Method::PUT, Method::POST, Method::DELETE].into_iter();
-        let all = methods.zip([&mut item.get, &mut item.put, &mut item.post, &mut item.delete]);
-        all.filter_map(|(method, operation)| Some((path.as_str(), method, operation.as_mut()?)))
+        let all = [
+            (Method::GET, &mut item.get),
+            (Method::HEAD, &mut item.head),
+            (Method::PUT, &mut item.put),
+            (Method::PATCH, &mut item.patch),
+            (Method::POST, &mut item.post),
+            (Method::DELETE, &mut item.delete),
+            (Method::OPTIONS, &mut item.options),
+            (Method::TRACE, &mut item.trace),
+        ];
+        all.into_iter().filter_map(|(method, it)| Some((path.as_str(), method, it.as_mut()?)))
     })
 }
 

@@ -64,10 +64,9 @@ impl Router {
     }
 
     pub async fn route(&self, api: &Api, head: &Parts, body: &mut Incoming) -> ApiResult {
-        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
-        let Some((endpoint, params)) = self.find(method, head.uri.path())? else {
+        let Some((endpoint, params)) = self.find(&head.method, head.uri.path())? else {
             // The dashboard's files are not part of the API.
-            let is_get = method == Method::GET;
+            let is_get = matches!(head.method, Method::GET | Method::HEAD);
             return if is_get { service::dashboard(api, head) } else { Err(Problem::no_route()) };
         };
         let (Route { rights, pool, handler, .. }, live) = (endpoint.route, api.local.live());
@@ -98,11 +97,15 @@ impl Router {
         path: &'a str,
     ) -> ApiResult<Option<(&'a Endpoint, Params<'a, 'a>)>> {
         let Ok(found) = self.0.at(path) else { return Ok(None) };
-        if let Some(endpoint) = found.value.iter().find(|it| it.method == method) {
+        let with = |method: &Method| found.value.iter().find(|it| it.method == method);
+        // A GET route also serves HEAD, unless that has its own.
+        let stand_in = || with(&Method::GET).filter(|_| method == Method::HEAD);
+        if let Some(endpoint) = with(method).or_else(stand_in) {
             return Ok(Some((endpoint, found.params)));
         }
         let methods = found.value.iter().map(|it| it.method.as_str());
-        let allowed = methods.map(|it| if it == "GET" { "GET, HEAD" } else { it }).join(", ");
+        let methods = methods.flat_map(|it| [it, if it == "GET" { "HEAD" } else { it }]);
+        let allowed = methods.unique().join(", ");
         let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}"));
         Err(problem.with_header(ALLOW, &allowed))
     }
@@ -151,10 +154,12 @@ mod tests {
             (Method::POST, "/v1/messages", "send"),
             (Method::PUT, "/v1/users/a%2Fb", "change_user user=a%2Fb"),
             (Method::GET, "/v1/users/messages", "read_user user=messages"),
+            (Method::HEAD, "/v1/users/u", "read_user user=u"),
             (Method::GET, "/v1/users/", "read_user"),
             (Method::GET, "/v1/users//messages", "read_trace"),
             (Method::DELETE, "/v1/users/u/devices//t", "remove_device user=u token=t"),
             (Method::GET, "/v1/messages", "POST"),
+            (Method::HEAD, "/v1/messages", "POST"),
             (Method::POST, "/v1/users/u", "GET, HEAD, PUT, DELETE"),
             (Method::OPTIONS, "/v1/hold", "GET, HEAD, DELETE"),
         ] {
@@ -162,6 +167,40 @@ mod tests {
         }
         for path in ["", "/", "/v1/messages/", "//v1/messages", "/v1/%6Dessages", "/v1/users/a/b"] {
             assert_eq!(look_up(&router, Method::POST, path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_route_is_served_with_whatever_methods_it_declares() {
+        #[utoipa::path(get, path = "/thing")]
+        fn read(_: &Api, _: &Parts) -> ApiResult {
+            Err(Problem::no_route())
+        }
+        #[utoipa::path(method(head, patch, options, trace), path = "/thing")]
+        fn other(_: &Api, _: &Parts) -> ApiResult {
+            Err(Problem::no_route())
+        }
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths(read))]
+        struct Read;
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths(other))]
+        struct Other;
+
+        let route = |describe, handler| Route { describe, rights: &[], pool: None, handler };
+        let router = Router::new(vec![
+            route(<Read as utoipa::OpenApi>::openapi, Handler::Open(read)),
+            route(<Other as utoipa::OpenApi>::openapi, Handler::Open(other)),
+        ]);
+        for (method, expected) in [
+            (Method::GET, "read"),
+            (Method::HEAD, "other"),
+            (Method::PATCH, "other"),
+            (Method::OPTIONS, "other"),
+            (Method::TRACE, "other"),
+            (Method::PUT, "GET, HEAD, PATCH, OPTIONS, TRACE"),
+        ] {
+            assert_eq!(look_up(&router, method, "/thing").as_deref(), Some(expected));
         }
     }
 
