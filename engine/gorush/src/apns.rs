@@ -7,41 +7,25 @@ use crate::shape::Shape::{Any, Float, Integer, Kept, Map, Struct, Text};
 use crate::shape::{Fields, Members, TEXTS};
 
 const HEADERS: Fields =
-    &[("apns_id", Text), ("collapse_id", Text), ("push_type", Text), ("expiration", Integer)];
+    &[(Text, &["apns_id", "collapse_id", "push_type"]), (Integer, &["expiration"])];
 
 /// With a few changes, these are the `aps` dictionary.
 const APS: Fields = &[
-    ("alert", Struct(ALERT)),
-    ("badge", Kept(&Integer)),
-    ("category", Text),
-    ("thread-id", Text),
-    ("url-args", TEXTS),
-    ("interruption_level", Text),
-    ("name", Text),
-    ("volume", Float),
-    ("content-state", Map(&Any)),
-    ("stale-date", Integer),
-    ("dismissal-date", Integer),
-    ("event", Text),
-    ("timestamp", Integer),
-    ("attributes-type", Text),
-    ("attributes", Map(&Any)),
-    ("relevance-score", Kept(&Float)),
+    (Struct(ALERT), &["alert"]),
+    (Kept(&Integer), &["badge"]),
+    (Text, &["category", "thread-id", "interruption_level", "name", "event", "attributes-type"]),
+    (TEXTS, &["url-args"]),
+    (Float, &["volume"]),
+    (Map(&Any), &["content-state", "attributes"]),
+    (Integer, &["stale-date", "dismissal-date", "timestamp"]),
+    (Kept(&Float), &["relevance-score"]),
 ];
 
 const ALERT: Fields = &[
-    ("title", Text),
-    ("subtitle", Text),
-    ("body", Text),
-    ("action", Text),
-    ("action-loc-key", Text),
-    ("launch-image", Text),
-    ("loc-key", Text),
-    ("loc-args", TEXTS),
-    ("title-loc-key", Text),
-    ("title-loc-args", TEXTS),
-    ("summary-arg", Text),
-    ("summary-arg-count", Integer),
+    (Text, &["title", "subtitle", "body", "action", "launch-image", "summary-arg"]),
+    (Text, &["loc-key", "title-loc-key", "action-loc-key"]),
+    (TEXTS, &["loc-args", "title-loc-args"]),
+    (Integer, &["summary-arg-count"]),
 ];
 
 /// gorush writes these before `data`, so an `aps` in `data` replaces them. On any other it panics.

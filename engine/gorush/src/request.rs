@@ -9,20 +9,12 @@ use crate::shape::{Fields, Members, TEXTS, is_null};
 use crate::{Environment, Expiry, Notification, Platform, apns, fcm, repair};
 
 const SHARED: Fields = &[
-    ("platform", Integer),
-    ("tokens", TEXTS),
-    ("topic", Text),
-    ("message", Text),
-    ("title", Text),
-    ("data", Map(&Any)),
-    ("priority", Text),
-    ("notif_id", Text),
-    ("sound", Any),
-    ("content_available", Flag),
-    ("mutable_content", Flag),
-    ("production", Flag),
-    ("development", Flag),
-    ("dry_run", Flag),
+    (Integer, &["platform"]),
+    (TEXTS, &["tokens"]),
+    (Text, &["topic", "message", "title", "priority", "notif_id"]),
+    (Map(&Any), &["data"]),
+    (Any, &["sound"]),
+    (Flag, &["content_available", "mutable_content", "production", "development", "dry_run"]),
 ];
 
 /// Reads all of a request or none of it. It may hold `most` notifications.

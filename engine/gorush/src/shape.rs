@@ -14,7 +14,8 @@ use crate::refusal::Mistyped;
 /// Of a value with no fixed shape. Each level scans its text again.
 const MOST_DEPTH: usize = 32;
 
-pub type Fields = &'static [(&'static str, Shape)];
+/// A struct's fields: each shape, with the names that have it.
+pub type Fields = &'static [(Shape, &'static [&'static str])];
 
 pub enum Shape {
     Flag,
@@ -53,7 +54,9 @@ impl<'a> Members<'a> {
     pub fn read(&self, fields: Fields) -> Result<Object<'a>, Mistyped> {
         let mut object = Object::default();
         for (key, raw) in self.0.iter().filter(|(_, raw)| !is_null(raw)) {
-            let field = fields.iter().find(|(name, _)| key.eq_ignore_ascii_case(name));
+            let field = fields.iter().find_map(|(shape, names)| {
+                Some((names.iter().find(|name| key.eq_ignore_ascii_case(name))?, shape))
+            });
             let Some((name, shape)) = field else { continue };
             let value = shape.read(raw, 0).map_err(|mistyped| mistyped.under(key))?;
             if shape.omits(&value) {

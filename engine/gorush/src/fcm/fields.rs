@@ -6,123 +6,85 @@ use crate::shape::Shape::{
 use crate::shape::{Fields, TEXTS};
 
 const TEXT_MAP: Shape = Map(&Text);
-const LABEL: Shape = Struct(&[("analytics_label", Text)]);
+const LABEL: Shape = Struct(&[(Text, &["analytics_label"])]);
 const DURATION: Shape = Form(duration, r#"seconds that are not negative, such as "3.5s""#);
 
 pub const MESSAGE: Fields = &[
     // gorush's own, which goes into `notification`.
-    ("image", Text),
-    ("notification", Struct(&[("title", Text), ("body", Text), ("image", Text)])),
-    ("android", Struct(ANDROID)),
-    ("webpush", Struct(WEBPUSH)),
-    ("apns", Struct(APNS)),
-    ("fcm_options", LABEL),
+    (Text, &["image"]),
+    (Struct(&[(Text, &["title", "body", "image"])]), &["notification"]),
+    (Struct(ANDROID), &["android"]),
+    (Struct(WEBPUSH), &["webpush"]),
+    (Struct(APNS), &["apns"]),
+    (LABEL, &["fcm_options"]),
 ];
 
 const ANDROID: Fields = &[
-    ("collapse_key", Text),
-    ("priority", Text),
-    ("ttl", DURATION),
-    ("restricted_package_name", Text),
-    ("data", TEXT_MAP),
-    ("notification", Struct(ANDROID_NOTIFICATION)),
-    ("fcm_options", LABEL),
-    ("direct_boot_ok", Flag),
+    (Text, &["collapse_key", "priority", "restricted_package_name"]),
+    (DURATION, &["ttl"]),
+    (TEXT_MAP, &["data"]),
+    (Struct(ANDROID_NOTIFICATION), &["notification"]),
+    (LABEL, &["fcm_options"]),
+    (Flag, &["direct_boot_ok"]),
 ];
 
 const ANDROID_NOTIFICATION: Fields = &[
-    ("title", Text),
-    ("body", Text),
-    ("icon", Text),
-    ("color", Text),
-    ("sound", Text),
-    ("tag", Text),
-    ("click_action", Text),
-    ("body_loc_key", Text),
-    ("body_loc_args", TEXTS),
-    ("title_loc_key", Text),
-    ("title_loc_args", TEXTS),
-    ("channel_id", Text),
-    ("image", Text),
-    ("ticker", Text),
-    ("sticky", Flag),
-    ("event_time", Form(time, r#"a time such as "2026-01-31T08:00:00Z""#)),
-    ("local_only", Flag),
-    ("notification_priority", OneOf(PRIORITIES)),
-    ("vibrate_timings", List(&DURATION)),
-    ("default_vibrate_timings", Flag),
-    ("default_sound", Flag),
-    ("light_settings", Struct(LIGHT)),
-    ("default_light_settings", Flag),
-    ("visibility", OneOf(&["PRIVATE", "PUBLIC", "SECRET"])),
-    ("notification_count", Kept(&Integer)),
-    ("proxy", OneOf(&["ALLOW", "DENY", "IF_PRIORITY_LOWERED"])),
+    (Text, &["title", "body", "icon", "color", "sound", "tag", "image", "ticker"]),
+    (Text, &["click_action", "channel_id", "body_loc_key", "title_loc_key"]),
+    (TEXTS, &["body_loc_args", "title_loc_args"]),
+    (Flag, &["sticky", "local_only"]),
+    (Flag, &["default_vibrate_timings", "default_sound", "default_light_settings"]),
+    (Form(time, r#"a time such as "2026-01-31T08:00:00Z""#), &["event_time"]),
+    (OneOf(PRIORITIES), &["notification_priority"]),
+    (List(&DURATION), &["vibrate_timings"]),
+    (Struct(LIGHT), &["light_settings"]),
+    (OneOf(&["PRIVATE", "PUBLIC", "SECRET"]), &["visibility"]),
+    (Kept(&Integer), &["notification_count"]),
+    (OneOf(&["ALLOW", "DENY", "IF_PRIORITY_LOWERED"]), &["proxy"]),
 ];
 
 const PRIORITIES: &[&str] =
     &["PRIORITY_MIN", "PRIORITY_LOW", "PRIORITY_DEFAULT", "PRIORITY_HIGH", "PRIORITY_MAX"];
 
-const SHARE: Shape = Kept(&Float);
 const LIGHT: Fields = &[
-    ("color", Struct(&[("red", SHARE), ("green", SHARE), ("blue", SHARE), ("alpha", SHARE)])),
-    ("light_on_duration", DURATION),
-    ("light_off_duration", DURATION),
+    (Struct(&[(Kept(&Float), &["red", "green", "blue", "alpha"])]), &["color"]),
+    (DURATION, &["light_on_duration", "light_off_duration"]),
 ];
 
 const WEBPUSH: Fields = &[
-    ("headers", TEXT_MAP),
-    ("data", TEXT_MAP),
-    ("notification", Open(WEBPUSH_NOTIFICATION)),
-    ("fcm_options", Struct(&[("link", Text)])),
+    (TEXT_MAP, &["headers", "data"]),
+    (Open(WEBPUSH_NOTIFICATION), &["notification"]),
+    (Struct(&[(Text, &["link"])]), &["fcm_options"]),
 ];
 
 const WEBPUSH_NOTIFICATION: Fields = &[
-    ("actions", List(&Struct(&[("action", Text), ("title", Text), ("icon", Text)]))),
-    ("title", Text),
-    ("body", Text),
-    ("icon", Text),
-    ("badge", Text),
-    ("dir", Text),
-    ("data", Any),
-    ("image", Text),
-    ("lang", Text),
-    ("renotify", Flag),
-    ("requireInteraction", Flag),
-    ("silent", Flag),
-    ("tag", Text),
-    ("timestamp", Kept(&Integer)),
-    ("vibrate", List(&Integer)),
+    (Text, &["title", "body", "icon", "badge", "dir", "image", "lang", "tag"]),
+    (Flag, &["renotify", "requireInteraction", "silent"]),
+    (List(&Struct(&[(Text, &["action", "title", "icon"])])), &["actions"]),
+    (Any, &["data"]),
+    (Kept(&Integer), &["timestamp"]),
+    (List(&Integer), &["vibrate"]),
 ];
 
 const APNS: Fields = &[
-    ("headers", TEXT_MAP),
-    ("payload", Open(&[("aps", Open(APS))])),
-    ("fcm_options", Struct(&[("analytics_label", Text), ("image", Text)])),
-    ("live_activity_token", Text),
+    (TEXT_MAP, &["headers"]),
+    (Open(&[(Open(APS), &["aps"])]), &["payload"]),
+    (Struct(&[(Text, &["analytics_label", "image"])]), &["fcm_options"]),
+    (Text, &["live_activity_token"]),
 ];
 
 const APS: Fields = &[
-    ("alert", TextOr(ALERT)),
-    ("badge", Kept(&Integer)),
-    ("sound", TextOr(&[("critical", Integer), ("name", Text), ("volume", Float)])),
-    ("content-available", Integer),
-    ("mutable-content", Integer),
-    ("category", Text),
-    ("thread-id", Text),
+    (TextOr(ALERT), &["alert"]),
+    (Kept(&Integer), &["badge"]),
+    (TextOr(&[(Integer, &["critical"]), (Text, &["name"]), (Float, &["volume"])]), &["sound"]),
+    (Integer, &["content-available", "mutable-content"]),
+    (Text, &["category", "thread-id"]),
 ];
 
 const ALERT: Fields = &[
-    ("title", Text),
-    ("title-loc-key", Text),
-    ("title-loc-args", TEXTS),
-    ("subtitle", Text),
-    ("subtitle-loc-key", Text),
-    ("subtitle-loc-args", TEXTS),
-    ("body", Text),
-    ("loc-key", Text),
-    ("loc-args", TEXTS),
-    ("action-loc-key", Text),
-    ("launch-image", Text),
+    (Text, &["title", "subtitle", "body", "launch-image"]),
+    (Text, &["title-loc-key", "subtitle-loc-key", "loc-key", "action-loc-key"]),
+    (TEXTS, &["title-loc-args", "subtitle-loc-args", "loc-args"]),
 ];
 
 /// The SDK takes the digits after the point for nanoseconds, so that `3.5s` loses its half second.

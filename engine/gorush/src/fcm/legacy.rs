@@ -6,21 +6,14 @@ use crate::shape::Shape::{Any, Integer, Kept, Struct, Text};
 use crate::shape::{Fields, Members};
 
 const FIELDS: Fields = &[
-    ("collapse_key", Text),
-    ("time_to_live", Kept(&Integer)),
-    ("restricted_package_name", Text),
-    ("notification", Struct(NOTIFICATION)),
+    (Text, &["collapse_key", "restricted_package_name"]),
+    (Kept(&Integer), &["time_to_live"]),
+    (Struct(NOTIFICATION), &["notification"]),
 ];
 
 const NOTIFICATION: Fields = &[
-    ("icon", Text),
-    ("tag", Text),
-    ("color", Text),
-    ("click_action", Text),
-    ("body_loc_key", Text),
-    ("body_loc_args", Any),
-    ("title_loc_key", Text),
-    ("title_loc_args", Any),
+    (Text, &["icon", "tag", "color", "click_action", "body_loc_key", "title_loc_key"]),
+    (Any, &["body_loc_args", "title_loc_args"]),
 ];
 
 /// FCM refuses a message that asks for more.

@@ -5,7 +5,7 @@ use crate::refusal::{Fault, require};
 use crate::shape::Shape::Text;
 use crate::shape::{Fields, Members};
 
-const FIELDS: Fields = &[("to", Text), ("condition", Text)];
+const FIELDS: Fields = &[(Text, &["to", "condition"])];
 const MOST_RECIPIENTS: usize = 500;
 const TOPIC_PREFIX: &str = "/topics/";
 
