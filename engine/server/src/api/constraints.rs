@@ -8,7 +8,7 @@ use corelane_ledger::limits::MEMBERS;
 use serde_json::{Value, json};
 
 use super::call::LARGEST_PAGE;
-use crate::config::EnvelopeConfig;
+use crate::config::Envelopes;
 
 /// The schemas that requests' bodies are made of, apart from those that say it all themselves.
 const REQUESTS: [&str; 8] =
@@ -20,7 +20,7 @@ const TIME_OF_DAY: &str = "(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)";
 /// No control character, and no space at either end.
 const TRIMMED: &str = r"^[^\s\x00-\x1f\x7f-\x9f]([^\x00-\x1f\x7f-\x9f]*[^\s\x00-\x1f\x7f-\x9f])?$";
 
-pub fn add(document: &mut Value, envelopes: &EnvelopeConfig) {
+pub fn add(document: &mut Value, envelopes: &Envelopes) {
     for (path, item) in members(&mut document["paths"]) {
         let lists = members(item).filter_map(|(_, it)| it.get_mut("parameters")?.as_array_mut());
         for parameter in lists.flatten() {

@@ -8,7 +8,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 
 use super::{constraints, gorush, problem, routes};
-use crate::config::EnvelopeConfig;
+use crate::config::Envelopes;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -18,7 +18,7 @@ use crate::config::EnvelopeConfig;
 )]
 struct Description;
 
-pub fn document(envelopes: &EnvelopeConfig) -> Value {
+pub fn document(envelopes: &Envelopes) -> Value {
     let mut document = <Description as utoipa::OpenApi>::openapi();
     routes::all().iter().for_each(|route| document.merge((route.describe)()));
     document.info.license = None;

@@ -25,9 +25,9 @@ pub struct Gorush {
     android_channel: Option<String>,
     pub feedback_channel: Option<String>,
     #[default(Lane::Normal)]
-    pub lane: Lane,
+    lane: Lane,
     #[default(Lane::Critical)]
-    pub high_lane: Lane,
+    high_lane: Lane,
     pub sync: bool,
     #[default(100)]
     pub max_notifications: usize,
@@ -50,6 +50,10 @@ pub struct GorushConfig {
 }
 
 impl Gorush {
+    pub fn lane(&self, is_high_priority: bool) -> Lane {
+        if is_high_priority { self.high_lane } else { self.lane }
+    }
+
     pub fn check(self, policy: &Policy, channels: &[ChannelConfig]) -> Checked<GorushConfig> {
         let named = |field, name: &Option<String>| {
             let find = |name| channel_named(&key("gorush").at(field), name, &policy.channels);

@@ -29,10 +29,10 @@ use corelane_settings::{ConfigError, Fault, Key};
 pub use corelane_storage::MongoConfig;
 
 pub use self::backend::{Backend, RedisConfig};
-pub use self::envelopes::EnvelopeConfig;
+pub use self::envelopes::Envelopes;
 use self::file::File;
 pub use self::file::{LogFormat, Overrides};
-pub use self::gorush::GorushConfig;
+pub use self::gorush::{Gorush, GorushConfig};
 pub use self::notice::{NoticeConfig, notice_data};
 pub use self::reload::{Changes, InForce, Live};
 pub use self::sources::SourceConfig;
@@ -57,7 +57,7 @@ pub struct Config {
     /// Only a cluster has one.
     pub redis: Option<RedisConfig>,
     pub sources: Vec<SourceConfig>,
-    pub envelopes: EnvelopeConfig,
+    pub envelopes: Envelopes,
     written: Written,
 }
 

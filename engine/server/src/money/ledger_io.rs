@@ -37,7 +37,7 @@ pub struct MoneyIo {
 impl MoneyIo {
     pub fn new(local: Rc<Local>, Links { asks, news, writer, auditor }: Links) -> (Self, Ledger) {
         let Node { config, clock, bells, .. } = local.node;
-        let notices = config.envelopes.notices.each_ref().map(Option::is_some);
+        let notices = config.envelopes.notices().map(|it| it.is_some());
         let rules = Rules { partitions: config.policy.partitions, shards: config.shards, notices };
         let ledger = Ledger::new(rules, Bounds::default(), rand::random(), clock.now());
         let grabs = Grabs::new(news.from, *clock);

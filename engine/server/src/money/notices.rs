@@ -40,7 +40,7 @@ pub(super) async fn write(local: &Local, notices: Vec<Notice>) -> Result<(), Log
     for some in notices.chunks(NOTICES_PER_STEP) {
         for notice in some {
             let kind = notice.event.index();
-            let own = local.node.config.envelopes.notices[kind].as_ref().unwrap_or(&plain);
+            let own = local.node.config.envelopes.notices()[kind].unwrap_or(&plain);
             if let Ok(record) = record(notice, own, &live.policy).await {
                 records[own.lane.unwrap_or(Lane::Normal)].push(record);
             } else {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::sync::Watch;
 use crate::api::intake::{Intake, idempotency_key};
 use crate::api::{ApiResult, Call, Pool, Problem, body, respond};
-use crate::config::GorushConfig;
+use crate::config::{Gorush, GorushConfig};
 
 /// How much of each end of a token gorush hides.
 const HIDDEN_CHARACTERS: usize = 10;
@@ -41,25 +41,21 @@ struct Push<'a> {
 )]
 pub async fn gorush_push(mut call: Call<'_>) -> ApiResult {
     let (api, config, key) = (call.api, &call.api.node.config.gorush, idempotency_key(call.head)?);
-    let first_lane = |start: &[u8]| match body::first_text(start, "priority") {
-        Some("high") => config.options.high_lane,
-        _ => config.options.lane,
-    };
+    let options = &config.options;
+    let first_lane =
+        |start: &[u8]| options.lane(body::first_text(start, "priority") == Some("high"));
     let (body, charge) = call.read_body(REQUEST_BYTES, first_lane).await?;
-    let notifications = corelane_gorush::read(&body, config.options.max_notifications)
+    let notifications = corelane_gorush::read(&body, options.max_notifications)
         .map_err(|refusal| Problem::bad_request(refusal.to_string()))?;
-    let _watching = config
-        .options
-        .sync
-        .then(|| call.budget().charge(Pool::Watches, 2 * body.len()))
-        .transpose()?;
+    let watching = options.sync.then(|| call.budget().charge(Pool::Watches, 2 * body.len()));
+    let _watching = watching.transpose()?;
     let tenant = call.caller.tenant.unwrap_or_default();
     let mut push = Push {
         call: &call,
         intake: Intake::new(&call, body.len()),
         batch: key.map_or_else(rand::random, |key| hash_parts(&[tenant, key])),
         provenance: if key.is_some() { Provenance::Node } else { Provenance::NodeWithRandomId },
-        watch: config.options.sync.then(Watch::default),
+        watch: options.sync.then(Watch::default),
     };
     for (index, notification) in notifications.iter().enumerate() {
         let added = push.add(notification).await;
@@ -68,8 +64,8 @@ pub async fn gorush_push(mut call: Call<'_>) -> ApiResult {
     drop((body, charge));
 
     let Push { intake, batch, watch, .. } = push;
-    let (messages, counts) =
-        (intake.recipients, notifications.iter().map(|it| it.counted).sum::<usize>());
+    let messages = intake.recipients;
+    let counts: usize = notifications.iter().map(|it| it.counted).sum();
     if let Some(watch) = &watch {
         watch.begin(api, batch).await?;
     }
@@ -94,11 +90,7 @@ impl Push<'_> {
     async fn add(&mut self, notification: &Notification) -> ApiResult<()> {
         let (Call { api, policy, .. }, batch) = (self.call, self.batch);
         let config = &api.node.config.gorush;
-        let lane = if notification.is_high_priority {
-            config.options.high_lane
-        } else {
-            config.options.lane
-        };
+        let lane = config.options.lane(notification.is_high_priority);
         let channel = channel_of(config, notification)?;
         let ttl = notification.expiry.and_then(|expiry| ttl_json(expiry, clock::wall_ms()));
         for (index, recipient) in notification.recipients.iter().enumerate() {
@@ -177,16 +169,12 @@ fn token_of(recipient: &Recipient) -> ApiResult<Cow<'_, str>> {
 fn feedback(config: &GorushConfig, notification: &Notification, to: &Recipient) -> Feedback {
     let (Recipient::Token(token) | Recipient::Topic(token) | Recipient::Condition(token)) = to;
     let shown = HIDDEN_CHARACTERS..token.chars().count().saturating_sub(HIDDEN_CHARACTERS);
-    let hide = |(at, it)| if !config.options.hide_tokens || shown.contains(&at) { it } else { '*' };
+    let Gorush { hide_tokens, hide_messages, .. } = config.options;
+    let hide = |(at, it)| if !hide_tokens || shown.contains(&at) { it } else { '*' };
     Feedback {
         notif_id: notification.notif_id.clone(),
         platform: if notification.platform == Platform::Ios { "ios" } else { "android" }.into(),
         token: token.chars().enumerate().map(hide).collect(),
-        message: if config.options.hide_messages {
-            "(message redacted)"
-        } else {
-            &notification.message
-        }
-        .into(),
+        message: if hide_messages { "(message redacted)" } else { &notification.message }.into(),
     }
 }

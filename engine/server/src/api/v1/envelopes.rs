@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::money::{Amount, ask, duration, envelope_in_path, failure, tenant_of};
 use super::schemas;
 use crate::api::{ApiResult, Call, Name, Pool, Problem, Time, reply, respond};
-use crate::config::EnvelopeConfig;
+use crate::config::Envelopes;
 
 /// Members that are hashed between two chances for the shard's other work.
 const MEMBERS_PER_STEP: usize = 1024;
@@ -86,7 +86,7 @@ struct Claim {
 }
 
 impl NewEnvelope {
-    async fn terms(&self, config: &EnvelopeConfig) -> ApiResult<Terms> {
+    async fn terms(&self, config: &Envelopes) -> ApiResult<Terms> {
         let shares = u32::try_from(self.shares).ok().filter(|&shares| shares > 0);
         let shares = shares.ok_or_else(|| too_many_shares(config))?;
         if self.shares > self.amount.0 {
@@ -96,7 +96,7 @@ impl NewEnvelope {
         let lifetime =
             self.expires_in.as_deref().map(|text| duration("expires_in", text)).transpose()?;
         let lifetime_ms =
-            lifetime.unwrap_or(config.default_expiry).as_millis().try_into().unwrap_or(i64::MAX);
+            lifetime.unwrap_or(config.default_expiry()).as_millis().try_into().unwrap_or(i64::MAX);
         let members = match &self.members {
             Some(names) => members(names).await?,
             None => Members::default(),
@@ -106,19 +106,19 @@ impl NewEnvelope {
     }
 }
 
-fn too_many_shares(config: &EnvelopeConfig) -> Problem {
+fn too_many_shares(config: &Envelopes) -> Problem {
     Problem::invalid("shares", format!("must be between 1 and {}", config.max_shares))
 }
 
-fn check_limits(amount: u64, terms: &Terms, config: &EnvelopeConfig) -> ApiResult<()> {
+fn check_limits(amount: u64, terms: &Terms, config: &Envelopes) -> ApiResult<()> {
     if amount > config.max_amount {
         return Err(Problem::invalid("amount", format!("may be at most {}", config.max_amount)));
     }
     if terms.shares > config.max_shares {
         return Err(too_many_shares(config));
     }
-    if !(1..=config.max_expiry.as_millis() as i64).contains(&terms.lifetime_ms) {
-        let longest_s = config.max_expiry.as_secs();
+    if !(1..=config.max_expiry().as_millis() as i64).contains(&terms.lifetime_ms) {
+        let longest_s = config.max_expiry().as_secs();
         let longest = match longest_s.is_multiple_of(86_400) {
             true => format!("{}d", longest_s / 86_400),
             false => format!("{longest_s}s"),
