@@ -112,11 +112,3 @@ pub enum GrabResult {
     SoldOut,
     Expired,
 }
-
-#[derive(Serialize, ToSchema)]
-#[serde(tag = "result", rename_all = "snake_case")]
-pub enum OpenResult {
-    Opened { amount: u64 },
-    SoldOut,
-    Expired,
-}
