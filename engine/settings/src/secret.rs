@@ -9,17 +9,13 @@ use serde::Deserialize;
 pub struct Secret(pub String);
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = r#"expected a string, { env = "NAME" } or { file = "PATH" }"#)]
-enum Source {
-    Text(String),
-    Elsewhere(Elsewhere),
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Elsewhere {
+#[serde(expecting = r#"expected a string, { env = "NAME" } or { file = "PATH" }"#)]
+enum Source {
     Env(String),
     File(PathBuf),
+    #[serde(untagged)]
+    Text(String),
 }
 
 impl TryFrom<Source> for Secret {
@@ -28,9 +24,9 @@ impl TryFrom<Source> for Secret {
     fn try_from(source: Source) -> Result<Secret, String> {
         let text = match source {
             Source::Text(text) => text,
-            Source::Elsewhere(Elsewhere::Env(name)) => std::env::var(&name)
+            Source::Env(name) => std::env::var(&name)
                 .map_err(|_| format!("the environment variable {name} is not set to text"))?,
-            Source::Elsewhere(Elsewhere::File(path)) => corelane_text::read_file(&path)
+            Source::File(path) => corelane_text::read_file(&path)
                 .map_err(|error| format!("cannot read {}: {error}", path.display()))?
                 .trim_end_matches(['\r', '\n'])
                 .to_owned(),

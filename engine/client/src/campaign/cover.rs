@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::node::{Call, Node, Reply, Retrying};
+use crate::node::{Call, Node, Reply};
 use crate::{BadInput, time};
 
 /// Time for a request to arrive, and for clocks to differ. At most a tenth of the window.
@@ -40,12 +40,7 @@ pub fn holds(first_sent_ms: i64, now_ms: i64, window_ms: i64) -> bool {
     now_ms - first_sent_ms + MARGIN_MS.min(window_ms / 10) <= window_ms
 }
 
-/// The window in force, which shrinks when the node is short of memory for ids.
-pub fn window_ms(api: &mut Retrying) -> Result<i64> {
-    window_ms_in(&api.run(ask_for_window)?)
-}
-
-/// One attempt.
+/// One attempt to learn the window in force, which shrinks when the node is short of memory for ids.
 pub fn ask_for_window(node: &mut Node) -> Result<Reply> {
     let reply = node.call(&Call::get("/v1/dedup"))?;
     ensure!(!matches!(window_ms_in(&reply), Ok(0)), "the node does not know its dedup window yet");

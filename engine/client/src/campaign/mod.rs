@@ -74,7 +74,8 @@ pub fn run(node: &mut Node, path: &Path, mut message: Fields, options: &Options)
     }
     let mut api = Retrying::new(node, &progress, options.retries);
     let history = History::gather(&mut api, &file, &record, &audience.samples)?;
-    let (window_ms, now_ms) = (cover::window_ms(&mut api)?, api.node.now_ms());
+    let window_ms = cover::window_ms_in(&api.run(cover::ask_for_window)?)?;
+    let now_ms = api.node.now_ms();
     let cover = history.cover(&record, now_ms, window_ms, options.new_message)?;
     history.note(&id).iter().for_each(|note| progress.note(note));
 

@@ -70,6 +70,7 @@ impl Node {
         if let Some(kafka) = config.backend.kafka() {
             topics.extend(Lane::ALL.map(|lane| kafka.topic(lane.name())));
         }
+        let sources = config.sources.iter().map(|it| (it.name.clone(), SourceMetrics::default()));
         let timeout = config.channels.iter().map(|it| it.timeout).max().unwrap_or_default();
         Box::leak(Box::new(Node {
             address,
@@ -78,11 +79,7 @@ impl Node {
             partition_map: PartitionMap::new(config.policy.partitions),
             metrics: (0..config.shards).map(|_| ShardMetrics::new(config.channels.len())).collect(),
             topics: topics.into_iter().map(|topic| (topic, Default::default())).collect(),
-            sources: config
-                .sources
-                .iter()
-                .map(|it| (it.name.clone(), Default::default()))
-                .collect(),
+            sources: sources.collect(),
             counts: NodeMetrics::default(),
             dropped_log_lines: log_lines,
             longest_timeout_ms: AtomicU64::new(timeout.as_millis() as u64),
