@@ -4,7 +4,7 @@
 //! variants by position, so a variant may be added at the end of an enum, and any other change
 //! needs a new version.
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub const FORMAT_VERSION: u8 = 4;
@@ -26,11 +26,6 @@ pub enum FormatError {
 /// Refuses a time that is far beyond any date, since timers reckon with it in microseconds.
 pub(crate) fn check_time(time_ms: i64) -> Result<(), FormatError> {
     if time_ms.unsigned_abs() < 1 << 52 { Ok(()) } else { Err(FormatError::ImpossibleTime) }
-}
-
-/// Serde would write a slice byte by byte. Postcard stores the same either way.
-pub(crate) fn in_one_piece<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
 }
 
 /// Appends a value to a stored record, which it starts if need be.

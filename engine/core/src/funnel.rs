@@ -8,11 +8,14 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use strum::VariantNames;
 
 use crate::{Lane, Outcome, PerLane, label};
 
 /// Counts are stored as an array in this order, so another stage needs a new format version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Accepted,
     Delivered,
@@ -27,18 +30,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const NAMES: [&'static str; 10] = [
-        "accepted",
-        "delivered",
-        "capped",
-        "blocked",
-        "recalled",
-        "expired",
-        "failed",
-        "duplicate",
-        "opened",
-        "clicked",
-    ];
+    pub const NAMES: [&str; 10] = *Stage::VARIANTS.as_array().expect("there are so many");
 
     /// A forwarded record is counted where it arrives.
     pub(crate) fn of(outcome: Outcome) -> Option<Stage> {
@@ -55,17 +47,12 @@ impl Stage {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
 pub struct Counts {
     pub stages: [u64; Stage::NAMES.len()],
     /// When the earliest of the messages was accepted.
+    #[default(i64::MAX)]
     pub first_ms: i64,
-}
-
-impl Default for Counts {
-    fn default() -> Counts {
-        Counts { stages: Default::default(), first_ms: i64::MAX }
-    }
 }
 
 impl Counts {

@@ -1,12 +1,13 @@
 //! The three priorities.
 
-use std::fmt;
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Lane {
     Critical,
     Normal,
@@ -18,11 +19,7 @@ impl Lane {
     pub const ALL: [Lane; 3] = [Lane::Critical, Lane::Normal, Lane::Bulk];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Lane::Critical => "critical",
-            Lane::Normal => "normal",
-            Lane::Bulk => "bulk",
-        }
+        self.into()
     }
 
     pub fn from_name(name: &str) -> Option<Lane> {
@@ -36,12 +33,6 @@ impl Lane {
             Lane::Normal => 2,
             Lane::Bulk => 1,
         }
-    }
-}
-
-impl fmt::Display for Lane {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

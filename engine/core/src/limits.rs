@@ -1,5 +1,7 @@
 //! Every limit on input and on a shard's memory.
 
+use smart_default::SmartDefault;
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 pub const DAY_MS: i64 = 86_400_000;
@@ -58,48 +60,41 @@ pub const ADAPTIVE_CEILING: usize = 4096;
 pub const ATTEMPT_BYTES: usize = MIB;
 
 /// Bounds on what a shard holds in memory. Tests shrink them to reach the rare paths.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, SmartDefault)]
 pub struct Bounds {
     /// Messages of one tenant, lane and channel in each holding place: read from the log, read from
     /// the store, and on their way to the store.
+    #[default(4096)]
     pub window: usize,
     /// The same, on the wheel.
+    #[default(16_384)]
     pub wheel: usize,
+    #[default(16 * MIB)]
     pub window_bytes: usize,
     /// Messages that wait in memory behind one user's current one. The rest are parked.
+    #[default(32)]
     pub followers: usize,
+    #[default(256)]
     pub segment_messages: usize,
+    // redb rounds a value up to a power of two, so the message that closes one must fit too.
+    #[default(232 * KIB)]
     pub segment_bytes: usize,
     /// Segments that one partition and lane may have in the store. Past it, the lane waits in the log.
+    #[default(16_384)]
     pub segments: usize,
     /// Sends of one partition, lane and channel beyond its last commit: the most that a crash can repeat.
+    #[default(2048)]
     pub uncommitted_sends: usize,
     /// Messages of one lane whose ending is not yet committed. Past it, the lane waits in the log.
+    #[default(32_768)]
     pub uncommitted_endings: usize,
     /// The same for its new segments, which a store's driver copies several times.
+    #[default(4 * MIB)]
     pub uncommitted_bytes: usize,
     /// A partition's journal is not compacted before it has grown by this much.
+    #[default(512 * KIB)]
     pub journal_bytes: usize,
     /// The least that one commit adds to a snapshot in progress.
+    #[default(32 * KIB)]
     pub snapshot_step_bytes: usize,
-}
-
-impl Default for Bounds {
-    fn default() -> Self {
-        Bounds {
-            window: 4096,
-            wheel: 16_384,
-            window_bytes: 16 * MIB,
-            followers: 32,
-            segment_messages: 256,
-            // redb rounds a value up to a power of two, so the message that closes one must fit too.
-            segment_bytes: 232 * KIB,
-            segments: 16_384,
-            uncommitted_sends: 2048,
-            uncommitted_endings: 32_768,
-            uncommitted_bytes: 4 * MIB,
-            journal_bytes: 512 * KIB,
-            snapshot_step_bytes: 32 * KIB,
-        }
-    }
 }

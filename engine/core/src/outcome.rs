@@ -1,11 +1,14 @@
 //! The ways in which a message ends.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use strum::{EnumDiscriminants, VariantNames};
 
 /// Stored in the journal by position: add variants only at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumDiscriminants, VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Delivered,
     Capped,
@@ -22,59 +25,30 @@ pub enum Outcome {
 }
 
 /// Stored in the journal by position: add variants only at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum Failure {
-    Refused {
-        status: u16,
-    },
+    #[display("the channel answered {status}")]
+    Refused { status: u16 },
+    #[display("its channel is no longer in the config")]
     ChannelRemoved,
+    #[display("its tenant was paused, and has left the config")]
     TenantRemoved,
+    #[display("the user has no device to send it to")]
     NoDevice,
     /// Each of its devices is gone, says the provider.
+    #[display("its device is no longer registered")]
     DeadToken,
 }
 
 impl Outcome {
-    pub const NAMES: [&'static str; 9] = [
-        "delivered",
-        "capped",
-        "duplicate",
-        "expired",
-        "failed",
-        "dead",
-        "forwarded",
-        "blocked",
-        "recalled",
-    ];
+    pub const NAMES: [&str; 9] = *Outcome::VARIANTS.as_array().expect("there are so many");
 
     /// The outcome's position in [`Outcome::NAMES`].
     pub fn index(self) -> usize {
-        match self {
-            Outcome::Delivered => 0,
-            Outcome::Capped => 1,
-            Outcome::Duplicate => 2,
-            Outcome::Expired => 3,
-            Outcome::Failed(_) => 4,
-            Outcome::Dead => 5,
-            Outcome::Forwarded => 6,
-            Outcome::Blocked => 7,
-            Outcome::Recalled => 8,
-        }
+        OutcomeDiscriminants::from(self) as usize
     }
 
     pub fn name(self) -> &'static str {
         Outcome::NAMES[self.index()]
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Failure::Refused { status } => write!(f, "the channel answered {status}"),
-            Failure::ChannelRemoved => f.write_str("its channel is no longer in the config"),
-            Failure::TenantRemoved => f.write_str("its tenant was paused, and has left the config"),
-            Failure::NoDevice => f.write_str("the user has no device to send it to"),
-            Failure::DeadToken => f.write_str("its device is no longer registered"),
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Every limit on money, and on what a shard holds in memory for it.
 
+use smart_default::SmartDefault;
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -20,35 +22,28 @@ pub const COUNTERS: usize = 16_384;
 pub const COUNTER_BYTES: usize = 16 * MIB;
 
 /// Tests shrink these to reach the rare paths.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, SmartDefault)]
 pub struct Bounds {
     /// What may wait for one commit of a partition.
+    #[default(MIB)]
     pub entry_bytes: usize,
+    #[default(8192)]
     pub entry_replies: usize,
     /// The weight of one tenant's requests that wait for a row from the store. All tenants
     /// share twice as much.
+    #[default(4096)]
     pub waiting: usize,
     /// Of one partition. With the longest names, these two fit a MongoDB document together.
+    #[default(16_384)]
     pub credits: usize,
+    #[default(8192)]
     pub notices: usize,
     /// A book grows by at least so much between two checkpoints.
+    #[default(512 * KIB)]
     pub checkpoint_bytes: usize,
+    #[default(96 * KIB)]
     pub checkpoint_step_bytes: usize,
     /// A shard's envelopes in memory. Those in use or unsaved may exceed it.
+    #[default(32 * MIB)]
     pub cache_bytes: usize,
-}
-
-impl Default for Bounds {
-    fn default() -> Bounds {
-        Bounds {
-            entry_bytes: MIB,
-            entry_replies: 8192,
-            waiting: 4096,
-            credits: 16_384,
-            notices: 8192,
-            checkpoint_bytes: 512 * KIB,
-            checkpoint_step_bytes: 96 * KIB,
-            cache_bytes: 32 * MIB,
-        }
-    }
 }

@@ -32,13 +32,8 @@ sights! {
     EnvelopeLookedUp LedgerBusy
 }
 
-pub struct Sights([u64; ALL.len()]);
-
-impl Default for Sights {
-    fn default() -> Sights {
-        Sights([0; ALL.len()])
-    }
-}
+#[derive(smart_default::SmartDefault)]
+pub struct Sights(#[default([0; ALL.len()])] [u64; ALL.len()]);
 
 impl Sights {
     pub fn add(&mut self, other: &Sights) {

@@ -159,7 +159,7 @@ pub enum Hold {
     ToStore,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, derive_more::AddAssign, derive_more::SubAssign)]
 pub struct Tally {
     pub count: usize,
     pub bytes: usize,
@@ -172,19 +172,5 @@ impl Tally {
 
     pub fn reaches(self, limit: Tally) -> bool {
         self.count >= limit.count || self.bytes >= limit.bytes
-    }
-}
-
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Tally) {
-        self.count += other.count;
-        self.bytes += other.bytes;
-    }
-}
-
-impl std::ops::SubAssign for Tally {
-    fn sub_assign(&mut self, other: Tally) {
-        self.count -= other.count;
-        self.bytes -= other.bytes;
     }
 }

@@ -2,27 +2,21 @@
 //!
 //! The zones' rules are compiled in, so that all nodes of one build agree and the core reads no file.
 
-use std::fmt;
 use std::str::FromStr;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::limits::DAY_MS;
 
 const MINUTE_MS: i64 = 60_000;
 
 /// Stored by its name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(try_from = "String", into = "String")]
-pub struct Zone(TimeZone);
-
-impl Default for Zone {
-    fn default() -> Zone {
-        Zone(TimeZone::UTC)
-    }
-}
+pub struct Zone(#[default(TimeZone::UTC)] TimeZone);
 
 impl TryFrom<String> for Zone {
     type Error = &'static str;
@@ -63,7 +57,8 @@ impl Zone {
 }
 
 /// Minutes after midnight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{:02}:{:02}", _0 / 60, _0 % 60)]
 pub struct TimeOfDay(u16);
 
 impl FromStr for TimeOfDay {
@@ -77,12 +72,6 @@ impl FromStr for TimeOfDay {
             Some((24, 0)) => Ok(TimeOfDay(24 * 60)),
             _ => Err(r#"a time of day must read like "22:00""#),
         }
-    }
-}
-
-impl fmt::Display for TimeOfDay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:02}:{:02}", self.0 / 60, self.0 % 60)
     }
 }
 

@@ -4,16 +4,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+// Serde would write a plain slice byte by byte. Postcard stores the same either way.
+use serde_bytes::Bytes;
 
 use super::{Crashes, Erasure, Pending, Profile, SegmentId, SegmentInfo};
 use crate::fatigue::Stamp;
-use crate::format::in_one_piece;
 use crate::funnel::{Counts, Funnel};
 use crate::identity::Digest;
 use crate::{Lane, Outcome, PerLane};
 
 /// One step in a partition's state. An entry is a run of them, committed as a whole.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
 pub enum Change<'a> {
     Ended {
         lane: Lane,
@@ -55,23 +57,19 @@ pub enum Change<'a> {
     Base(Cow<'a, Base>),
     FatiguePage {
         page: u8,
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     DedupPage {
         page: u8,
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     ProfilePage {
         page: u8,
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     TracePage {
         bucket: u8,
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     Profiled {
         user: Digest,
@@ -79,8 +77,7 @@ pub enum Change<'a> {
     },
     Traced {
         bucket: u8,
-        #[serde(serialize_with = "in_one_piece")]
-        event: &'a [u8],
+        event: &'a Bytes,
     },
     /// The store has so many bytes of a bucket's oldest events.
     Flushed {
@@ -90,8 +87,7 @@ pub enum Change<'a> {
     TracingSince(Option<i64>),
     /// What the funnel has gathered for a campaign's lane, in all.
     Counted {
-        #[serde(serialize_with = "in_one_piece")]
-        key: &'a [u8],
+        key: &'a Bytes,
         lane: Lane,
         counts: Counts,
     },
@@ -104,12 +100,10 @@ pub enum Change<'a> {
     /// All of a user's devices, packed one after the other.
     Registered {
         user: Digest,
-        #[serde(serialize_with = "in_one_piece")]
-        devices: &'a [u8],
+        devices: &'a Bytes,
     },
     DevicePage {
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     /// The owner's wall clock jumped, and what it remembers keeps its age.
     ClockStepped {
@@ -121,8 +115,7 @@ pub enum Change<'a> {
         erasure: Erasure,
     },
     ErasurePage {
-        #[serde(serialize_with = "in_one_piece")]
-        image: &'a [u8],
+        image: &'a Bytes,
     },
     ErasureTimesDropped {
         after_ms: i64,

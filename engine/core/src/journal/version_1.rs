@@ -114,9 +114,9 @@ fn upgrade_changes(changes: &[u8]) -> Result<Vec<u8>, FormatError> {
                     pack(&mut new_image, &(user, stamps));
                     Ok(())
                 })?;
-                New::FatiguePage { page, image: &new_image }
+                New::FatiguePage { page, image: new_image[..].into() }
             }
-            Change::DedupPage { page, image } => New::DedupPage { page, image },
+            Change::DedupPage { page, image } => New::DedupPage { page, image: image.into() },
         };
         append(&mut entry, &change);
         Ok(())

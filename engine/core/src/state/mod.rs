@@ -34,6 +34,7 @@ pub(crate) const SNAPSHOT_STEPS: usize = PAGES;
 /// What an entry costs a store and a recovery beyond its own bytes, roughly.
 pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 256;
 
+#[derive(Default)]
 pub struct State {
     pub base: Base,
     pub fatigue: Fatigue,
@@ -52,18 +53,8 @@ pub struct State {
 impl State {
     pub fn new(policy: &Policy) -> State {
         let budget_bytes = policy.dedup_budget_bytes / policy.partitions as usize;
-        State {
-            base: Base::default(),
-            fatigue: Fatigue::default(),
-            dedup: Dedup::new(policy.dedup_window_s, budget_bytes),
-            profiles: Profiles::default(),
-            devices: Devices::default(),
-            erasures: Erasures::default(),
-            trace: Buckets::new(policy.partitions),
-            crashes: Crashes::default(),
-            is_owned: false,
-            journal_bytes: 0,
-        }
+        let dedup = Dedup::new(policy.dedup_window_s, budget_bytes);
+        State { dedup, trace: Buckets::new(policy.partitions), ..State::default() }
     }
 
     /// Applies a stored entry. Recovery feeds every entry from the journal's floor, in order.
@@ -204,24 +195,24 @@ impl State {
         };
         let mut image = Vec::with_capacity(self.snapshot_bytes() / PAGES);
         self.fatigue.save_page(step, keep, &mut image);
-        format::append(entry, &Change::FatiguePage { page, image: &image });
+        format::append(entry, &Change::FatiguePage { page, image: image[..].into() });
         image.clear();
         self.dedup.save_page(step, &mut image);
-        format::append(entry, &Change::DedupPage { page, image: &image });
+        format::append(entry, &Change::DedupPage { page, image: image[..].into() });
         image.clear();
         self.profiles.save_page(step, &mut image);
-        format::append(entry, &Change::ProfilePage { page, image: &image });
+        format::append(entry, &Change::ProfilePage { page, image: image[..].into() });
         image.clear();
         self.devices.save_page(step, &mut image);
         if !image.is_empty() {
-            format::append(entry, &Change::DevicePage { image: &image });
+            format::append(entry, &Change::DevicePage { image: image[..].into() });
         }
         image.clear();
         self.erasures.save_page(step, &mut image);
         if !image.is_empty() {
-            format::append(entry, &Change::ErasurePage { image: &image });
+            format::append(entry, &Change::ErasurePage { image: image[..].into() });
         }
-        let image = self.trace.events(page);
+        let image = self.trace.events(page).into();
         format::append(entry, &Change::TracePage { bucket: page, image });
     }
 }

@@ -8,10 +8,12 @@ use crate::format::{self, FormatError};
 use crate::identity::Digest;
 use crate::journal::{MessageRecall, Profile};
 
+#[derive(smart_default::SmartDefault)]
 pub struct Profiles {
     table: Table<(Digest, Profile)>,
     recall_counts: RecallCounts,
     /// For each page, a time that none of its recalls is before.
+    #[default([i64::MAX; PAGES])]
     oldest_recalls_ms: [i64; PAGES],
 }
 
@@ -29,13 +31,6 @@ impl RecallCounts {
             Some(count @ 2..) => *count -= 1,
             _ => _ = self.0.remove(&recall.tenant),
         }
-    }
-}
-
-impl Default for Profiles {
-    fn default() -> Profiles {
-        let (table, recall_counts) = Default::default();
-        Profiles { table, recall_counts, oldest_recalls_ms: [i64::MAX; PAGES] }
     }
 }
 

@@ -35,7 +35,7 @@ pub fn bucket_of(user: Digest, partitions: u32) -> u8 {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Subject<'a> {
     /// A packed [`Label`].
-    #[serde(serialize_with = "format::in_one_piece")]
+    #[serde(with = "serde_bytes")]
     pub label: &'a [u8],
     pub lane: Lane,
     pub offset: u64,

@@ -20,6 +20,7 @@ pub struct RecallExpiry {
     has_many: bool,
 }
 
+#[derive(Default)]
 struct Pass {
     recalled_before_ms: i64,
     log_ends: PerLane<u64>,
@@ -46,12 +47,7 @@ impl RecallExpiry {
     ) -> Option<PerLane<u64>> {
         let recalled_before_ms = now_ms - RECALL_GRACE_MS - MARGIN_MS;
         if self.pass.is_none() && state.profiles.has_recalls_before(recalled_before_ms) {
-            self.pass = Some(Pass {
-                recalled_before_ms,
-                log_ends,
-                first_clean: None,
-                has_rewritten: false,
-            });
+            self.pass = Some(Pass { recalled_before_ms, log_ends, ..Pass::default() });
         }
         self.pass.as_ref().filter(|pass| pass.first_clean.is_none()).map(|pass| pass.log_ends)
     }

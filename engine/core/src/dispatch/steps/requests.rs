@@ -122,7 +122,7 @@ fn erase(writer: &mut Writer, user: Digest, log_ends: PerLane<u64>) {
     let erasure = Erasure { at_ms: writer.cx.now.wall_ms, log_ends: PerLane::from_fn(end) };
     writer.journal(Change::Erased { user, erasure });
     writer.journal(Change::Profiled { user, profile: Profile::default() });
-    writer.journal(Change::Registered { user, devices: &[] });
+    writer.journal(Change::Registered { user, devices: Default::default() });
 }
 
 fn bucket_of(p: &Pipeline, user: UserKey) -> u8 {

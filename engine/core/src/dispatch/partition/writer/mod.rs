@@ -17,21 +17,14 @@ use crate::identity::Digest;
 use crate::journal::{self, Change};
 use crate::state::ENTRY_OVERHEAD_BYTES;
 
+#[derive(derive_more::Constructor)]
 pub struct Writer<'a> {
     pub partition: &'a mut Partition,
     pub cx: &'a Context,
     shared: &'a mut Shared,
 }
 
-impl<'a> Writer<'a> {
-    pub(super) fn new(
-        partition: &'a mut Partition,
-        shared: &'a mut Shared,
-        cx: &'a Context,
-    ) -> Self {
-        Writer { partition, cx, shared }
-    }
-
+impl Writer<'_> {
     fn number(&self) -> u32 {
         self.partition.claim.partition
     }
@@ -66,7 +59,7 @@ impl<'a> Writer<'a> {
         let (mut devices, mut packed) = (self.partition.state.devices.of(user), Vec::new());
         change.apply(&mut devices);
         devices.iter().for_each(|device| journal::pack(&mut packed, device));
-        self.journal(Change::Registered { user, devices: &packed });
+        self.journal(Change::Registered { user, devices: packed[..].into() });
         devices
     }
 

@@ -35,7 +35,7 @@ impl Writer<'_> {
         packed.clear();
         journal::pack(&mut packed, &Event { subject, after_ms: at_ms - subject.accepted_ms, step });
         let bucket = trace::bucket_of(user, self.cx.policy.partitions);
-        self.journal(Change::Traced { bucket, event: &packed });
+        self.journal(Change::Traced { bucket, event: packed[..].into() });
         self.shared.scratch = packed;
     }
 
@@ -69,7 +69,8 @@ impl Writer<'_> {
         if std::mem::take(needs_commit) {
             state.journal_bytes += journal.append(&Change::CountedTo(state.base.funnel.read_to));
             state.base.funnel.save(|key, lane, counts| {
-                state.journal_bytes += journal.append(&Change::Counted { key, lane, counts });
+                let change = Change::Counted { key: key.into(), lane, counts };
+                state.journal_bytes += journal.append(&change);
             });
         }
     }
