@@ -8,7 +8,7 @@ use corelane_settings::{Fault, key};
 
 use crate::config::ChannelConfig;
 use crate::table::{KindName, Table};
-use crate::{apns, fcm, kafka, stdout, webhook};
+use crate::{apns, fcm, kafka, provider, stdout, webhook};
 
 const COMMON_KEYS: [&str; 4] = ["kind", "max_in_flight", "rate", "critical_rate"];
 
@@ -29,7 +29,9 @@ pub fn configure(
         KindName::Fcm => (fcm::KEYS, Some(Provider::Fcm), &fcm::configure),
         KindName::Kafka => (kafka::KEYS, None, &|table| kafka::configure(table, cluster)),
     };
-    for key in written.iter().filter(|key| !COMMON_KEYS.contains(key)) {
+    let shared = if provider.is_some() { provider::KEYS } else { &[] };
+    let keys = [&COMMON_KEYS[..], shared, keys].concat();
+    for key in written {
         table.key(key).ensure(keys.contains(key), "does not apply to this kind of channel")?;
     }
     let batch = table.key("batch").within(table.batch.unwrap_or(1), 1..=1000)?;
@@ -82,8 +84,8 @@ mod tests {
         let error = toml::from_str::<Table>("unknown = 1").err().unwrap();
         let (_, expected) = error.message().split_once("one of ").unwrap();
         let in_table = BTreeSet::from_iter(expected.split(", ").map(|it| it.trim_matches('`')));
-        let taken =
-            [&COMMON_KEYS[..], stdout::KEYS, webhook::KEYS, apns::KEYS, fcm::KEYS, kafka::KEYS];
+        let shared = [&COMMON_KEYS[..], provider::KEYS].concat();
+        let taken = [&shared, stdout::KEYS, webhook::KEYS, apns::KEYS, fcm::KEYS, kafka::KEYS];
         assert_eq!(in_table, BTreeSet::from_iter(taken.concat()));
     }
 

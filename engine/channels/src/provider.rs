@@ -17,6 +17,8 @@ use crate::http::Reply;
 use crate::table::Table;
 use crate::warnings::Warnings;
 
+/// Those of the config that every provider takes, beside its own.
+pub const KEYS: &[&str] = &["adaptive", "timeout", "url", "ca_file", "proxy", "error_wait"];
 const LONGEST_CODE_BYTES: usize = 64;
 
 /// The default is for `normal` and `bulk`. What the config says holds for `critical` too.

@@ -23,22 +23,8 @@ use crate::http::{Bodies, Client, post_json};
 use crate::provider;
 use crate::table::Table;
 
-pub const KEYS: &[&str] = &[
-    "adaptive",
-    "timeout",
-    "url",
-    "ca_file",
-    "proxy",
-    "topic",
-    "environment",
-    "key",
-    "key_id",
-    "team_id",
-    "certificate",
-    "pkcs12_file",
-    "password",
-    "error_wait",
-];
+pub const KEYS: &[&str] =
+    &["topic", "environment", "key", "key_id", "team_id", "certificate", "pkcs12_file", "password"];
 const PATH: &str = "/3/device/";
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b':');
 

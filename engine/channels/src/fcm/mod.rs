@@ -23,16 +23,7 @@ use crate::http::{Bodies, Client, post_json};
 use crate::provider;
 use crate::table::Table;
 
-pub const KEYS: &[&str] = &[
-    "adaptive",
-    "timeout",
-    "url",
-    "ca_file",
-    "proxy",
-    "service_account",
-    "project_id",
-    "error_wait",
-];
+pub const KEYS: &[&str] = &["service_account", "project_id"];
 
 struct Fcm {
     config: Arc<Config>,
