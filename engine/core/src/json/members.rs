@@ -80,8 +80,9 @@ fn parse(object: &str) -> serde_json::Result<Members<'_>> {
     json.end().map(|()| members)
 }
 
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+/// A string that is borrowed unless it has an escape. Serde would always copy a bare `Cow`.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 struct Object;
 
@@ -94,7 +95,7 @@ impl<'de> Visitor<'de> for Object {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<'de>, A::Error> {
         let mut members = Members::new();
-        while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
             members.push(Member { key, json: value.get(), plain: plain_string(value.get()) });
         }
         Ok(members)

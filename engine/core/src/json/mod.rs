@@ -5,7 +5,7 @@ mod plain;
 
 use std::borrow::Cow;
 
-pub(crate) use self::members::{Member, Members, read_members};
+pub(crate) use self::members::{Member, Members, Text, read_members};
 use self::plain::plain_len;
 use crate::field_error::FieldError;
 

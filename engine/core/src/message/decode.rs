@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use serde::Deserialize;
 use smallvec::SmallVec;
 
-use super::{FieldError, Message, Moment, too_large};
-use crate::device::{DeviceKey, check_token};
-use crate::json::{Member, Members, as_text, read_members};
+use super::{FieldError, Message, Moment, Tokens, drop_repeats, too_large};
+use crate::device::check_token;
+use crate::json::{Member, Members, Text, as_text, read_members};
 use crate::{Lane, limits};
 
 pub const FIELDS: [&str; 20] = [
@@ -111,9 +110,8 @@ impl<'a> Message<'a> {
                 return Err(field.error("give `delay` or `send_at`, not both"));
             }
             "delay" if field.json.contains('M') => {
-                return Err(
-                    field.error("`M` is ambiguous; write minutes as `m`, and months in days")
-                );
+                let problem = "`M` is ambiguous; write minutes as `m`, and months in days";
+                return Err(field.error(problem));
             }
             "delay" => self.start = Some(field.wait(0..=limits::MAX_DELAY_MS, "at most 366d")?),
             "send_at" => self.start = Some(field.time()?),
@@ -135,21 +133,36 @@ fn unknown(key: &str) -> FieldError {
 /// A member whose value is well-formed JSON of any type.
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
-    pub name: &'static str,
-    pub json: &'a str,
-    pub plain: Option<&'a str>,
+    name: &'static str,
+    json: &'a str,
+    plain: Option<&'a str>,
 }
 
 impl<'a> Field<'a> {
-    fn error(self, problem: impl Into<String>) -> FieldError {
+    pub fn new(name: &'static str, json: &'a str) -> Field<'a> {
+        Field { name, json, plain: None }
+    }
+
+    pub fn error(self, problem: impl Into<String>) -> FieldError {
         FieldError::new(self.name, problem)
     }
 
     pub fn within(self, bytes: usize, limit: usize) -> Result<(), FieldError> {
-        if bytes > limit {
-            return Err(self
-                .error(format!("has {bytes} bytes; the limit is {limit}"))
-                .past_limit());
+        self.at_most(bytes, "bytes", limit)
+    }
+
+    /// For an array, whose name says what it holds.
+    pub fn check_count(self, count: usize, limit: usize) -> Result<(), FieldError> {
+        if count == 0 {
+            return Err(self.error("must not be empty"));
+        }
+        self.at_most(count, self.name, limit)
+    }
+
+    fn at_most(self, count: usize, unit: &str, limit: usize) -> Result<(), FieldError> {
+        if count > limit {
+            let problem = format!("has {count} {unit}; the limit is {limit}");
+            return Err(self.error(problem).past_limit());
         }
         Ok(())
     }
@@ -207,28 +220,16 @@ impl<'a> Field<'a> {
         Ok(self.json)
     }
 
-    fn tokens(self) -> Result<SmallVec<[Cow<'a, str>; 1]>, FieldError> {
-        #[derive(Deserialize)]
-        struct Token<'a>(#[serde(borrow)] Cow<'a, str>);
-
+    fn tokens(self) -> Result<Tokens<'a>, FieldError> {
         self.within(self.json.len(), limits::TOKENS_BYTES)?;
-        let given: SmallVec<[Token; 1]> = serde_json::from_str(self.json)
+        let given: SmallVec<[Text; 1]> = serde_json::from_str(self.json)
             .map_err(|_| self.error("must be an array of strings"))?;
-        match given.len() {
-            0 => return Err(self.error("must not be empty")),
-            1..=limits::DEVICES => {}
-            count => {
-                let problem = format!("has {count} tokens; the limit is {}", limits::DEVICES);
-                return Err(self.error(problem).past_limit());
-            }
+        self.check_count(given.len(), limits::DEVICES)?;
+        for Text(token) in &given {
+            check_token(token).map_err(|problem| self.error(problem))?;
         }
-        let mut tokens = SmallVec::<[Cow<str>; 1]>::new();
-        for Token(token) in given {
-            check_token(&token).map_err(|problem| self.error(problem))?;
-            if tokens.iter().all(|other| DeviceKey::new("", other) != DeviceKey::new("", &token)) {
-                tokens.push(token);
-            }
-        }
+        let mut tokens = given.into_iter().map(|Text(token)| token).collect();
+        drop_repeats(&mut tokens);
         Ok(tokens)
     }
 
@@ -250,11 +251,9 @@ impl<'a> Field<'a> {
 
     fn time(self) -> Result<Moment<'a>, FieldError> {
         let text = self.text(limits::NAME_BYTES).ok();
-        let time = text.and_then(|text| text.parse::<jiff::Timestamp>().ok()).ok_or_else(|| {
-            self.error(
-                r#"must be an RFC 3339 time with its offset, such as "2030-01-31T09:00:00Z""#,
-            )
-        })?;
+        let problem = r#"must be an RFC 3339 time with its offset, such as "2030-01-31T09:00:00Z""#;
+        let time = text.and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        let time = time.ok_or_else(|| self.error(problem))?;
         // Rounded up, a `send_at` is never early. Rounded down, an `expires_at` is never late.
         let has_fraction = self.name == "send_at" && time.subsec_nanosecond() % 1_000_000 > 0;
         Ok(Moment::At { json: self.json, time_ms: time.as_millisecond() + i64::from(has_fraction) })

@@ -79,15 +79,13 @@ impl Message<'_> {
                 out.extend_from_slice(json.as_bytes());
             }
         }
-        for (key, object) in
-            [(r#","data":"#, self.data.as_deref()), (r#","options":"#, self.options)]
-        {
+        let objects = [(r#","data":"#, self.data.as_deref()), (r#","options":"#, self.options)];
+        for (key, object) in objects {
             let Some(object) = object else { continue };
             out.extend_from_slice(key.as_bytes());
             // In well-formed JSON a raw line break can only be white space.
-            out.extend(
-                object.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
-            );
+            let unbroken = |byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte };
+            out.extend(object.bytes().map(unbroken));
         }
     }
 }

@@ -31,10 +31,6 @@ pub(super) fn parse_params(json: Option<&str>) -> Result<Params, FieldError> {
     params.map_err(|problem| FieldError::new("params", problem))
 }
 
-fn field<'a>(name: &'static str, json: &'a str) -> Field<'a> {
-    Field { name, json, plain: None }
-}
-
 pub(super) fn render(
     message: &mut Message,
     templates: &Templates,
@@ -53,13 +49,13 @@ pub(super) fn render(
         })?;
     let as_json = |name, text: Option<String>, limit| -> Result<_, FieldError> {
         let Some(text) = text else { return Ok(None) };
-        field(name, "").within(text.len(), limit)?;
+        Field::new(name, "").within(text.len(), limit)?;
         Ok(Some(Cow::Owned(serde_json::Value::String(text).to_string())))
     };
     message.title = as_json("title", rendered.title, limits::TITLE_BYTES)?;
     message.body = as_json("body", rendered.body, limits::BODY_BYTES)?;
     if let Some(data) = rendered.data {
-        field("data", &data).object()?;
+        Field::new("data", &data).object()?;
         if message.data.replace(data.into()).is_some() {
             return Err(FieldError::new("data", format!("template {name:?} has its own")));
         }
@@ -72,17 +68,10 @@ impl<'a> Copies<'a> {
         mut message: Message<'a>,
         templates: &'a Templates,
     ) -> Result<Copies<'a>, FieldError> {
-        let refusal = |problem: String| FieldError::new("users", problem);
+        let field = Field::new("users", "");
         let users: Vec<&RawValue> = serde_json::from_str(message.users.take().unwrap_or("[]"))
-            .map_err(|error| refusal(error.to_string()))?;
-        match users.len() {
-            0 => return Err(refusal("must not be empty".into())),
-            1..=limits::MESSAGE_USERS => {}
-            count => {
-                let problem = format!("has {count} users; the limit is {}", limits::MESSAGE_USERS);
-                return Err(refusal(problem).past_limit());
-            }
-        }
+            .map_err(|error| field.error(error.to_string()))?;
+        field.check_count(users.len(), limits::MESSAGE_USERS)?;
         let params = parse_params(message.params.take())?;
         Ok(Copies { message, templates, params, users: users.into_iter().enumerate() })
     }
@@ -95,9 +84,9 @@ impl<'a> Copies<'a> {
             Recipient { user: entry, params: None }
         };
         let mut copy = self.message.clone();
-        copy.user = field("user", recipient.user.get()).name_or_integer()?;
+        copy.user = Field::new("user", recipient.user.get()).name_or_integer()?;
         let own = recipient.params.map(|json| match copy.template {
-            Some(_) => parse_params(Some(field("params", json.get()).object()?)),
+            Some(_) => parse_params(Some(Field::new("params", json.get()).object()?)),
             None => Err(FieldError::new("params", "needs a `template`")),
         });
         render(&mut copy, self.templates, &self.params, own.transpose()?.as_ref())?;

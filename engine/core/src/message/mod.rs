@@ -21,9 +21,11 @@ use crate::channel::ChannelPolicy;
 use crate::device::DeviceKey;
 pub use crate::field_error::FieldError;
 use crate::limits::{
-    DEFAULT_TTL_MS, FAN_OUT_BYTES, MAX_DELAY_MS, MAX_TTL_MS, MESSAGE_BYTES, OPTIONS_BYTES,
+    DEFAULT_TTL_MS, DEVICES, FAN_OUT_BYTES, MAX_DELAY_MS, MAX_TTL_MS, MESSAGE_BYTES, OPTIONS_BYTES,
 };
 use crate::push::{Content, Provider};
+
+type Tokens<'a> = SmallVec<[Cow<'a, str>; 1]>;
 
 /// A checked message that borrows from the bytes it was read from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,7 +40,7 @@ pub struct Message<'a> {
     pub channel: Option<Cow<'a, str>>,
     /// A repeat of an id is dropped only if this is the same too.
     pub resend: Option<Cow<'a, str>>,
-    pub tokens: SmallVec<[Cow<'a, str>; 1]>,
+    pub tokens: Tokens<'a>,
     template: Option<Cow<'a, str>>,
     // These stay as the JSON that was written. Content is only ever passed on.
     users: Option<&'a str>,
@@ -125,25 +127,20 @@ impl<'a> Message<'a> {
             }
         }
         if has_changed {
-            let mut seen = Vec::new();
-            self.tokens.retain(|token| {
-                let key = DeviceKey::new("", token);
-                seen.push(key);
-                !seen[..seen.len() - 1].contains(&key)
-            });
+            drop_repeats(&mut self.tokens);
         }
     }
 
     /// Takes well-formed JSON.
     pub fn set_options(&mut self, json: &'a str) -> Result<(), FieldError> {
-        let field = decode::Field { name: "options", json, plain: None };
+        let field = decode::Field::new("options", json);
         field.within(json.len(), OPTIONS_BYTES)?;
         self.options = Some(field.object()?);
         Ok(())
     }
 
     pub fn set_ttl(&mut self, json: &'a str) -> Result<(), FieldError> {
-        let field = decode::Field { name: "ttl", json, plain: None };
+        let field = decode::Field::new("ttl", json);
         self.expiry = Some(field.wait(1..=MAX_TTL_MS, "between 1ms and 365d")?);
         Ok(())
     }
@@ -170,6 +167,19 @@ impl<'a> Message<'a> {
             return Err(FieldError::new("expires_at", "is not after the time at which it is due"));
         }
         Ok(())
+    }
+}
+
+/// Keeps the first of those that stand for the same device.
+fn drop_repeats(tokens: &mut Tokens) {
+    if tokens.len() > 1 {
+        let mut seen = SmallVec::<[_; DEVICES]>::new();
+        tokens.retain(|token| {
+            let key = DeviceKey::new("", token);
+            let is_new = !seen.contains(&key);
+            seen.push(key);
+            is_new
+        });
     }
 }
 

@@ -18,12 +18,8 @@ impl<'a> Splitter<'a> {
     pub fn new(body: &'a [u8]) -> Result<Splitter<'a>, FieldError> {
         let text = as_text(body)?;
         let elements = text.trim_ascii_start().strip_prefix('[');
-        Ok(Splitter {
-            text,
-            rest: elements.unwrap_or(text),
-            in_array: elements.is_some(),
-            first: true,
-        })
+        let (rest, in_array) = (elements.unwrap_or(text), elements.is_some());
+        Ok(Splitter { text, rest, in_array, first: true })
     }
 
     fn advance(&mut self) -> Result<Option<&'a str>, FieldError> {

@@ -72,17 +72,7 @@ impl<'a> Content<'a> {
         Ok(ApnsRequest { headers, payload })
     }
 
-    pub(super) fn check_apns(
-        &self,
-        options: &Options<'a>,
-        channel_topic: Option<&str>,
-        occasion: Occasion,
-    ) -> Result<(), FieldError> {
-        let named_type = named_type(options, channel_topic);
-        self.apns_payload(options, named_type.as_deref(), occasion).map(drop)
-    }
-
-    fn apns_payload(
+    pub(super) fn apns_payload(
         &self,
         options: &Options<'a>,
         named_type: Option<&str>,
@@ -148,7 +138,10 @@ pub(super) fn finish_aps(aps: &mut Object, options: &Options, is_silent: bool) -
 }
 
 /// The push type that the message's header names, or else its topic.
-fn named_type<'a>(options: &Options<'a>, channel_topic: Option<&str>) -> Option<Cow<'a, str>> {
+pub(super) fn named_type<'a>(
+    options: &Options<'a>,
+    channel_topic: Option<&str>,
+) -> Option<Cow<'a, str>> {
     let [_, topic, push_type, ..] = &options.apns.headers;
     push_type.clone().or_else(|| Some(type_of_topic(topic.as_deref().or(channel_topic)?)?.into()))
 }

@@ -234,10 +234,8 @@ fn check(fields: &[Member], limit: usize) -> Result<(), FieldError> {
                 || key.starts_with("google.")
                 || key.starts_with("gcm.");
             if is_reserved && field.key == "data" {
-                return Err(FieldError::new(
-                    "data",
-                    format!("FCM keeps the key {key:?} for itself"),
-                ));
+                let problem = format!("FCM keeps the key {key:?} for itself");
+                return Err(FieldError::new("data", problem));
             }
             let unescaped = || serde_json::from_str(json).map_or(json.len(), |it: String| it.len());
             bytes += key.len() + plain.map_or_else(unescaped, str::len);

@@ -95,7 +95,10 @@ impl<'a> Content<'a> {
             Occasion { lane: Lane::Normal, expires_ms: 0, now_ms: 0, delivery_id, original_id };
         match provider {
             None => Ok(()),
-            Some(Provider::Apns) => self.check_apns(&options, apns_topic, occasion),
+            Some(Provider::Apns) => {
+                let named_type = apns::named_type(&options, apns_topic);
+                self.apns_payload(&options, named_type.as_deref(), occasion).map(drop)
+            }
             Some(Provider::Fcm) => {
                 let strictest = tokens.find(|token| fcm::is_for_many(token));
                 self.check_fcm(&options, strictest.unwrap_or_default(), occasion)

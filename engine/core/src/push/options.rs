@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::APNS_HEADERS;
 use crate::field_error::FieldError;
+use crate::json::Text;
 
 pub(super) const COLLAPSE_ID_BYTES: usize = 64;
 
@@ -63,9 +64,6 @@ impl Feedback {
         entry
     }
 }
-
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 fn apns<'de: 'a, 'a, D: serde::Deserializer<'de>>(field: D) -> Result<Apns<'a>, D::Error> {
     use serde::de::Error;
