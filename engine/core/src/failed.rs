@@ -38,13 +38,8 @@ impl FailedMessage {
     ) -> FailureRecord {
         let (mut segment, mut bytes) = (Vec::new(), Vec::new());
         stored.append_to(&mut segment);
-        let failed = FailedMessage {
-            failed_ms,
-            lane,
-            is_expired,
-            reason,
-            segment: format::seal(segment).into(),
-        };
+        let segment = format::seal(segment).into();
+        let failed = FailedMessage { failed_ms, lane, is_expired, reason, segment };
         format::append(&mut bytes, &failed);
         let (tenant, offset) = (stored.label().tenant.into(), stored.offset);
         FailureRecord { tenant, failed_ms, lane, offset, bytes: format::seal(bytes).into() }

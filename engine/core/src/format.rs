@@ -100,6 +100,15 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(record: &'a [u8]) -> Result<T, Form
     }
 }
 
+/// The values that were packed one after the other, as far as they can be read.
+pub(crate) fn values<'a, T: Deserialize<'a>>(mut packed: &'a [u8]) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || {
+        let value;
+        (value, packed) = postcard::take_from_bytes(packed).ok()?;
+        Some(value)
+    })
+}
+
 /// Reads packed values to the end, and hands each on with its size.
 pub(crate) fn unpack<'a, T: Deserialize<'a>>(
     mut packed: &'a [u8],

@@ -1,12 +1,13 @@
 //! Divides a bounded resource among tenants, so that none can take it all.
 
+use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// However full the resource is, a tenant may hold one part in this many.
 const GUARANTEED_PARTS: usize = 64;
 
 /// Who holds a share.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Holder(u64);
 
 impl Holder {
@@ -22,7 +23,7 @@ impl Holder {
 pub struct Shares {
     total: usize,
     /// Only those who hold something, who are few at any moment.
-    held: Vec<(Holder, usize)>,
+    held: HashMap<Holder, usize>,
 }
 
 impl Shares {
@@ -31,29 +32,22 @@ impl Shares {
     }
 
     pub fn has_room(&self, holder: Holder, capacity: usize) -> bool {
-        let own = self.place_of(holder).map_or(0, |place| self.held[place].1);
+        let own = self.held.get(&holder).copied().unwrap_or(0);
         own <= capacity / GUARANTEED_PARTS || own + self.total < capacity
     }
 
     pub fn take(&mut self, holder: Holder, amount: usize) {
         self.total += amount;
-        match self.place_of(holder) {
-            Some(place) => self.held[place].1 += amount,
-            None => self.held.push((holder, amount)),
-        }
+        *self.held.entry(holder).or_default() += amount;
     }
 
     pub fn give_back(&mut self, holder: Holder, amount: usize) {
-        let Some(place) = self.place_of(holder) else { return };
+        let Some(own) = self.held.get_mut(&holder) else { return };
         self.total -= amount;
-        self.held[place].1 -= amount;
-        if self.held[place].1 == 0 {
-            self.held.swap_remove(place);
+        *own -= amount;
+        if *own == 0 {
+            self.held.remove(&holder);
         }
-    }
-
-    fn place_of(&self, holder: Holder) -> Option<usize> {
-        self.held.iter().position(|&(other, _)| other == holder)
     }
 }
 

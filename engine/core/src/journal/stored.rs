@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::version_1;
 use crate::Failure;
 use crate::device::DeviceKey;
-use crate::format::{FormatError, append, check_time, contents, unpack};
+use crate::format::{FormatError, append, check_time, contents, unpack, values};
 use crate::identity::{DeliveryId, Digest, OrderKey};
 use crate::label::Label;
 
@@ -92,12 +92,7 @@ impl StoredMessage {
     }
 
     pub fn tokens(&self) -> impl Iterator<Item = &str> {
-        let mut packed = &self.text[self.label_bytes.into()..self.body_start()];
-        std::iter::from_fn(move || {
-            let token;
-            (token, packed) = postcard::take_from_bytes(packed).ok()?;
-            Some(token)
-        })
+        values(&self.text[self.label_bytes.into()..self.body_start()])
     }
 
     pub(crate) fn json(&self) -> &[u8] {

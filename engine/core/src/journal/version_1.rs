@@ -132,17 +132,7 @@ impl From<SegmentInfo> for super::SegmentInfo {
             Wait::Until { due_ms } => super::Wait::Due { first_ms: due_ms, last_ms: due_ms },
         };
         let (tenant, fill, campaigns, written_ms) = (None, u8::MAX, u64::MAX, 0);
-        super::SegmentInfo {
-            lane,
-            channel,
-            tenant,
-            wait,
-            offsets,
-            pending,
-            fill,
-            campaigns,
-            written_ms,
-        }
+        Self { lane, channel, tenant, wait, offsets, pending, fill, campaigns, written_ms }
     }
 }
 

@@ -13,17 +13,6 @@ pub struct Devices {
     bytes: usize,
 }
 
-/// A [`Device`] as it is packed.
-type Packed<'a> = (&'a str, &'a str, i64);
-
-fn unpack(mut packed: &[u8]) -> impl Iterator<Item = Packed<'_>> {
-    std::iter::from_fn(move || {
-        let device;
-        (device, packed) = postcard::take_from_bytes(packed).ok()?;
-        Some(device)
-    })
-}
-
 impl Devices {
     pub fn is_empty(&self) -> bool {
         self.bytes == 0
@@ -38,17 +27,14 @@ impl Devices {
         // Spares deployments without any a cache miss for each message.
         let row = if self.is_empty() { None } else { self.table.get(user) };
         row.into_iter().flat_map(|(_, packed)| {
-            unpack(packed).map(|(channel, token, _)| (channel, packed.slice_ref(token.as_bytes())))
+            // Each is a `Device`, read without copying its texts.
+            let devices = format::values::<(&str, &str, i64)>(packed);
+            devices.map(|(channel, token, _)| (channel, packed.slice_ref(token.as_bytes())))
         })
     }
 
     pub fn of(&self, user: Digest) -> Vec<Device> {
-        let device = |(channel, token, registered_ms): Packed| Device {
-            channel: channel.into(),
-            token: token.into(),
-            registered_ms,
-        };
-        self.table.get(user).map(|row| unpack(&row.1).map(device).collect()).unwrap_or_default()
+        self.table.get(user).map(|row| format::values(&row.1).collect()).unwrap_or_default()
     }
 
     pub(super) fn set(&mut self, user: Digest, packed: &[u8]) {

@@ -161,10 +161,8 @@ impl<'a> Examiner<'a> {
                 let open = self.envelopes.remove(&id.key).filter(|open| open.sender == key);
                 let held = open.map_or(0, |open| open.remaining);
                 if held != amount {
-                    self.blame(
-                        about(Some(id)),
-                        format!("{amount} was refunded, and {held} was left"),
-                    );
+                    let problem = format!("{amount} was refunded, and {held} was left");
+                    self.blame(about(Some(id)), problem);
                 }
             }
         }

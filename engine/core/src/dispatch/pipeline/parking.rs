@@ -75,11 +75,9 @@ impl Pipeline {
     pub fn store_tail(&mut self, queue @ (number, _): QueueId) {
         let Some(route) = self.spill_queues.route_of(queue) else { return };
         // What came from the store may always go back: it has no log to wait in.
+        let is_from_store = |last| self.messages[last].is_from_store();
         if self.partitions[number].can_store(self.cx.routes[route].lane, &self.cx)
-            || self
-                .spill_queues
-                .last_of_tail(queue)
-                .is_some_and(|it| self.messages[it].is_from_store())
+            || self.spill_queues.last_of_tail(queue).is_some_and(is_from_store)
         {
             let tail = self.spill_queues.take_tail(queue);
             self.spill(tail, queue, route);

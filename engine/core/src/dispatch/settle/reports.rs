@@ -90,13 +90,8 @@ pub fn failure(writer: &mut Writer, held: &Held, outcome: Outcome, cause: &Cause
     if could_go_again && !writer.is_erased(subject) {
         let reason = ending_reason(outcome, cause, Reach::NeverArrived, &stored.label());
         let (is_expired, now_ms) = (outcome == Outcome::Expired, writer.cx.now.wall_ms);
-        let record = FailedMessage::record(
-            stored,
-            held.lane,
-            is_expired,
-            reason.unwrap_or_default(),
-            now_ms,
-        );
+        let reason = reason.unwrap_or_default();
+        let record = FailedMessage::record(stored, held.lane, is_expired, reason, now_ms);
         writer.list_failure(held.lane, record);
     }
 }

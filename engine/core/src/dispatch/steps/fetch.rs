@@ -5,7 +5,7 @@ use crate::dispatch::events::{Fetch, Purpose};
 use crate::dispatch::held::{Held, Hold, Way};
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::routes::{PerRoute, RouteId, Routes};
-use crate::dispatch::spill_queues::{QueueId, SpillKey};
+use crate::dispatch::spill_queues::SpillKey;
 use crate::dispatch::timers::NEAR_MS;
 use crate::journal::{Place, SegmentId, SegmentInfo, StoredMessage};
 use crate::label::Label;
@@ -31,10 +31,12 @@ struct OfRoute {
 /// A partition, one of its segments, and what that is fetched for.
 type Wanted = (u32, SegmentId, Purpose);
 
-/// A segment that has come. Its messages are passed with their indexes.
+/// A message, after its index in its segment.
+type Indexed = (u32, StoredMessage);
+
+/// A segment that has come.
 struct Fetched<'a> {
-    partition: u32,
-    id: SegmentId,
+    fetch: Fetch,
     info: &'a SegmentInfo,
     text_scratch: String,
 }
@@ -94,25 +96,19 @@ impl Fetcher {
             return;
         };
         let info = partition.state.base.segments[&id].clone();
-        let messages =
-            (0..).zip(messages).filter(|&(at, _): &(u32, _)| info.pending.contains(at.into()));
-        let mut fetched =
-            Fetched { partition: claim.partition, id, info: &info, text_scratch: String::new() };
+        let left = (0..).zip(messages).filter(|it: &Indexed| info.pending.contains(it.0.into()));
+        let mut fetched = Fetched { fetch, info: &info, text_scratch: String::new() };
         match (SpillKey::of(&info, &p.cx), purpose) {
-            (Some((key, _)), Purpose::Renewal) => {
-                fetched.renew(p, (claim.partition, key), route, messages)
-            }
-            (Some((key, _)), _) => fetched.restock(p, (claim.partition, key), route, messages),
+            (Some((key, _)), Purpose::Renewal) => fetched.renew(p, key, left),
+            (Some((key, _)), _) => fetched.restock(p, key, left),
             (None, Purpose::Due { reach_ms }) => {
-                for message in messages {
-                    fetched
-                        .load(p, message)
-                        .into_iter()
-                        .for_each(|it| arrive(p, it, route, reach_ms));
+                for message in left {
+                    let Some(held) = fetched.load(p, message) else { continue };
+                    arrive(p, held, route, reach_ms);
                 }
             }
             (None, _) => {
-                let left = messages.filter_map(|message| fetched.load(p, message)).collect();
+                let left = left.filter_map(|message| fetched.load(p, message)).collect();
                 compact(p, route, left);
             }
         }
@@ -155,10 +151,8 @@ fn arrive(p: &mut Pipeline, held: Held, route: RouteId, reach_ms: i64) {
     } else if wait_ms <= 0 {
         p.wake(handle);
     } else {
-        p.put_on_wheel(
-            handle,
-            if reach_ms > SHORTEST_REACH_MS { Hold::OnWheel } else { Hold::Returned },
-        );
+        let hold = if reach_ms > SHORTEST_REACH_MS { Hold::OnWheel } else { Hold::Returned };
+        p.put_on_wheel(handle, hold);
     }
 }
 
@@ -172,18 +166,11 @@ fn compact(p: &mut Pipeline, route: RouteId, left: Vec<Held>) {
 
 impl Fetched<'_> {
     /// Moves a spill queue's share of its first segment up.
-    fn restock(
-        &mut self,
-        p: &mut Pipeline,
-        queue @ (_, key): QueueId,
-        route: RouteId,
-        messages: impl Iterator<Item = (u32, StoredMessage)>,
-    ) {
-        let (taken, share) = (
-            p.spill_queues.taken(queue),
-            p.spill_queues.share(key, route, p.messages.window(route)),
-        );
-        let mut messages = messages.filter(|&(index, _)| index >= taken);
+    fn restock(&mut self, p: &mut Pipeline, key: SpillKey, left: impl Iterator<Item = Indexed>) {
+        let (queue, route) = ((self.fetch.claim.partition, key), self.fetch.route);
+        let taken = p.spill_queues.taken(queue);
+        let share = p.spill_queues.share(key, route, p.messages.window(route));
+        let mut messages = left.filter(|&(index, _)| index >= taken);
         for message in messages.by_ref().take(share) {
             if let Some(held) = self.load(p, message) {
                 let handle = p.messages.insert(held);
@@ -195,29 +182,21 @@ impl Fetched<'_> {
     }
 
     /// Puts what is left of a spill queue's segment in its place.
-    fn renew(
-        &mut self,
-        p: &mut Pipeline,
-        queue: QueueId,
-        route: RouteId,
-        messages: impl Iterator<Item = (u32, StoredMessage)>,
-    ) {
-        let Some((taken, behind)) = p.spill_queues.begin_rewrite(queue, self.id) else { return };
-        let messages = messages.filter(|&(index, _)| index >= taken);
+    fn renew(&mut self, p: &mut Pipeline, key: SpillKey, left: impl Iterator<Item = Indexed>) {
+        let Fetch { claim, segment, route, .. } = self.fetch;
+        let queue = (claim.partition, key);
+        let Some((taken, behind)) = p.spill_queues.begin_rewrite(queue, segment) else { return };
+        let messages = left.filter(|&(index, _)| index >= taken);
         let left = Vec::from_iter(messages.filter_map(|message| self.load(p, message)));
         left.iter().for_each(|held| p.renew_trace(held));
-        p.move_to_segments(&left, route, Some(queue.1));
+        p.move_to_segments(&left, route, Some(key));
         p.spill_queues.end_rewrite(queue, behind);
         p.refill(queue);
     }
 
     /// Absent if what has happened since the message was stored ends it.
-    fn load(
-        &mut self,
-        p: &mut Pipeline,
-        (index, mut stored): (u32, StoredMessage),
-    ) -> Option<Held> {
-        let Fetched { partition, id, info, .. } = *self;
+    fn load(&mut self, p: &mut Pipeline, (index, mut stored): Indexed) -> Option<Held> {
+        let (partition, id, info) = (self.fetch.claim.partition, self.fetch.segment, self.info);
         let (times_ms, policy) = (info.wait.times_ms(), &p.cx.policy);
         if let Some((first_ms, _)) = times_ms {
             stored.wake_ms = stored.wake_ms.max(first_ms);

@@ -63,12 +63,8 @@ pub fn abandon(p: &mut Pipeline, number: u32) -> Vec<usize> {
         }
     }
     p.watches.forget(number);
-    p.partitions
-        .remove(number)
-        .into_iter()
-        .flat_map(|it| it.replies)
-        .map(|(asker, _)| asker)
-        .collect()
+    let replies = p.partitions.remove(number).into_iter().flat_map(|entry| entry.replies);
+    replies.map(|(asker, _)| asker).collect()
 }
 
 /// Takes the partition's messages out of every line that they wait in. Returns their device sends.

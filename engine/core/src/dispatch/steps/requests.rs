@@ -88,10 +88,8 @@ fn change_settings(writer: &mut Writer, user: Digest, mut patch: SettingsPatch) 
     let mut settings = old.settings.clone();
     settings.apply(patch);
     if settings != old.settings {
-        writer.journal(Change::Profiled {
-            user,
-            profile: Profile { settings: settings.clone(), ..old },
-        });
+        let profile = Profile { settings: settings.clone(), ..old };
+        writer.journal(Change::Profiled { user, profile });
     }
     Reply::Settings(settings, devices)
 }
@@ -165,10 +163,8 @@ fn add_note(
         Note::Receipt(receipt) => {
             writer.trace_subject(subject, Step::Receipt(receipt));
             let is_opened = receipt == Receipt::Opened;
-            writer.count(
-                subject,
-                if is_opened { funnel::Stage::Opened } else { funnel::Stage::Clicked },
-            );
+            let stage = if is_opened { funnel::Stage::Opened } else { funnel::Stage::Clicked };
+            writer.count(subject, stage);
         }
         Note::Recalled => {
             writer.trace_subject(subject, Step::RecallRequested);
