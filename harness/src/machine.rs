@@ -1,10 +1,11 @@
 //! The machine, and what `/proc` says about its processes.
 
-use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use derive_more::{Add, Sum};
+use procfs::process::Process;
+use procfs::{CpuInfo, Current, CurrentSI, KernelStats, Meminfo};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +21,10 @@ pub struct Hardware {
 impl Hardware {
     pub fn detect() -> Result<Self> {
         Ok(Self {
-            cpu: field(&read("/proc/cpuinfo")?, "model name").map(str::to_owned),
+            cpu: CpuInfo::current()?.model_name(0).map(str::to_owned),
             cores: std::thread::available_parallelism()?.get(),
-            memory_bytes: bytes(&read("/proc/meminfo")?, "MemTotal")?,
-            kernel: read("/proc/sys/kernel/osrelease")?.trim().to_owned(),
+            memory_bytes: Meminfo::current()?.mem_total,
+            kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
         })
     }
 }
@@ -36,18 +37,20 @@ pub struct Memory {
 }
 
 pub fn memory(pid: u32) -> Result<Memory> {
-    let status = read(&format!("/proc/{pid}/status"))?;
-    Ok(Memory { resident_bytes: bytes(&status, "VmRSS")?, peak_bytes: bytes(&status, "VmHWM")? })
+    let status = Process::new(pid as i32)?.status()?;
+    let (resident, peak) = status.vmrss.zip(status.vmhwm).context("the process is ending")?;
+    Ok(Memory { resident_bytes: resident * 1024, peak_bytes: peak * 1024 })
 }
 
 /// User and system time of all threads, those that ended included.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
-    parse_cpu_time(&read(&format!("/proc/{pid}/stat"))?).context("unexpected /proc/PID/stat")
+    let stat = Process::new(pid as i32)?.stat()?;
+    Ok(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
 }
 
 /// Time that the hypervisor kept from this machine, over all cores.
 pub fn stolen_time() -> Result<Duration> {
-    ticks(&read("/proc/stat")?, 8).context("unexpected /proc/stat")
+    Ok(KernelStats::current()?.total.steal_duration().unwrap_or_default())
 }
 
 /// Threads and processes that this thread starts inherit it. An empty list changes nothing.
@@ -67,43 +70,26 @@ pub fn usable_cpus(cpus: &[usize]) -> Result<CpuSet> {
     Ok(set)
 }
 
-fn parse_cpu_time(stat: &str) -> Option<Duration> {
-    let (_, after_name) = stat.rsplit_once(')')?;
-    Some(ticks(after_name, 11)? + ticks(after_name, 12)?)
-}
-
-fn ticks(line: &str, column: usize) -> Option<Duration> {
-    let count = line.split_whitespace().nth(column)?.parse().ok()?;
-    Some(Duration::from_secs(count) / rustix::param::clock_ticks_per_second() as u32)
-}
-
-fn read(path: &str) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("read {path}"))
-}
-
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
-}
-
-fn bytes(text: &str, name: &str) -> Result<u64> {
-    let kibibytes = field(text, name).and_then(|value| value.strip_suffix(" kB"));
-    Ok(kibibytes.with_context(|| format!("/proc has no {name}"))?.parse::<u64>()? * 1024)
-}
-
 #[cfg(test)]
 mod tests {
+    use rustix::time::{ClockId, clock_gettime};
+
     use super::*;
 
     #[test]
-    fn cpu_time_is_user_plus_system_whatever_the_name() {
-        let second = rustix::param::clock_ticks_per_second();
-        let stat = format!("7 (a) b) S 1 7 7 0 -1 4 9 9 9 9 {} {second} 9 9 20", 2 * second);
-        assert_eq!(parse_cpu_time(&stat), Some(Duration::from_secs(3)));
+    fn cpu_time_is_that_of_the_kernels_clock_for_the_process() {
+        let clock = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
+        while clock() < Duration::from_millis(200) {}
+        let (before, read, after) = (clock(), cpu_time(std::process::id()).unwrap(), clock());
+        let ticks = Duration::from_millis(100);
+        assert!((before - ticks..=after + ticks).contains(&read), "{read:?} of {after:?}");
     }
 
     #[test]
     fn memory_is_in_bytes() {
-        assert_eq!(bytes("VmHWM:\t  12 kB\nVmRSS:\t 3 kB\n", "VmRSS").unwrap(), 3072);
+        let held = std::hint::black_box(vec![1_u8; 32 << 20]);
+        let Memory { resident_bytes, peak_bytes } = memory(std::process::id()).unwrap();
+        let machine_bytes = Hardware::detect().unwrap().memory_bytes;
+        assert!([held.len() as u64, resident_bytes, peak_bytes, machine_bytes].is_sorted());
     }
 }

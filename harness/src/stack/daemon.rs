@@ -2,10 +2,12 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context, Result};
+use procfs::process::{Process, Stat};
+use procfs::sys::kernel::random::boot_id;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,7 @@ impl Daemon {
         let boot_id = boot_id()?;
         let mut child = command.process_group(0).spawn()?;
         let pid = Pid::from_child(&child).as_raw_pid();
-        let start_ticks = Stat::read(pid).context("/proc does not list the process")?.start_ticks;
+        let start_ticks = Process::new(pid)?.stat()?.starttime;
         // A caller that outlives the process would otherwise keep a zombie.
         thread::spawn(move || child.wait());
         Ok(Self { pid, start_ticks, boot_id })
@@ -40,7 +42,8 @@ impl Daemon {
     }
 
     pub fn is_alive(&self) -> bool {
-        Stat::read(self.pid).is_some_and(|stat| stat.start_ticks == self.start_ticks && !stat.ended)
+        let stat = Process::new(self.pid).and_then(|process| process.stat());
+        stat.is_ok_and(|stat| stat.starttime == self.start_ticks && !has_ended(&stat))
             && boot_id().is_ok_and(|id| id == self.boot_id)
     }
 
@@ -61,30 +64,9 @@ impl Daemon {
     }
 }
 
-fn boot_id() -> Result<String> {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read /proc")?;
-    Ok(id.trim().to_owned())
-}
-
-#[derive(Debug, PartialEq)]
-struct Stat {
-    start_ticks: u64,
-    ended: bool,
-}
-
-impl Stat {
-    fn read(pid: i32) -> Option<Self> {
-        Self::parse(&fs::read_to_string(format!("/proc/{pid}/stat")).ok()?)
-    }
-
-    fn parse(line: &str) -> Option<Self> {
-        // Field 2, the name, may hold spaces and brackets. The numbers are proc_pid_stat(5)'s.
-        let (_, after_name) = line.rsplit_once(')')?;
-        let field = |number: usize| after_name.split_whitespace().nth(number - 3);
-        let (state, threads, start_ticks) = (field(3)?, field(20)?, field(22)?);
-        // A zombie's other threads may still hold its ports and files.
-        Some(Self { start_ticks: start_ticks.parse().ok()?, ended: state == "Z" && threads == "1" })
-    }
+/// A zombie's other threads may still hold its ports and files.
+fn has_ended(stat: &Stat) -> bool {
+    stat.state == 'Z' && stat.num_threads == 1
 }
 
 #[cfg(test)]
@@ -110,13 +92,11 @@ mod tests {
 
     #[test]
     fn a_zombie_has_ended_once_its_last_thread_has() {
-        let stat = |state, threads| {
-            let line =
-                format!("7 (a) b) {state} 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0 99 0");
-            Stat::parse(&line).unwrap()
+        let ended = |(state, threads)| {
+            let mut stat = Process::myself().unwrap().stat().unwrap();
+            (stat.state, stat.num_threads) = (state, threads);
+            has_ended(&stat)
         };
-        assert_eq!(stat("S", 1), Stat { start_ticks: 99, ended: false });
-        assert!(!stat("Z", 4).ended);
-        assert!(stat("Z", 1).ended);
+        assert_eq!([('S', 1), ('Z', 4), ('Z', 1)].map(ended), [false, false, true]);
     }
 }
