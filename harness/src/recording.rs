@@ -84,10 +84,10 @@ pub struct InjectedFault {
 
 impl fmt::Display for InjectedFault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, on, number) = (self.kind.name(), self.on.name(), self.number);
-        match self.on {
+        let Self { kind, on, number, .. } = self;
+        match on {
             Part::Peers => write!(out, "{kind} peers to node {number}"),
-            _ if self.kind.is_of_connections() => write!(out, "{kind} node {number} to {on}"),
+            _ if kind.is_of_connections() => write!(out, "{kind} node {number} to {on}"),
             _ => write!(out, "{kind} {on} {number}"),
         }
     }

@@ -16,7 +16,7 @@ mod table;
 mod traffic;
 mod users;
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 pub use traffic::Traffic;
@@ -34,6 +34,8 @@ pub enum DateOrder {
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Lane {
     Critical,
     Normal,
@@ -44,17 +46,7 @@ impl Lane {
     pub const ALL: [Self; 3] = [Self::Critical, Self::Normal, Self::Bulk];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Critical => "critical",
-            Self::Normal => "normal",
-            Self::Bulk => "bulk",
-        }
-    }
-}
-
-impl fmt::Display for Lane {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
+        self.into()
     }
 }
 

@@ -109,7 +109,7 @@ impl WorkArgs {
         subjects: &[Subject],
         outputs: &[&str],
     ) -> Result<PathBuf> {
-        let default_name = format!("{scenario}-{}{suffix}", stack.kind.name());
+        let default_name = format!("{scenario}-{}{suffix}", stack.kind);
         let out = self.out.clone().unwrap_or_else(|| Path::new("bench-out").join(default_name));
         let outputs = [&page::FILES, outputs].concat();
         let written = [&outputs[..], &target::FILES].concat();
@@ -159,7 +159,7 @@ impl SubjectArgs {
     pub fn suffix(&self) -> String {
         match self.target {
             Target::Corelane => String::new(),
-            other => format!("-{}", other.name()),
+            other => format!("-{other}"),
         }
     }
 }
@@ -174,7 +174,7 @@ pub fn subjects(words: &[String], engine: Option<&Path>) -> Result<Vec<Subject>>
         let (name, binary) = word.split_once('=').unzip();
         let (name, binary) = (name.unwrap_or(word), binary.map(Path::new));
         let Ok(target) = Target::from_str(name, false) else {
-            let names = Target::value_variants().iter().map(|known| known.name()).join(", ");
+            let names = Target::value_variants().iter().join(", ");
             bail!("--target {name} is none of {names}");
         };
         let mut subject = subject(target, binary.or(engine.filter(|_| target == engine_is_for)))?;
@@ -192,7 +192,7 @@ pub fn subject(target: Target, binary: Option<&Path>) -> Result<Subject> {
     );
     let binary = binary.map_or_else(std::env::current_exe, |given| Ok(given.to_owned()))?;
     let found = executable(&binary).with_context(|| format!("the binary {}", binary.display()))?;
-    Ok(Subject { target, binary: found, label: target.name().to_owned() })
+    Ok(Subject { target, binary: found, label: target.to_string() })
 }
 
 fn executable(path: &Path) -> Result<PathBuf> {

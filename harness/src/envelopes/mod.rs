@@ -35,9 +35,9 @@ pub fn run(
     let (first, pacing, grab_cost) = top::play(&setup).context("the trial at top rate")?;
     let mut trials = vec![first];
     // Straight after it, so that the machine has had the least time to change.
-    for (design, time_limit) in scenario.baselines.iter() {
-        let which = format!("the {} baseline, which --no-baselines leaves out", design.name());
-        trials.push(top::play_baseline(&setup, design, time_limit).context(which)?);
+    for (part, time_limit) in scenario.baselines.iter() {
+        let which = format!("the {part} baseline, which --no-baselines leaves out");
+        trials.push(top::play_baseline(&setup, part, time_limit).context(which)?);
     }
     let rounds = top::play_rounds(&setup).context("a further round")?;
     let paced = scenario.pushes.map(|pushes| paced::play(&setup, pushes, &pacing));

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use derive_more::Display;
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
+use strum::{AsRefStr, Display};
 
 use crate::clock::{Clock, micros};
 use crate::statistics::{Distribution, ratio};
 use crate::usage::Processes;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, AsRefStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Route {
     Deposit,
     Send,
@@ -23,7 +23,7 @@ pub enum Route {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
-#[display(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StepName {
     Deposits,
     Sends,
@@ -113,11 +113,5 @@ impl Meter {
 
     pub fn target_cpu(&self) -> Result<Duration> {
         self.processes.first().context("the target is not metered")?.1.cpu_time()
-    }
-}
-
-impl Route {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
     }
 }

@@ -72,7 +72,7 @@ impl Section {
 
 pub fn group(runs: Vec<Run>, comparisons: Vec<Compared>) -> Vec<Section> {
     let mut sections = Vec::new();
-    let key = |run: &Run| (run.report.scenario.clone(), run.report.setting.stack.name());
+    let key = |run: &Run| (run.report.scenario.clone(), run.report.setting.stack);
     for ((scenario, stack), runs) in split_by(runs, key) {
         let title = format!("{scenario} on the {stack} stack");
         let slug = free_slug(&format!("{scenario}-{stack}"), &sections);

@@ -145,10 +145,12 @@ impl<F: Measured> Report<F> {
 impl<F: Measured> Display for Report<F> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Self { scenario, seed, setting, figures, .. } = self;
-        let (label, cores) = (&setting.label, setting.hardware.cores);
-        let whose = if setting.stack == StackKind::Own { "your" } else { "the" };
-        let stack = format!("{whose} {} stack", setting.stack.name());
-        writeln!(out, "\n{scenario}: {label} on {stack}, seed {seed}, {cores} cores")?;
+        let (label, stack, cores) = (&setting.label, setting.stack, setting.hardware.cores);
+        let whose = if stack == StackKind::Own { "your" } else { "the" };
+        writeln!(
+            out,
+            "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores"
+        )?;
         figures.write_tables(out)?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         write!(out, "\nAudit {}", if figures.has_audit_passed() { "passed" } else { "FAILED" })?;

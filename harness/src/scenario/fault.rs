@@ -6,7 +6,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
+use strum::{Display, IntoStaticStr};
 
 use super::Scenario;
 
@@ -45,8 +45,9 @@ pub struct RandomFaults {
     pub delay: Option<Duration>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FaultKind {
     /// SIGSTOP, and later SIGCONT.
     Stop,
@@ -62,6 +63,8 @@ pub enum FaultKind {
 /// A process, or the far end of a node's connections.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Part {
     #[default]
     Node,
@@ -74,20 +77,12 @@ pub enum Part {
 }
 
 impl FaultKind {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
-
     pub fn is_of_connections(self) -> bool {
         matches!(self, Self::Cut | Self::Delay)
     }
 }
 
 impl Part {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
-
     pub fn is_server(self) -> bool {
         matches!(self, Self::Kafka | Self::Mongodb | Self::Redis)
     }

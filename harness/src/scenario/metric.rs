@@ -1,12 +1,13 @@
 //! What a figure can measure.
 
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
 
 use crate::units::Unit;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// It is displayed as a scenario writes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Metric {
     P50Us,
     P90Us,
@@ -69,11 +70,6 @@ impl Metric {
 
     pub fn is_higher_better(self) -> bool {
         matches!(self, Self::SinkUse | Self::DeliveredPerSecond | Self::DoneMessages)
-    }
-
-    /// As a scenario writes it.
-    pub fn key(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
     }
 
     pub fn label(self) -> &'static str {

@@ -1,6 +1,7 @@
 //! The layout of the cache folder, and the lock on it.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::{env, io};
@@ -39,7 +40,7 @@ impl Cache {
     }
 
     /// Logs lie outside [`Self::stack`], so that they outlive a failed start.
-    pub fn log(&self, name: &str) -> PathBuf {
+    pub fn log(&self, name: impl Display) -> PathBuf {
         self.root.join("logs").join(format!("{name}.log"))
     }
 

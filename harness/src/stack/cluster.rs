@@ -8,9 +8,10 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
 use tempfile::TempDir;
 
-use super::kafka::{self, Broker, list};
+use super::kafka::{self, Broker};
 use super::lifecycle::{READY_POLL, READY_TIMEOUT};
 use super::server::ANSWER_TIMEOUT;
 use super::{Cache, Endpoints, Namespace, Record, install, mongo, redis};
@@ -73,13 +74,13 @@ impl Cluster {
         let brokers = self.start_kafka(&programs.broker, scenario, route)?;
         self.await_ready()?;
 
-        let of_set = format!("mongodb://{}/?replicaSet={id}", list(&mongodb));
+        let of_set = format!("mongodb://{}/?replicaSet={id}", mongodb.iter().join(","));
         let endpoints = |(place, brokers): (usize, &Vec<SocketAddr>)| {
             let mut reach =
                 |part, to| place.checked_sub(1).map_or(Ok(to), |node| route(node, part, to));
             let relay = Some(reach(Part::Mongodb, mongodb[0])?).filter(|&it| it != mongodb[0]);
             Ok(Endpoints {
-                kafka_brokers: list(brokers),
+                kafka_brokers: brokers.iter().join(","),
                 kafka_access: Default::default(),
                 // A driver that discovered the set would go round the relay.
                 mongodb_uri: relay.map_or(of_set.clone(), mongo::direct_uri),
@@ -135,12 +136,12 @@ impl Cluster {
 
     fn await_ready(&self) -> Result<()> {
         for member in &self.members {
-            let (name, began) = (member.part.name(), Instant::now());
+            let (part, began) = (member.part, Instant::now());
             while let Err(cause) = self.probe(member) {
                 self.interrupt.check()?;
                 self.members.iter().try_for_each(Member::poll)?;
                 if began.elapsed() > READY_TIMEOUT {
-                    let error = anyhow!("{name} was not ready within {READY_TIMEOUT:?}: {cause:#}");
+                    let error = anyhow!("{part} was not ready within {READY_TIMEOUT:?}: {cause:#}");
                     return Err(member.process.explain(error));
                 }
                 std::thread::sleep(READY_POLL);
@@ -188,7 +189,7 @@ impl Cluster {
         command: impl FnOnce(&Path, &Path) -> Result<Command>,
     ) -> Result<()> {
         let number = self.members.iter().filter(|member| member.part == part).count() as u32 + 1;
-        self.processes.extend((number == 1).then(|| (part.name(), ProcessSet::default())));
+        self.processes.extend((number == 1).then(|| (part.into(), ProcessSet::default())));
         let (kind, measured_in) = self.processes.last().cloned().context("no server")?;
         let name = format!("{kind}-{number}");
         let log = self.logs.join(log_name.unwrap_or(&name)).with_extension("log");

@@ -41,7 +41,7 @@ fn status(cache: &Cache) -> Result<ExitCode> {
     for server in Server::ALL {
         let probed = server.probe(&record).inspect_err(|_| exit_code = ExitCode::FAILURE);
         let state = probed.map_or_else(|cause| format!("down: {cause:#}"), |()| "up".to_owned());
-        writeln!(stdout(), "{:<8} {}  {state}", server.name(), server.address(&record))?;
+        writeln!(stdout(), "{server:<8} {}  {state}", server.address(&record))?;
     }
     Ok(exit_code)
 }

@@ -29,14 +29,14 @@ pub fn living(cache: &Cache, record: &Record) -> Result<Vec<Server>> {
     log::run(compose(cache, record).args(["ps", "--services", "--status", "running"]), &log)
         .with_context(|| advice_without_engine(cache))?;
     let listing = fs::read_to_string(log)?;
-    let is_listed = |server: &Server| listing.lines().any(|line| line == server.name());
+    let is_listed = |server: &Server| listing.lines().any(|line| line == server.to_string());
     Ok(Server::ALL.into_iter().filter(is_listed).collect())
 }
 
 /// Copies a container's output to where the server's log would be if it were a process.
 pub fn save_log(cache: &Cache, record: &Record, server: Server) -> Result<()> {
-    let arguments = ["logs", "--no-color", "--no-log-prefix", server.name()];
-    log::run(compose(cache, record).args(arguments), &cache.log(server.name()))
+    let arguments = ["logs", "--no-color", "--no-log-prefix", server.into()];
+    log::run(compose(cache, record).args(arguments), &cache.log(server))
 }
 
 pub fn stop(cache: &Cache, record: &Record) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Kafka: nodes that are each both broker and KRaft controller.
 
-use std::fmt::Display;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -71,10 +71,6 @@ pub fn local_settings(Ports { kafka, kafka_controller, .. }: &Ports) -> String {
     )
 }
 
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(",")
-}
-
 /// For the broker `number` of as many as there are `controllers`. Each of the `listeners` is bound
 /// to one address and advertised at another; the brokers reach each other by the first.
 pub fn member_settings(
@@ -83,10 +79,10 @@ pub fn member_settings(
     listeners: &[(SocketAddr, SocketAddr)],
 ) -> String {
     let ways = || listeners.iter().enumerate();
-    let bound = list(ways().map(|(way, (bound, _))| format!("WAY{way}://{bound}")));
-    let advertised = list(ways().map(|(way, (_, advertised))| format!("WAY{way}://{advertised}")));
-    let protocols = list(ways().map(|(way, _)| format!("WAY{way}:PLAINTEXT")));
-    let voters = list((1..).zip(controllers).map(|(id, address)| format!("{id}@{address}")));
+    let bound = ways().map(|(way, (bound, _))| format!("WAY{way}://{bound}")).join(",");
+    let advertised = ways().map(|(way, (_, at))| format!("WAY{way}://{at}")).join(",");
+    let protocols = ways().map(|(way, _)| format!("WAY{way}:PLAINTEXT")).join(",");
+    let voters = (1..).zip(controllers).map(|(id, address)| format!("{id}@{address}")).join(",");
     let (controller, replicas) = (controllers[number as usize - 1], controllers.len());
     format!(
         "node.id={number}\n\

@@ -83,7 +83,7 @@ fn start(
 fn start_processes(programs: &Programs, cache: &Cache, record: &mut Record) -> Result<()> {
     let mut started = Vec::new();
     for server in Server::ALL {
-        let (folder, log) = (cache.stack().join(server.name()), cache.log(server.name()));
+        let (folder, log) = (cache.stack().join(server.to_string()), cache.log(server));
         files::create_folder(&folder)?;
         let Record { id, ports, .. } = &*record;
         let mut command = match server {
@@ -108,15 +108,15 @@ fn make_ready(cache: &Cache, record: &Record) -> Result<Endpoints> {
         while let Err(cause) = server.prepare(record).and_then(|()| server.probe(record)) {
             let living = living(cache, record)?;
             if let Some(dead) = Server::ALL.into_iter().find(|server| !living.contains(server)) {
-                bail!("{} exited\n{}", dead.name(), log_tail(cache, record, dead)?);
+                bail!("{dead} exited\n{}", log_tail(cache, record, dead)?);
             }
             if Instant::now() > deadline {
-                let (name, tail) = (server.name(), log_tail(cache, record, server)?);
-                bail!("{name} was not ready within {READY_TIMEOUT:?}: {cause:#}\n{tail}");
+                let tail = log_tail(cache, record, server)?;
+                bail!("{server} was not ready within {READY_TIMEOUT:?}: {cause:#}\n{tail}");
             }
             thread::sleep(READY_POLL);
         }
-        eprintln!("{} answers on {}", server.name(), server.address(record));
+        eprintln!("{server} answers on {}", server.address(record));
     }
     files::replace(&cache.engine_config(), &record.engine_config()).map(|()| record.endpoints())
 }
@@ -130,7 +130,7 @@ fn log_tail(cache: &Cache, record: &Record, server: Server) -> Result<String> {
     if record.runner == Runner::Compose {
         compose::save_log(cache, record, server)?;
     }
-    Ok(log::tail(&cache.log(server.name())))
+    Ok(log::tail(&cache.log(server)))
 }
 
 /// The record goes only after the servers, so that a failed stop can be tried again.
@@ -163,7 +163,7 @@ mod tests {
         let failure = start(&cache, Runner::Processes(Vec::new()), |record| {
             for (server, script) in Server::ALL.into_iter().zip(scripts) {
                 let mut shell = Command::new("sh");
-                log::redirect(shell.args(["-c", script]), &cache.log(server.name()))?;
+                log::redirect(shell.args(["-c", script]), &cache.log(server))?;
                 processes.push((server, Daemon::spawn(&mut shell)?));
             }
             record.runner = Runner::Processes(processes.clone());

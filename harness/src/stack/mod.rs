@@ -21,7 +21,6 @@ mod warm_up;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
 
 use cache::Cache;
 pub use cluster::Cluster;
@@ -43,20 +42,15 @@ pub struct Stack {
     pub endpoints: Option<Endpoints>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StackKind {
     Embedded,
     Local,
     /// Each run starts servers of its own.
     Private,
     Own,
-}
-
-impl StackKind {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,11 +76,9 @@ pub fn programs() -> Result<install::Programs> {
 
 /// The local stack's servers. Those in containers are left out.
 pub fn processes() -> Result<Processes> {
-    let Some(Record { runner: Runner::Processes(all), .. }) = Record::load(&Cache::locate()?)?
-    else {
-        return Ok(Vec::new());
-    };
-    Ok(all.iter().map(|(server, process)| (server.name(), ProcessSet::of(process.id()))).collect())
+    let runner = Record::load(&Cache::locate()?)?.map(|record| record.runner);
+    let Some(Runner::Processes(all)) = runner else { return Ok(Vec::new()) };
+    Ok(all.iter().map(|(server, process)| (server.into(), ProcessSet::of(process.id()))).collect())
 }
 
 /// Fails unless every server answers.

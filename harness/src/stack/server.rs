@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
+use strum::{Display, IntoStaticStr};
 
 use super::{Record, kafka, mongo, redis};
 
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// Its name is also that of its compose service, its data folder and its log.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Server {
     Kafka,
     Mongodb,
@@ -21,11 +23,6 @@ pub enum Server {
 
 impl Server {
     pub const ALL: [Self; 3] = [Self::Kafka, Self::Mongodb, Self::Redis];
-
-    /// Also the name of its compose service, its data folder and its log.
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
 
     pub fn address(self, record: &Record) -> SocketAddr {
         let port = match self {

@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, bail};
 use corelane_baselines::Design;
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
+use strum::Display;
 
 pub use self::api::{Api, Funnel};
 pub use self::baseline::{BaselineArgs, envelope_baseline};
@@ -35,8 +35,9 @@ pub const LOG_FILE: &str = "engine.log";
 const CA_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "key.p8";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Target {
     Corelane,
     /// Corelane in gorush's place: from `POST /api/push` to a sink that speaks APNs
@@ -91,10 +92,6 @@ pub enum Readiness {
 }
 
 impl Target {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
-
     pub fn needs_services(self) -> bool {
         matches!(self, Self::Relay | Self::Control | Self::SharedQueue)
     }

@@ -60,13 +60,13 @@ impl Figures {
 
     /// Corelane's own, or that of the `reference`.
     fn figure(&self, metric: Metric, reference: Option<Reference>) -> Option<f64> {
-        let name = reference.map_or(top::NAME, Reference::name);
-        let trial = self.trials.get(name);
+        let name = reference.map_or(top::NAME.to_owned(), |it| it.to_string());
+        let trial = self.trials.get(&name);
         match (metric, reference) {
             (Metric::DepositsPerSecond, _) => trial?.deposits_per_second,
             (Metric::SendsPerSecond, _) => trial?.sends_per_second,
             (Metric::GrabsPerSecond, _) => trial?.grabs_per_second,
-            (Metric::OpensPerSecond, _) => median(self.opens_per_second(name).into_iter()),
+            (Metric::OpensPerSecond, _) => median(self.opens_per_second(&name).into_iter()),
             (Metric::CreditsPerSecond, _) => trial?.credits_per_second,
             (Metric::OpenP99Us, _) => Some(trial?.opens()?.p99_us? as f64),
             (Metric::SoldOutGrabCpuUs, None) => self.grab_cost.as_ref()?.sold_out_grab.cpu_us,

@@ -2,7 +2,8 @@
 
 use super::Figures;
 use crate::envelopes::trial::{Trial, paced, top};
-use crate::scenario::envelopes::{Reference, Scenario};
+use crate::scenario::Part;
+use crate::scenario::envelopes::Scenario;
 use crate::units::percent;
 use crate::usage::HARNESS;
 
@@ -25,8 +26,7 @@ pub fn all(scenario: &Scenario, played: &Figures) -> Vec<String> {
         notes.push("crash: every open had been answered when the kill came".to_owned());
     }
     if !played.rounds.is_empty() {
-        let [own, redis] =
-            [top::NAME, Reference::Redis.name()].map(|it| played.opens_per_second(it));
+        let [own, redis] = [top::NAME, Part::Redis.into()].map(|it| played.opens_per_second(it));
         notes.push(format!(
             "thresholds take the median of the rounds' opens a second: corelane {own:.0?}, redis {redis:.0?}"
         ));

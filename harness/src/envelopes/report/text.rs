@@ -74,7 +74,7 @@ pub fn crash(crashed: &Crashed) -> String {
 
 fn latencies((row, step): (Row, &Step)) -> impl Iterator<Item = Row> {
     step.routes.iter().map(move |(route, figures)| {
-        (row.clone().with(String::from, [route.name()]).with(count, [figures.requests]))
+        (row.clone().with(String::from, [route.as_ref()]).with(count, [figures.requests]))
             .with(rate, [figures.per_second])
             .with(time, [figures.p50_us, figures.p99_us, figures.max_us])
     })

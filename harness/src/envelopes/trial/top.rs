@@ -10,7 +10,7 @@ use super::{Setup, Trial};
 use crate::deployment::Deployment;
 use crate::money::player::{GrabCosts, Pacing, Script, grab_cost, inspection};
 use crate::scenario::Part;
-use crate::scenario::envelopes::{Design, Envelopes};
+use crate::scenario::envelopes::{Baseline, Envelopes};
 use crate::statistics::ratio;
 use crate::target::{self, Readiness};
 
@@ -44,20 +44,20 @@ pub fn play(setup: &Setup) -> Result<(Trial, Pacing, Option<GrabCosts>)> {
     deployment.stop_nodes().map(|()| top)
 }
 
-pub fn play_baseline(setup: &Setup, design: Design, time_limit: Duration) -> Result<Trial> {
-    let limit = humantime::format_duration(time_limit);
-    let folder = setup.begin(design.name(), &format!("the baseline, for up to {limit} a step"))?;
+/// `part` is Redis or MongoDB.
+pub fn play_baseline(setup: &Setup, part: Part, time_limit: Duration) -> Result<Trial> {
+    let (name, limit) = (part.into(), humantime::format_duration(time_limit));
+    let folder = setup.begin(name, &format!("the baseline, for up to {limit} a step"))?;
     let (testbed, mut deployment) = (setup.testbed, Deployment::new(&folder)?);
-    let mut start = |part| deployment.start_server(part, &folder, &testbed.interrupt);
-    let server = match (design, testbed.endpoints.clone()) {
+    let mut start = || deployment.start_server(part, &folder, &testbed.interrupt);
+    let server = match (part, testbed.endpoints.clone()) {
         // Always its own, since no other Redis may have its persistence changed.
-        (Design::Redis, _) => Server::Redis(start(Part::Redis)?),
-        (Design::Mongodb, None) => {
-            let uri = format!("mongodb://{}", start(Part::Mongodb)?);
-            Server::Mongodb { uri, database: "baseline".into() }
+        (Part::Redis, _) => Server::Redis(start()?),
+        (_, None) => {
+            Server::Mongodb { uri: format!("mongodb://{}", start()?), database: "baseline".into() }
         }
-        (Design::Mongodb, Some(endpoints)) => {
-            let used = testbed.servers.iter().filter(|(name, _)| *name == design.name());
+        (_, Some(endpoints)) => {
+            let used = testbed.servers.iter().filter(|(server, _)| *server == name);
             let ours = deployment.share_servers(endpoints, used.cloned().collect());
             Server::Mongodb { uri: ours.endpoints.mongodb_uri.clone(), database: ours.name.clone() }
         }
@@ -70,7 +70,7 @@ pub fn play_baseline(setup: &Setup, design: Design, time_limit: Duration) -> Res
     let trial = setup.play(&deployment, address, script, async |player| {
         player.fund_and_send().await?;
         player.rush(player.visits()).await?;
-        Trial::audited(design.name(), player, false).await
+        Trial::audited(name, player, false).await
     })?;
     deployment.stop_nodes().map(|()| trial)
 }
@@ -79,16 +79,14 @@ pub fn play_baseline(setup: &Setup, design: Design, time_limit: Duration) -> Res
 /// few seconds, and the machine's speed may change more between two of them than the targets differ.
 pub fn play_rounds(setup: &Setup) -> Result<Vec<Round>> {
     let baselines = setup.scenario.baselines;
-    let Some((design, time_limit)) = baselines.iter().find(|&(it, _)| it == Design::Redis) else {
-        return Ok(Vec::new());
-    };
+    let Some(Baseline { time_limit }) = baselines.redis else { return Ok(Vec::new()) };
     let mut scenario = setup.scenario.clone();
     scenario.envelopes.crowd = scenario.envelopes.crowd.min(scenario.envelopes.shares);
     scenario.grab_cost = None;
     let round = |number: u32| {
         let folder = setup.folder.join(format!("round-{number}"));
         let setup = Setup { scenario: &scenario, folder: &folder, ..*setup };
-        let play_redis = || play_baseline(&setup, design, time_limit);
+        let play_redis = || play_baseline(&setup, Part::Redis, time_limit);
         let early = number.is_multiple_of(2).then(play_redis).transpose()?;
         let (corelane, ..) = play(&setup)?;
         Ok(Round { corelane, redis: early.map_or_else(play_redis, Ok)? })

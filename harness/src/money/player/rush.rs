@@ -166,9 +166,13 @@ impl Player {
         envelope: usize,
         user: u32,
     ) -> Result<Reply> {
-        let path =
-            ["/v1/envelopes/", &self.journal.borrow().envelopes[envelope].name, "/", route.name()]
-                .concat();
+        let path = [
+            "/v1/envelopes/",
+            &self.journal.borrow().envelopes[envelope].name,
+            "/",
+            route.as_ref(),
+        ]
+        .concat();
         session.post(path, format!(r#"{{"user":"u{user}"}}"#)).await
     }
 }

@@ -13,8 +13,8 @@ pub fn all(scenario: &Scenario) -> Result<()> {
     common(scenario.users, scenario.stall_timeout, scenario.nominal_duration, &scenario.engine)?;
     client(scenario.client).context("[client]")?;
     envelopes(scenario.envelopes, scenario.users).context("[envelopes]")?;
-    for (design, time_limit) in scenario.baselines.iter() {
-        lasts(&format!("baselines.{}.time_limit", design.name()), time_limit, limits::TIME_LIMIT)?;
+    for (server, time_limit) in scenario.baselines.iter() {
+        lasts(&format!("baselines.{server}.time_limit"), time_limit, limits::TIME_LIMIT)?;
     }
     within("baselines.rounds", scenario.baselines.rounds, 1..=25)?;
     let cost = scenario.grab_cost.map(|cost| grab_cost(cost, scenario.envelopes));
@@ -66,12 +66,11 @@ fn threshold(threshold: &Threshold, scenario: &Scenario) -> Result<()> {
     };
     ensure!(has_source, "that `metric` needs {source}");
     if let Some(reference) = threshold.relative_to {
-        let name = reference.name();
         let is_comparable = threshold.metric.references().contains(&reference);
-        ensure!(is_comparable, "that `metric` cannot be `relative_to` {name}");
-        let is_played = |design| scenario.baselines.iter().any(|(played, _)| played == design);
-        let is_measured = reference.design().is_none_or(is_played);
-        ensure!(is_measured, "`relative_to`: [baselines] has no {name}");
+        ensure!(is_comparable, "that `metric` cannot be `relative_to` {reference}");
+        let is_played = |server| scenario.baselines.iter().any(|(played, _)| played == server);
+        let is_measured = reference.server().is_none_or(is_played);
+        ensure!(is_measured, "`relative_to`: [baselines] has no {reference}");
     }
     threshold.bounds().check()
 }

@@ -24,7 +24,7 @@ pub fn all(scenario: &Scenario) -> Result<()> {
 }
 
 fn fault(fault: &Fault, scenario: &Scenario) -> Result<()> {
-    let (kind, phase) = (fault.kind.name(), find_phase("phase", &fault.phase, &scenario.phases)?);
+    let (kind, phase) = (fault.kind, find_phase("phase", &fault.phase, &scenario.phases)?);
     lasts("after", fault.after, Duration::ZERO..=phase.duration.unwrap_or(limits::RUN))?;
     pair(fault.kind, fault.on, scenario)?;
     delay(fault.delay, fault.kind == FaultKind::Delay)?;
@@ -65,12 +65,11 @@ fn pair(kind: FaultKind, on: Part, scenario: &Scenario) -> Result<()> {
         true => (on != Part::Node, "kafka, mongodb, redis, sink or peers"),
         false => (on == Part::Node || on.is_server(), "node, kafka, mongodb or redis"),
     };
-    ensure!(fits, "`on` must be {choice} for a `{}`, not {}", kind.name(), on.name());
+    ensure!(fits, "`on` must be {choice} for a `{kind}`, not {on}");
     ensure!(on != Part::Peers || scenario.nodes > 1, "`on`: a single node has no peers");
     ensure!(
         !(kind.is_of_connections() && on == Part::Mongodb && scenario.servers.mongodb > 1),
-        "a `{}` on mongodb needs `servers.mongodb = 1`: a driver finds its own way to the members of a set",
-        kind.name()
+        "a `{kind}` on mongodb needs `servers.mongodb = 1`: a driver finds its own way to the members of a set"
     );
     Ok(())
 }

@@ -34,7 +34,7 @@ fn figure(figure: &Figure, phase_key: &str, scenario: &Scenario) -> Result<()> {
     ensure!(figure.tenant.is_none() || metric.takes_tenant(), "that `metric` takes no `tenant`");
     known_tenant(figure.tenant.as_deref(), scenario)?;
     match (&figure.phase, metric) {
-        (None, _) if metric.needs_phase() => bail!("`{}` needs a `phase`", metric.key()),
+        (None, _) if metric.needs_phase() => bail!("`{metric}` needs a `phase`"),
         (Some(_), _) if metric.is_only_of_run() => bail!("that `metric` takes no `{phase_key}`"),
         (Some(name), _) => find_phase(phase_key, name, &scenario.phases).map(drop),
         (None, _) => Ok(()),

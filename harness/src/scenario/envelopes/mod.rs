@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
 use toml::toml;
 
 pub use self::threshold::{Metric, Reference, Threshold};
-use crate::scenario::{self, EngineSettings};
+use crate::scenario::{self, EngineSettings, Part};
 
 pub const QUIET_PHASE: &str = "quiet";
 pub const STORM_PHASE: &str = "storm";
@@ -93,13 +92,6 @@ pub struct Baseline {
     pub time_limit: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Design {
-    Redis,
-    Mongodb,
-}
-
 /// Sold-out grabs and `/healthz` in turns.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -136,7 +128,7 @@ impl Scenario {
     pub fn skip_baselines(&mut self) {
         self.are_baselines_skipped = self.baselines.iter().next().is_some();
         self.baselines = Baselines::default();
-        self.thresholds.retain(|rule| rule.relative_to.and_then(Reference::design).is_none());
+        self.thresholds.retain(|rule| rule.relative_to.and_then(Reference::server).is_none());
     }
 
     /// The engine's config in every trial, and the push traffic of the paced one.
@@ -178,15 +170,9 @@ impl Envelopes {
 }
 
 impl Baselines {
-    /// Each with its time limit.
-    pub fn iter(&self) -> impl Iterator<Item = (Design, Duration)> {
-        let both = [(Design::Redis, self.redis), (Design::Mongodb, self.mongodb)];
-        both.into_iter().filter_map(|(design, baseline)| Some((design, baseline?.time_limit)))
-    }
-}
-
-impl Design {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
+    /// The server of each, with its time limit.
+    pub fn iter(&self) -> impl Iterator<Item = (Part, Duration)> {
+        let both = [(Part::Redis, self.redis), (Part::Mongodb, self.mongodb)];
+        both.into_iter().filter_map(|(server, baseline)| Some((server, baseline?.time_limit)))
     }
 }

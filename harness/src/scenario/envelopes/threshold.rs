@@ -3,10 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_variant::to_variant_name;
 
-use super::Design;
-use crate::scenario::Bounds;
+use crate::scenario::{Bounds, Part};
 use crate::units::Unit;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -33,8 +31,9 @@ pub enum Metric {
 }
 
 /// What a figure is divided by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Reference {
     Redis,
     Mongodb,
@@ -51,7 +50,7 @@ impl Threshold {
 impl fmt::Display for Threshold {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}{}", self.metric.label(), self.bounds())?;
-        self.relative_to.iter().try_for_each(|reference| write!(out, " x {}", reference.name()))
+        self.relative_to.iter().try_for_each(|reference| write!(out, " x {reference}"))
     }
 }
 
@@ -89,14 +88,11 @@ impl Metric {
 }
 
 impl Reference {
-    pub fn name(self) -> &'static str {
-        to_variant_name(&self).unwrap_or_default()
-    }
-
-    pub fn design(self) -> Option<Design> {
+    /// That of the baseline, if it is one.
+    pub fn server(self) -> Option<Part> {
         match self {
-            Self::Redis => Some(Design::Redis),
-            Self::Mongodb => Some(Design::Mongodb),
+            Self::Redis => Some(Part::Redis),
+            Self::Mongodb => Some(Part::Mongodb),
             Self::Healthz | Self::Quiet => None,
         }
     }
