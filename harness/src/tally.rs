@@ -1,13 +1,14 @@
 //! Live counts that steer the run and show its progress. The audit does not use them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+
+use parking_lot::Mutex;
 
 use crate::clock::Micros;
 use crate::lane::{Lane, PerLane};
 use crate::scenario::Scenario;
-use crate::worker::lock;
 
 pub type Tallies = Arc<PerLane<Tally>>;
 
@@ -30,7 +31,7 @@ impl Tally {
     /// The messages that were scheduled for before `now_us` are due from here on.
     pub fn advance(&self, now_us: Micros) {
         for flow in [&self.awaited, &self.throttled] {
-            let mut by_due_time = lock(&flow.by_due_time);
+            let mut by_due_time = flow.by_due_time.lock();
             while let Some(next) = by_due_time.first_entry().filter(|next| *next.key() < now_us) {
                 flow.due.add(next.remove());
             }
@@ -46,7 +47,7 @@ impl Tally {
     }
 
     fn scheduled(&self) -> u64 {
-        self.sum(|flow| lock(&flow.by_due_time).values().sum())
+        self.sum(|flow| flow.by_due_time.lock().values().sum())
     }
 
     /// Due or not.
@@ -72,7 +73,7 @@ pub struct Flow {
 impl Flow {
     pub fn expect(&self, messages: u64, due_us: Option<Micros>) {
         match due_us {
-            Some(due_us) => *lock(&self.by_due_time).entry(due_us).or_default() += messages,
+            Some(due_us) => *self.by_due_time.lock().entry(due_us).or_default() += messages,
             None => self.due.add(messages),
         }
     }

@@ -1,12 +1,12 @@
 //! The CPU time and memory of the target, the harness and the servers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use crate::machine::{self, Memory};
-use crate::worker::lock;
 
 pub const TARGET: &str = "target";
 pub const HARNESS: &str = "harness";
@@ -30,25 +30,25 @@ impl ProcessSet {
     }
 
     pub fn add(&self, pid: u32) {
-        lock(&self.0).pids.push(pid);
+        self.0.lock().pids.push(pid);
     }
 
     /// To be called while the process still runs.
     pub fn retire(&self, pid: u32) -> Result<()> {
-        let mut entries = lock(&self.0);
+        let mut entries = self.0.lock();
         entries.cpu_of_retired += machine::cpu_time(pid)?;
         entries.pids.retain(|&other| other != pid);
         Ok(())
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
-        let entries = lock(&self.0);
+        let entries = self.0.lock();
         let living = entries.pids.iter().map(|&pid| machine::cpu_time(pid));
         living.chain([Ok(entries.cpu_of_retired)]).sum()
     }
 
     pub fn memory(&self) -> Result<Memory> {
-        lock(&self.0).pids.iter().map(|&pid| machine::memory(pid)).sum()
+        self.0.lock().pids.iter().map(|&pid| machine::memory(pid)).sum()
     }
 }
 

@@ -1,7 +1,6 @@
 //! A thread with a runtime of its own, which never outlives its handle.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -104,11 +103,6 @@ impl<T> Drop for Worker<T> {
         // The run has already failed for another reason, which is the one to report.
         let _ = self.thread.take().map(JoinHandle::join);
     }
-}
-
-/// Also after a panic on another thread, since processes must still be ended.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -4,14 +4,13 @@ pub mod log;
 
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::usage::ProcessSet;
-use crate::worker::lock;
 use crate::{machine, wait};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,7 +47,7 @@ impl Process {
 
     /// The log goes on.
     pub fn start_again(&self) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         ensure!(state.child.try_wait()?.is_some(), "it still runs");
         (state.child, state.is_end_expected) = (spawn(&mut state.command, &self.cpus)?, false);
         self.measured_in.add(state.child.id());
@@ -58,24 +57,24 @@ impl Process {
     /// To be called before a fault ends it.
     pub fn expect_end(&self) -> Result<()> {
         self.poll()?;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_end_expected = true;
         self.measured_in.retire(state.child.id())
     }
 
     /// By a fault.
     pub fn is_down(&self) -> bool {
-        lock(&self.state).is_end_expected
+        self.state.lock().is_end_expected
     }
 
     /// `None` while it runs.
     pub fn status(&self) -> Result<Option<ExitStatus>> {
-        Ok(lock(&self.state).child.try_wait()?)
+        Ok(self.state.lock().child.try_wait()?)
     }
 
     /// Fails if it has ended by itself.
     pub fn poll(&self) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         match state.child.try_wait()?.filter(|_| !state.is_end_expected) {
             Some(status) => bail!("{} ended by itself ({status})", self.name),
             None => Ok(()),
@@ -83,7 +82,7 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        let child = &mut lock(&self.state).child;
+        let child = &mut self.state.lock().child;
         // Once reaped, its id may be another process's.
         if child.try_wait()?.is_none() {
             kill_process(Pid::from_child(child), signal)?;
@@ -94,7 +93,7 @@ impl Process {
     /// Sends SIGKILL, and returns once it is gone.
     pub fn kill(&self) -> Result<ExitStatus> {
         self.signal(Signal::KILL)?;
-        Ok(lock(&self.state).child.wait()?)
+        Ok(self.state.lock().child.wait()?)
     }
 
     /// Fails unless it was running and ends well on SIGTERM, or a fault has left it down.
@@ -133,7 +132,7 @@ fn spawn(command: &mut Command, cpus: &[usize]) -> Result<Child> {
 impl Drop for Process {
     fn drop(&mut self) {
         if let Err(error) = self.terminate() {
-            let (name, id) = (&self.name, lock(&self.state).child.id());
+            let (name, id) = (&self.name, self.state.lock().child.id());
             eprintln!("warning: {name} (process {id}) may still run: {error:#}");
         }
     }
@@ -152,7 +151,7 @@ mod tests {
     }
 
     fn ended(process: Process) -> Process {
-        lock(&process.state).child.wait().unwrap();
+        process.state.lock().child.wait().unwrap();
         process
     }
 

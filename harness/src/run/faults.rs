@@ -54,7 +54,7 @@ impl Faults {
 /// Until `playing` closes. A fault that this breaks off is ended by dropping the deployment.
 pub fn inject(run: Run, playing: Receiver<()>) {
     let Err(error) = Injector { run, playing }.inflict_all();
-    run.faults().failure = Some(error);
+    run.faults.lock().failure = Some(error);
 }
 
 struct Injector<'a> {
@@ -64,13 +64,13 @@ struct Injector<'a> {
 
 impl Injector<'_> {
     fn inflict_all(&self) -> Result<Infallible> {
-        let run = self.run;
+        let Run { faults, clock, .. } = self.run;
         loop {
-            let until_next = run.faults().planned.front().map_or(TICK, |it| run.clock.until(it.0));
+            let until_next = faults.lock().planned.front().map_or(TICK, |it| clock.until(it.0));
             self.sleep(until_next.min(TICK))?;
-            let Some(fault) = run.faults().take_due(run.clock.now()) else { continue };
+            let Some(fault) = faults.lock().take_due(clock.now()) else { continue };
             self.inflict(&fault)?;
-            run.faults().end(run.clock.now());
+            faults.lock().end(clock.now());
             self.await_recovery()?;
         }
     }
@@ -91,10 +91,10 @@ impl Injector<'_> {
     }
 
     fn inflict(&self, fault: &Fault) -> Result<()> {
-        let Run { deployment, clock, .. } = self.run;
+        let Run { deployment, faults, clock, .. } = self.run;
         let begin = |number, held| {
             let (kind, on, at, duration) = (fault.kind, fault.on, clock.now(), Duration::ZERO);
-            self.run.faults().begun.push(InjectedFault { kind, on, number, at, duration, held });
+            faults.lock().begun.push(InjectedFault { kind, on, number, at, duration, held });
         };
         let Some(index) = fault.node_index() else {
             let (servers, namespace) =

@@ -10,10 +10,11 @@ mod testbed;
 
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use self::faults::Faults;
 use self::monitor::Monitor;
@@ -32,7 +33,7 @@ use crate::tally::Tallies;
 use crate::target::Subject;
 use crate::usage::Processes;
 use crate::wait::Interrupt;
-use crate::worker::{Worker, lock};
+use crate::worker::Worker;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RunMode {
@@ -106,7 +107,7 @@ impl Testbed {
                 deployment.kill_nodes();
                 return error;
             }
-            after(&lock(&faults).begun, clock, deployment.explain(error))
+            after(&faults.lock().begun, clock, deployment.explain(error))
         });
         self.interrupt.check()?;
         let (timeline, send_logs, outcome) = played?;
@@ -131,12 +132,6 @@ struct Run<'a> {
     interrupt: &'a Interrupt,
     clock: Clock,
     mode: RunMode,
-}
-
-impl Run<'_> {
-    fn faults(&self) -> MutexGuard<'_, Faults> {
-        lock(self.faults)
-    }
 }
 
 fn play<T: Send + 'static>(

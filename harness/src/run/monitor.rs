@@ -43,7 +43,7 @@ impl<'a> Monitor<'a> {
     pub fn sleep(&mut self, time: Duration) -> Result<()> {
         std::thread::sleep(time);
         self.run.interrupt.check()?;
-        self.run.faults().failure.take().map_or(Ok(()), Err)?;
+        self.run.faults.lock().failure.take().map_or(Ok(()), Err)?;
         self.run.deployment.poll()?;
         self.sink.poll()?;
         let now = self.run.clock.now();
@@ -67,7 +67,7 @@ impl<'a> Monitor<'a> {
 
     /// Of all living nodes together. Empty if the target has no metrics, or a node cannot give them now.
     pub fn scrape(&mut self, now: Duration) -> Metrics {
-        if self.next_scrape.is_none() || self.run.faults().is_under_way {
+        if self.next_scrape.is_none() || self.run.faults.lock().is_under_way {
             return Metrics::default();
         }
         self.next_scrape = Some(now + SCRAPE_INTERVAL);
@@ -76,7 +76,7 @@ impl<'a> Monitor<'a> {
         self.turns.0.extend(metrics.longest_turn_cpu_us.map(|cpu_us| (now, cpu_us)));
         // A new process counts from 0.
         let ends = |fault: &InjectedFault| fault.on == Part::Node && fault.kind != FaultKind::Stop;
-        if self.run.faults().begun.iter().any(ends) {
+        if self.run.faults.lock().begun.iter().any(ends) {
             (metrics.critical_dispatch, metrics.turn_cpu) = Default::default();
         }
         metrics

@@ -69,7 +69,7 @@ impl Phases<'_> {
             self.sleep_until(next)?;
             self.monitor.sink.behave((!phase.preload).then(|| scenario.sink_in(phase)));
             self.timeline.boundaries.push(self.monitor.mark(next)?);
-            self.run.faults().plan(faults_in(scenario, index), next);
+            self.run.faults.lock().plan(faults_in(scenario, index), next);
             next = self.await_ending(index, next, bursts)?;
             if self.timeline.has_stalled {
                 break;
@@ -85,7 +85,7 @@ impl Phases<'_> {
         let money = money.context("auditing the red envelopes")?;
         let held = pending::count(&mut self.monitor)
             .context("counting the messages that the engine still holds")?;
-        let (faults, turns) = (self.run.faults().begun.clone(), self.monitor.turns);
+        let (faults, turns) = (self.run.faults.lock().begun.clone(), self.monitor.turns);
         Ok((Timeline { faults, turns, held, money, ..self.timeline }, self.load.send_logs))
     }
 
@@ -110,7 +110,7 @@ impl Phases<'_> {
             }
             Ending::Until(Event::Stored) => self.await_store(phase)?,
             Ending::Until(Event::Healed) => {
-                while !self.run.faults().are_over() {
+                while !self.run.faults.lock().are_over() {
                     self.tick(TICK)?;
                 }
             }
@@ -148,15 +148,16 @@ impl Phases<'_> {
     }
 
     fn settle(&mut self) -> Result<Mark> {
-        self.run.faults().planned.clear();
-        while !self.load.has_ended() || !self.probes.is_empty() || self.run.faults().is_under_way {
+        let Run { faults, clock, .. } = self.run;
+        faults.lock().planned.clear();
+        while !self.load.has_ended() || !self.probes.is_empty() || faults.lock().is_under_way {
             self.check_time()?;
             self.tick(TICK)?;
         }
         if !self.timeline.has_stalled {
             self.drain(&Lane::ALL)?;
         }
-        self.monitor.mark(self.run.clock.now())
+        self.monitor.mark(clock.now())
     }
 
     fn drain(&mut self, lanes: &[Lane]) -> Result<()> {
