@@ -60,7 +60,7 @@ pub struct SubjectArgs {
 }
 
 impl WorkArgs {
-    pub fn load_any(&self, variant: Option<Variant>) -> Result<AnyScenario> {
+    pub fn load_any(&self, variant: Option<&Variant>) -> Result<AnyScenario> {
         let mut any = AnyScenario::load(&self.scenario, variant)?;
         any.adjust(self.seed, self.duration).context("--duration")?;
         if let AnyScenario::Pushes(scenario) = &any {

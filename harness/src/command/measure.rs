@@ -131,8 +131,7 @@ impl CompareArgs {
     }
 
     fn sides(&self, subjects: &[Subject]) -> Result<Vec<Side>> {
-        let variants =
-            self.vary.as_ref().map_or(vec![None], |it| it.variants().map(Some).collect());
+        let variants = self.vary.as_ref().map_or(vec![None], |it| it.0.iter().map(Some).collect());
         let (mut sides, mut played) = (Vec::new(), Vec::new());
         for variant in variants {
             let scenario = self.replay.apply(self.work.load_any(variant)?.into_pushes()?)?;
@@ -145,8 +144,8 @@ impl CompareArgs {
             for mut subject in subjects.iter().cloned() {
                 subject.label = match (variant, subjects) {
                     (None, _) => subject.label,
-                    (Some(variant), [_]) => variant.label(),
-                    (Some(variant), _) => format!("{}+{}", subject.label, variant.label()),
+                    (Some(variant), [_]) => variant.to_string(),
+                    (Some(variant), _) => format!("{}+{variant}", subject.label),
                 };
                 sides.push(Side { subject, scenario: scenario.clone(), reports: Vec::new() });
             }
@@ -188,10 +187,8 @@ impl MaxRateArgs {
         let rates = scenario.paced_phase()?.rate;
         scenario.at_rate(*max_rate::rates(&scenario)?.end(), max_rate::PARTS)?;
         let is_held = |&lane: &Lane| rates[lane] > 0 && self.lane.is_none_or(|given| given == lane);
-        let lane = Lane::ALL
-            .into_iter()
-            .find(is_held)
-            .context("--lane has no traffic in this scenario")?;
+        let lane = Lane::ALL.into_iter().find(is_held);
+        let lane = lane.context("--lane has no traffic in this scenario")?;
         let suffix = self.subject.suffix() + "-max-rate";
         let outputs = [max_rate::SUMMARY_FILE, max_rate::RUNS_FOLDER];
         let stack = self.work.checked_stack(&scenario, &subjects)?;

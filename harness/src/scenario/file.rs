@@ -35,7 +35,7 @@ pub enum AnyScenario {
 
 impl AnyScenario {
     /// `source` is a built-in name, or else a path.
-    pub fn load(source: &str, variant: Option<Variant>) -> Result<Self> {
+    pub fn load(source: &str, variant: Option<&Variant>) -> Result<Self> {
         let unknown = || {
             let names = built_in_names();
             format!("`{source}` is neither a built-in scenario ({names}) nor a readable TOML file")
@@ -47,7 +47,7 @@ impl AnyScenario {
         let name = Path::new(source).file_stem().unwrap_or_default().to_string_lossy();
         let varied = variant.map(|variant| variant.apply(&text)).unwrap_or(Ok(text));
         let parsed = varied.and_then(|text| Self::parse(&name, &text));
-        let label = variant.map_or(String::new(), |variant| variant.label() + ": ");
+        let label = variant.map_or(String::new(), |variant| format!("{variant}: "));
         parsed.with_context(|| format!("{label}scenario {source}"))
     }
 

@@ -3,18 +3,18 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use corelane_settings::is_made_of;
+use itertools::Itertools;
 use toml::Value;
 
 #[derive(Debug, Clone)]
-pub struct Variation {
-    key: String,
-    values: Vec<String>,
-}
+pub struct Variation(pub Vec<Variant>);
 
-#[derive(Clone, Copy)]
-pub struct Variant<'a> {
-    key: &'a str,
-    value: &'a str,
+#[derive(Debug, Clone, derive_more::Display)]
+#[display("{key}={value}")]
+pub struct Variant {
+    key: String,
+    value: String,
 }
 
 impl FromStr for Variation {
@@ -22,34 +22,20 @@ impl FromStr for Variation {
 
     fn from_str(text: &str) -> Result<Self> {
         let (key, values) = text.split_once('=').context("write it as KEY=VALUE,VALUE")?;
-        let key = key.trim().to_owned();
-        let values: Vec<_> = values.split(',').map(|it| it.trim().to_owned()).collect();
+        let (key, values) = (key.trim(), values.split(',').map(str::trim).collect_vec());
         // They become the names of folders.
-        let is_plain = |word: &String| {
-            (1..=64).contains(&word.len())
-                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        };
-        let are_plain = values.iter().chain([&key]).all(is_plain);
+        let are_plain = values.iter().chain([&key]).all(|word| is_made_of(word, "._-", 64));
         ensure!(are_plain, "a key or a value has 1 to 64 letters, digits, `.`, `_` or `-`");
-        let are_distinct = (1..values.len()).all(|at| !values[..at].contains(&values[at]));
+        let are_distinct = values.iter().all_unique();
         ensure!(values.len() > 1 && are_distinct, "give at least two values, and none twice");
-        Ok(Self { key, values })
+        let variant = |value: &str| Variant { key: key.into(), value: value.into() };
+        Ok(Self(values.into_iter().map(variant).collect()))
     }
 }
 
-impl Variation {
-    pub fn variants(&self) -> impl Iterator<Item = Variant<'_>> {
-        self.values.iter().map(|value| Variant { key: &self.key, value })
-    }
-}
-
-impl Variant<'_> {
-    pub fn label(self) -> String {
-        format!("{}={}", self.key, self.value)
-    }
-
+impl Variant {
     /// A scenario's text with this value in it.
-    pub fn apply(self, text: &str) -> Result<String> {
+    pub fn apply(&self, text: &str) -> Result<String> {
         let mut file = Value::Table(text.parse()?);
         let mut place = &mut file;
         for part in self.key.split('.') {
@@ -60,7 +46,7 @@ impl Variant<'_> {
             };
         }
         let parsed = self.value.parse().ok().filter(|_| !place.is_str());
-        *place = parsed.unwrap_or_else(|| self.value.into());
+        *place = parsed.unwrap_or_else(|| self.value.as_str().into());
         Ok(toml::to_string(&file)?)
     }
 }
@@ -73,7 +59,7 @@ mod tests {
     use crate::scenario::{AnyScenario, HttpVersion, Scenario};
 
     fn last_of(name: &str, text: &str) -> Result<Scenario> {
-        AnyScenario::load(name, text.parse::<Variation>()?.variants().last())?.into_pushes()
+        AnyScenario::load(name, text.parse::<Variation>()?.0.last())?.into_pushes()
     }
 
     #[test]

@@ -44,8 +44,7 @@ pub fn lanes<T: PartialOrd + Display + Copy>(
 }
 
 pub fn plain_name(name: &str) -> Result<()> {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
-    let is_name = (1..=32).contains(&name.len()) && name.chars().all(is_plain);
+    let is_name = corelane_settings::is_made_of(name, "_-", 32);
     ensure!(is_name, "`name` must be 1 to 32 ASCII letters, digits, `_` or `-`");
     Ok(())
 }
