@@ -26,7 +26,7 @@ use crate::sink::Protocol;
 use crate::stack::{Cluster, Endpoints, Namespace};
 use crate::target::{Api, LOG_FILE, Launch, Metrics, NodeAddress, Readiness, Subject};
 use crate::usage::{HARNESS, ProcessSet, Processes, TARGET};
-use crate::wait::{self, Interrupt, READY_TIMEOUT};
+use crate::wait::{self, READY_TIMEOUT};
 
 /// In the output folder. It has a folder for each of several nodes, and a log for each server.
 pub const LOGS_FOLDER: &str = "cluster-logs";
@@ -35,7 +35,7 @@ const DYING: Duration = Duration::from_millis(100);
 
 /// When it is dropped, its processes end and its data is removed.
 pub struct Deployment {
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     target: ProcessSet,
     servers: Option<Cluster>,
     /// As far as their processes are known.
@@ -43,7 +43,7 @@ pub struct Deployment {
     /// How each node reaches the run's own `servers`.
     routes: Vec<Endpoints>,
     pub network: Network,
-    namespace: Option<Namespace>,
+    pub namespace: Option<Namespace>,
     data_dir: TempDir,
 }
 
@@ -80,13 +80,8 @@ impl Deployment {
         self.namespace.insert(Namespace::new(endpoints))
     }
 
-    pub fn start_servers(
-        &mut self,
-        scenario: &Scenario,
-        out: &Path,
-        interrupt: &Interrupt,
-    ) -> Result<()> {
-        let servers = self.servers.insert(Cluster::new(out, out.join(LOGS_FOLDER), interrupt)?);
+    pub fn start_servers(&mut self, empty: Cluster, scenario: &Scenario) -> Result<()> {
+        let servers = self.servers.insert(empty);
         let route = &mut |node, part, to| self.network.route(scenario, node, part, to);
         self.routes = servers.start_all(scenario, route)?;
         self.namespace = Some(Namespace::new(self.routes.remove(0)));
@@ -95,13 +90,8 @@ impl Deployment {
     }
 
     /// MongoDB or Redis alone, for a baseline.
-    pub fn start_server(
-        &mut self,
-        part: Part,
-        out: &Path,
-        interrupt: &Interrupt,
-    ) -> Result<SocketAddr> {
-        let servers = self.servers.insert(Cluster::new(out, out.to_owned(), interrupt)?);
+    pub fn start_server(&mut self, empty: Cluster, part: Part) -> Result<SocketAddr> {
+        let servers = self.servers.insert(empty);
         servers.start_one(part).inspect(|_| self.server_processes = servers.processes.clone())
     }
 
@@ -180,16 +170,8 @@ impl Deployment {
             || self.nodes.iter().map(share).sum::<Option<u32>>() == Some(partitions)
     }
 
-    pub fn nodes(&self) -> &[Node] {
-        &self.nodes
-    }
-
-    pub fn namespace(&self) -> Option<&Namespace> {
-        self.namespace.as_ref()
-    }
-
     pub fn own_servers(&self) -> Option<(&Cluster, &Namespace)> {
-        self.servers.as_ref().zip(self.namespace())
+        self.servers.as_ref().zip(self.namespace.as_ref())
     }
 
     pub fn processes(&self) -> Processes {

@@ -48,7 +48,7 @@ pub fn run(
     let figures = Figures { audit: Findings::default(), trials, rounds, grab_cost, pushes, crash };
     let Scenario { ref name, seed, scaled_by, .. } = scenario;
     let played = Played { scenario: &scenario, name, seed, scaled_by, started_at };
-    Ok(figures.into_report(played, testbed.setting(subject, None, out)?))
+    Ok(figures.into_report(played, testbed.setting(subject, out)?))
 }
 
 /// Where in the output folder a run leaves the result of its push traffic, if it has any.

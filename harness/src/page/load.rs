@@ -42,7 +42,6 @@ impl Run {
 pub type Compared = (PathBuf, Comparison);
 
 pub fn all(paths: &[PathBuf]) -> Result<(Vec<Run>, Vec<Compared>)> {
-    ensure!(!paths.is_empty(), "no result file or folder was given");
     let (mut runs, mut comparisons) = (Vec::new(), Vec::new());
     let mut seen = HashSet::new();
     for given in paths {

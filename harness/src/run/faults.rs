@@ -105,7 +105,7 @@ impl Injector<'_> {
             let is_ready = || leader.poll().map(|()| servers.probe(leader).is_ok());
             return self.signal(&leader.process, is_ready, fault);
         };
-        let node = &deployment.nodes()[index];
+        let node = &deployment.nodes[index];
         let metrics = (fault.kind == FaultKind::Kill).then(|| node.metrics()).flatten();
         begin(index as u32 + 1, metrics.and_then(|held| held.fatigue_users.zip(held.dedup_ids)));
         if !fault.kind.is_of_connections() {

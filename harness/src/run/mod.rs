@@ -25,7 +25,7 @@ use crate::deployment::Deployment;
 use crate::lane::PerLane;
 use crate::load::{Ingress, Load, SendLog};
 use crate::recording::{InjectedFault, Recording, Timeline};
-use crate::report::Report;
+use crate::report::{Report, Setting};
 use crate::scenario::{IntakeKind, Scenario};
 use crate::sink::Sink;
 use crate::stack::{self, KAFKA_VERSION, StackKind};
@@ -72,7 +72,7 @@ impl Testbed {
     ) -> Result<(Report, Option<T>)> {
         let scenario = subject.target.adapt(scenario.clone(), self.kind != StackKind::Embedded)?;
         let deployment = self.deploy(subject.target, &scenario, out)?;
-        let mut setting = self.setting(subject, scenario.intake, out)?;
+        let mut setting = Setting { intake: scenario.intake, ..self.setting(subject, out)? };
         if let Some((_, namespace)) = deployment.own_servers() {
             let (kafka, servers) = (KAFKA_VERSION.to_owned(), &namespace.endpoints);
             setting.versions.services =
@@ -140,7 +140,7 @@ fn play<T: Send + 'static>(
 ) -> Result<(Timeline, PerLane<SendLog>, Option<T>)> {
     let Run { scenario, deployment, tallies, clock, .. } = monitor.run;
     let first = monitor.await_ready()?;
-    let ingress = match deployment.namespace() {
+    let ingress = match &deployment.namespace {
         Some(ours) if scenario.intake == Some(IntakeKind::Kafka) => Ingress::Kafka(ours.clone()),
         _ if scenario.needs_failover() => Ingress::Nodes(monitor.addresses.clone()),
         _ => first,

@@ -61,7 +61,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn living(&self) -> Vec<Api> {
-        let nodes = self.run.deployment.nodes().iter().zip(&self.addresses);
+        let nodes = self.run.deployment.nodes.iter().zip(&self.addresses);
         nodes.filter(|(node, _)| !node.process.is_down()).map(|(_, &at)| Api(at)).collect()
     }
 

@@ -58,13 +58,8 @@ impl Phases<'_> {
             }
             self.load.change(Some(index), next);
             if phase.trace_rate.is_some() {
-                self.probes.push(probe::start(
-                    scenario,
-                    index,
-                    next,
-                    self.monitor.api()?.0,
-                    clock,
-                )?);
+                let api = self.monitor.api()?.0;
+                self.probes.push(probe::start(scenario, index, next, api, clock)?);
             }
             self.sleep_until(next)?;
             self.monitor.sink.behave((!phase.preload).then(|| scenario.sink_in(phase)));

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, LOGS_FOLDER};
 use crate::machine::Hardware;
 use crate::report::{Setting, Versions};
-use crate::scenario::{IntakeKind, Scenario};
-use crate::stack::{self, Endpoints, Stack, StackKind};
+use crate::scenario::Scenario;
+use crate::stack::{self, Cluster, Endpoints, Stack, StackKind};
 use crate::target::{self, Subject, Target};
 use crate::usage::Processes;
 use crate::wait::Interrupt;
@@ -45,21 +45,18 @@ impl Testbed {
     /// For a run in `out`, with the servers that it needs.
     pub fn deploy(&self, target: Target, scenario: &Scenario, out: &Path) -> Result<Deployment> {
         let mut deployment = Deployment::new(out)?;
+        let shared = self.endpoints.clone().filter(|_| target != Target::Gorush);
         if self.kind == StackKind::Private {
-            deployment.start_servers(scenario, out, &self.interrupt)?;
-        } else if let Some(endpoints) = self.endpoints.clone().filter(|_| target != Target::Gorush)
-        {
+            let cluster = Cluster::new(out, out.join(LOGS_FOLDER), &self.interrupt)?;
+            deployment.start_servers(cluster, scenario)?;
+        } else if let Some(endpoints) = shared {
             deployment.share_servers(endpoints, self.servers.clone());
         }
         Ok(deployment)
     }
 
-    pub fn setting(
-        &self,
-        subject: &Subject,
-        intake: Option<IntakeKind>,
-        out: &Path,
-    ) -> Result<Setting> {
+    /// It names no intake.
+    pub fn setting(&self, subject: &Subject, out: &Path) -> Result<Setting> {
         let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         let engine = target::version(&subject.binary);
         Ok(Setting {
@@ -68,7 +65,7 @@ impl Testbed {
             commit: engine.as_deref().and_then(target::commit),
             command: std::iter::once("corelane".to_owned()).chain(arguments).collect(),
             stack: self.kind,
-            intake,
+            intake: None,
             hardware: Hardware::detect()?,
             versions: Versions {
                 harness: env!("CARGO_PKG_VERSION").to_owned(),

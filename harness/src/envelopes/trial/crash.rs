@@ -33,7 +33,7 @@ pub fn play(setup: &Setup, crash: Crash) -> Result<Crashed> {
     let (journal, broken, rest) = setup.play(&deployment, address, script, async |player| {
         player.fund_and_send().await?;
         let mut visits = player.visits();
-        let broken = rush_and_kill(&player, &mut visits, &deployment.nodes()[0].process).await?;
+        let broken = rush_and_kill(&player, &mut visits, &deployment.nodes[0].process).await?;
         Ok((player.journal.take(), broken, visits))
     })?;
     let answered_claims = journal.answers.opened;

@@ -11,6 +11,7 @@ use crate::deployment::Deployment;
 use crate::money::player::{GrabCosts, Pacing, Script, grab_cost, inspection};
 use crate::scenario::Part;
 use crate::scenario::envelopes::{Baseline, Envelopes};
+use crate::stack::Cluster;
 use crate::statistics::ratio;
 use crate::target::{self, Readiness};
 
@@ -49,7 +50,8 @@ pub fn play_baseline(setup: &Setup, part: Part, time_limit: Duration) -> Result<
     let (name, limit) = (part.into(), humantime::format_duration(time_limit));
     let folder = setup.begin(name, &format!("the baseline, for up to {limit} a step"))?;
     let (testbed, mut deployment) = (setup.testbed, Deployment::new(&folder)?);
-    let mut start = || deployment.start_server(part, &folder, &testbed.interrupt);
+    let cluster = || Cluster::new(&folder, folder.clone(), &testbed.interrupt);
+    let mut start = || deployment.start_server(cluster()?, part);
     let server = match (part, testbed.endpoints.clone()) {
         // Always its own, since no other Redis may have its persistence changed.
         (Part::Redis, _) => Server::Redis(start()?),
