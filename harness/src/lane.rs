@@ -22,6 +22,10 @@ impl<T> PerLane<T> {
     pub fn iter(&self) -> impl Iterator<Item = (Lane, &T)> {
         Lane::ALL.into_iter().map(|lane| (lane, &self[lane]))
     }
+
+    pub fn total(&self, count: impl Fn(&T) -> u64) -> u64 {
+        count(&self.critical) + count(&self.normal) + count(&self.bulk)
+    }
 }
 
 impl<T> Index<Lane> for PerLane<T> {

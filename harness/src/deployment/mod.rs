@@ -60,7 +60,7 @@ impl Node {
     }
 
     pub fn metrics(&self) -> Option<Metrics> {
-        Api(self.port.as_ref()?.address).metrics()
+        Some(Metrics::parse(&Api(self.port.as_ref()?.address).metrics_text()?))
     }
 }
 

@@ -71,12 +71,12 @@ impl<'a> Monitor<'a> {
             return Metrics::default();
         }
         self.next_scrape = Some(now + SCRAPE_INTERVAL);
-        let each = self.living().into_iter().map(|api| api.metrics().unwrap_or_default());
-        let mut metrics = each.reduce(Metrics::and).unwrap_or_default();
+        let texts: Option<String> = self.living().into_iter().map(Api::metrics_text).collect();
+        let mut metrics = Metrics::parse(&texts.unwrap_or_default());
         self.turns.0.extend(metrics.longest_turn_cpu_us.map(|cpu_us| (now, cpu_us)));
-        // A new process counts from 0.
+        // Histograms are read of one node only, and a new process counts from 0.
         let ends = |fault: &InjectedFault| fault.on == Part::Node && fault.kind != FaultKind::Stop;
-        if self.run.faults.lock().begun.iter().any(ends) {
+        if self.addresses.len() > 1 || self.run.faults.lock().begun.iter().any(ends) {
             (metrics.critical_dispatch, metrics.turn_cpu) = Default::default();
         }
         metrics
@@ -94,15 +94,14 @@ impl<'a> Monitor<'a> {
     pub fn mark(&mut self, at: Duration) -> Result<Mark> {
         let Run { scenario, deployment, tallies, .. } = self.run;
         tallies.iter().for_each(|(_, tally)| tally.advance(micros(at)));
-        let total = |count: fn(&Tally) -> u64| tallies.iter().map(|(_, tally)| count(tally)).sum();
         let usages = self.gauges.iter_mut().map(|gauge| Ok((gauge.name, gauge.read()?)));
         let stored_bytes = || deployment.stored_bytes();
         Ok(Mark {
             at,
             processes: usages.collect::<Result<_>>()?,
             stolen: machine::stolen_time()?,
-            backlog: total(Tally::backlog),
-            acknowledged: total(|tally| tally.acknowledged.get()),
+            backlog: tallies.total(Tally::backlog),
+            acknowledged: tallies.total(|tally| tally.acknowledged.get()),
             metrics: self.scrape(at),
             stored_bytes: scenario.judges_stored_bytes().then(stored_bytes).transpose()?,
         })

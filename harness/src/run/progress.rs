@@ -57,10 +57,8 @@ impl Progress {
     }
 
     pub fn update(&self) {
-        let total = |count: fn(&Tally) -> u64| {
-            HumanCount(self.tallies.iter().map(|(_, tally)| count(tally)).sum())
-        };
-        let (delivered, backlog) = (total(Tally::delivered), total(Tally::backlog));
+        let [delivered, backlog] =
+            [Tally::delivered, Tally::backlog].map(|count| HumanCount(self.tallies.total(count)));
         self.bar.set_position((self.position)(&self.tallies));
         self.bar.set_message(format!("{delivered} delivered, {backlog} waiting"));
     }

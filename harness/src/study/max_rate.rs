@@ -190,9 +190,8 @@ impl Trial {
 
 /// About how many messages were due and not yet sent. They are in no backlog.
 fn unsent(part: &PhaseFigures) -> u64 {
-    let of_lanes =
-        part.lanes.iter().map(|(_, lane)| lane.sent * lane.generator_lag_p99_us.unwrap_or(0));
-    (of_lanes.sum::<u64>() as f64 / 1e6 / part.seconds) as u64
+    let lag_us = part.lanes.total(|lane| lane.sent * lane.generator_lag_p99_us.unwrap_or(0));
+    (lag_us as f64 / 1e6 / part.seconds) as u64
 }
 
 /// From the first half's least to the second half's: a hiccup raises a reading, never the least.

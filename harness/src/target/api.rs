@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::Metrics;
 use crate::client::{Connection, Reply, Request};
 use crate::lane::Lane;
 use crate::worker;
@@ -32,9 +31,9 @@ impl Api {
     }
 
     /// `None` if the engine does not answer.
-    pub fn metrics(self) -> Option<Metrics> {
+    pub fn metrics_text(self) -> Option<String> {
         let reply = self.send(&Request::get("/metrics"), BRIEF).ok()?;
-        Some(Metrics::parse(&String::from_utf8_lossy(reply.body().ok()?)))
+        Some(String::from_utf8_lossy(reply.body().ok()?).into_owned())
     }
 
     pub fn pause(self, tenant: &str) -> Result<()> {

@@ -26,11 +26,13 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// The texts of several nodes, one after another, give their sums. The histograms are then of no use.
     pub fn parse(text: &str) -> Self {
         let scrape = Scrape::parse(text.lines().map(|line| Ok(line.to_owned())));
         let samples = scrape.map(|scrape| scrape.samples).unwrap_or_default();
-        let series = |name| value(&samples, name, None);
-        let done = |lane| Some(value(&samples, "corelane_done_messages", Some(lane))? as u64);
+        let series = |name| sum(&samples, name, None);
+        let turns = values(&samples, "corelane_longest_turn_cpu_seconds", None);
+        let done = |lane| Some(sum(&samples, "corelane_done_messages", Some(lane))? as u64);
         let done = || {
             let [critical, normal, bulk] = Lane::ALL.map(done);
             Some(PerLane { critical: critical?, normal: normal?, bulk: bulk? })
@@ -44,7 +46,7 @@ impl Metrics {
             dedup_bytes: series("corelane_dedup_bytes"),
             fatigue_users: series("corelane_fatigue_users"),
             fatigue_bytes: series("corelane_fatigue_bytes"),
-            longest_turn_cpu_us: series("corelane_longest_turn_cpu_seconds").map(|it| it * 1e6),
+            longest_turn_cpu_us: turns.reduce(f64::max).map(|seconds| seconds * 1e6),
             snapshots: series("corelane_snapshots_total"),
             lease_fallbacks: series("corelane_lease_fallbacks_total"),
             pending_credits: series("corelane_pending_credits"),
@@ -52,28 +54,8 @@ impl Metrics {
         }
     }
 
-    /// Of two nodes together, but for the histograms.
-    pub fn and(self, other: Self) -> Self {
-        let sum = |of: fn(&Self) -> Option<f64>| Some(of(&self)? + of(&other)?);
-        let done = self.done.zip(other.done);
-        let turns = self.longest_turn_cpu_us.zip(other.longest_turn_cpu_us);
-        Self {
-            done: done.map(|(a, b)| PerLane::from_fn(|lane| a[lane] + b[lane])),
-            dedup_ids: sum(|node| node.dedup_ids),
-            dedup_bytes: sum(|node| node.dedup_bytes),
-            fatigue_users: sum(|node| node.fatigue_users),
-            fatigue_bytes: sum(|node| node.fatigue_bytes),
-            longest_turn_cpu_us: turns.map(|(a, b)| a.max(b)),
-            snapshots: sum(|node| node.snapshots),
-            lease_fallbacks: sum(|node| node.lease_fallbacks),
-            pending_credits: sum(|node| node.pending_credits),
-            partitions: sum(|node| node.partitions),
-            ..Self::default()
-        }
-    }
-
     pub fn all_done(&self) -> Option<u64> {
-        self.done.map(|done| done.iter().map(|(_, count)| count).sum())
+        self.done.map(|done| done.total(|&count| count))
     }
 }
 
@@ -88,10 +70,10 @@ pub struct Timing {
 
 impl Timing {
     fn of(samples: &[Sample], name: &str, lane: Option<Lane>) -> Option<Self> {
-        let Value::Histogram(buckets) = find(samples, name, lane)? else { return None };
+        let Value::Histogram(buckets) = find(samples, name, lane).next()? else { return None };
         Some(Self {
-            seconds: value(samples, &format!("{name}_sum"), lane)?,
-            count: value(samples, &format!("{name}_count"), lane)?,
+            seconds: sum(samples, &format!("{name}_sum"), lane)?,
+            count: sum(samples, &format!("{name}_count"), lane)?,
             buckets: buckets.iter().map(|bucket| (bucket.less_than, bucket.count)).collect(),
         })
     }
@@ -114,16 +96,20 @@ impl Timing {
     }
 }
 
-fn find<'a>(samples: &'a [Sample], name: &str, lane: Option<Lane>) -> Option<&'a Value> {
-    let is_it = |it: &&Sample| it.metric == name && it.labels.get("lane") == lane.map(Lane::name);
-    samples.iter().find(is_it).map(|sample| &sample.value)
+fn find<'a>(all: &'a [Sample], name: &str, lane: Option<Lane>) -> impl Iterator<Item = &'a Value> {
+    let named = all.iter().filter(move |sample| sample.metric == name);
+    named.filter(move |it| it.labels.get("lane") == lane.map(Lane::name)).map(|it| &it.value)
 }
 
-fn value(samples: &[Sample], name: &str, lane: Option<Lane>) -> Option<f64> {
-    match *find(samples, name, lane)? {
+fn values(samples: &[Sample], name: &str, lane: Option<Lane>) -> impl Iterator<Item = f64> {
+    find(samples, name, lane).filter_map(|value| match *value {
         Value::Counter(value) | Value::Gauge(value) | Value::Untyped(value) => Some(value),
         Value::Histogram(_) | Value::Summary(_) => None,
-    }
+    })
+}
+
+fn sum(samples: &[Sample], name: &str, lane: Option<Lane>) -> Option<f64> {
+    values(samples, name, lane).reduce(|sum, value| sum + value)
 }
 
 #[cfg(test)]
@@ -138,6 +124,15 @@ mod tests {
         );
         assert_eq!((metrics.dedup_ids, metrics.longest_turn_cpu_us), (Some(3.0), Some(2000.0)));
         assert_eq!((metrics.fatigue_bytes, metrics.all_done()), (None, None));
+    }
+
+    #[test]
+    fn the_texts_of_two_nodes_give_their_sums_and_the_longer_turn() {
+        let text = |ids, turn| {
+            format!("corelane_dedup_ids {ids}\ncorelane_longest_turn_cpu_seconds {turn}\n# EOF\n")
+        };
+        let metrics = Metrics::parse(&(text(3, 0.002) + &text(4, 0.001)));
+        assert_eq!((metrics.dedup_ids, metrics.longest_turn_cpu_us), (Some(7.0), Some(2000.0)));
     }
 
     #[test]
