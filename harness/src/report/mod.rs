@@ -145,12 +145,9 @@ impl<F: Measured> Report<F> {
 impl<F: Measured> Display for Report<F> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Self { scenario, seed, setting, figures, .. } = self;
-        let (label, stack, cores) = (&setting.label, setting.stack, setting.hardware.cores);
-        let whose = if stack == StackKind::Own { "your" } else { "the" };
-        writeln!(
-            out,
-            "\n{scenario}: {label} on {whose} {stack} stack, seed {seed}, {cores} cores"
-        )?;
+        let (label, kind, cores) = (&setting.label, setting.stack, setting.hardware.cores);
+        let whose = if kind == StackKind::Own { "your" } else { "the" };
+        writeln!(out, "\n{scenario}: {label} on {whose} {kind} stack, seed {seed}, {cores} cores")?;
         figures.write_tables(out)?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         write!(out, "\nAudit {}", if figures.has_audit_passed() { "passed" } else { "FAILED" })?;

@@ -166,13 +166,10 @@ impl Player {
         envelope: usize,
         user: u32,
     ) -> Result<Reply> {
-        let path = [
-            "/v1/envelopes/",
-            &self.journal.borrow().envelopes[envelope].name,
-            "/",
-            route.as_ref(),
-        ]
-        .concat();
+        let path = {
+            let name = &self.journal.borrow().envelopes[envelope].name;
+            ["/v1/envelopes/", name, "/", route.as_ref()].concat()
+        };
         session.post(path, format!(r#"{{"user":"u{user}"}}"#)).await
     }
 }
