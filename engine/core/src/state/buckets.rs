@@ -3,7 +3,6 @@
 use crate::format::{self, FORMAT_VERSION, FRAME_BYTES};
 use crate::trace::{self, BLOCK_BYTES};
 
-#[derive(Default)]
 pub struct Buckets {
     events: Vec<Vec<u8>>,
     bytes: usize,

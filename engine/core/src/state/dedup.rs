@@ -31,7 +31,6 @@ const _: () = assert!(SLOT_BYTES == 21, "the docs state this size");
 /// One lookup answers for the whole window. Old ids go when their page is full, and a page that
 /// has reached its part of the budget also gives up an eighth: the oldest of the lanes that have
 /// more than their share.
-#[derive(Default)]
 pub struct Dedup {
     pages: Vec<HashTable<Row>>,
     window_s: u32,
@@ -51,7 +50,15 @@ impl Dedup {
         // A table has a power of two of slots, and fills seven eighths of them.
         let slots = 1 << (budget_bytes / PAGES / SLOT_BYTES).max(16).ilog2();
         let pages = (0..PAGES).map(|_| HashTable::new()).collect();
-        Dedup { pages, window_s, page_rows: slots / 8 * 7, ..Dedup::default() }
+        Dedup {
+            pages,
+            window_s,
+            page_rows: slots / 8 * 7,
+            log_time_s: 0,
+            kept_from_s: 0,
+            ids: 0,
+            bytes: 0,
+        }
     }
 
     /// When a message ended, put off by up to two seconds so that its remainder by three is the

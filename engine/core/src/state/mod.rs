@@ -34,7 +34,6 @@ pub(crate) const SNAPSHOT_STEPS: usize = PAGES;
 /// What an entry costs a store and a recovery beyond its own bytes, roughly.
 pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 256;
 
-#[derive(Default)]
 pub struct State {
     pub base: Base,
     pub fatigue: Fatigue,
@@ -53,8 +52,18 @@ pub struct State {
 impl State {
     pub fn new(policy: &Policy) -> State {
         let budget_bytes = policy.dedup_budget_bytes / policy.partitions as usize;
-        let dedup = Dedup::new(policy.dedup_window_s, budget_bytes);
-        State { dedup, trace: Buckets::new(policy.partitions), ..State::default() }
+        State {
+            base: Base::default(),
+            fatigue: Fatigue::default(),
+            dedup: Dedup::new(policy.dedup_window_s, budget_bytes),
+            profiles: Profiles::default(),
+            devices: Devices::default(),
+            erasures: Erasures::default(),
+            trace: Buckets::new(policy.partitions),
+            crashes: Crashes::default(),
+            is_owned: false,
+            journal_bytes: 0,
+        }
     }
 
     /// Applies a stored entry. Recovery feeds every entry from the journal's floor, in order.
