@@ -252,3 +252,35 @@ fn a_word_that_is_listed_later_still_stops_what_waits_in_the_store() {
         (vec!["new", "old"], vec!["casino"])
     );
 }
+
+/// Sends a capped message each millisecond for a second. Returns the entries that this took, and
+/// the longest that a message waited.
+fn trickle(lane: Lane) -> (usize, i64) {
+    let cap = Cap { lanes: PerLane([true; 3]), ..Cap::new("cap", 3, DAY_MS) };
+    let mut world = world_with(vec![cap]);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 0));
+    for number in 0..1000 {
+        world.send(lane, json!({"id": number.to_string(), "user": format!("u{number}")}));
+        world.run_for(1);
+    }
+    world.run_to_rest();
+    assert_eq!(world.delivered().len(), 1000);
+    let waits = world.seen.iter().map(|it| it.at_ms - it.id.parse::<i64>().unwrap());
+    (world.stores.iter().map(|store| store.entries.len()).sum(), waits.max().unwrap())
+}
+
+#[test]
+fn bulk_reservations_share_their_commits_and_critical_ones_wait_for_no_others() {
+    let [(critical, critical_ms), (bulk, bulk_ms)] = [Lane::Critical, Lane::Bulk].map(trickle);
+    assert!(2 * bulk < critical, "{bulk} entries, against {critical}");
+    // A commit takes up to 9 ms, and may have to follow another.
+    assert!(critical_ms <= 18 && bulk_ms <= 18 + 20, "{critical_ms} ms and {bulk_ms} ms");
+}
+
+#[test]
+fn one_users_bulk_messages_do_not_each_wait_for_company() {
+    let mut world = world_with(vec![Cap::new("cap", 1000, DAY_MS)]);
+    (0..30).for_each(|id| world.send(Lane::Bulk, json!({"id": id.to_string(), "user": "u"})));
+    world.run_for(30 * 12);
+    assert_eq!(world.delivered().len(), 30);
+}

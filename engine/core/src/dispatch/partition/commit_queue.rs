@@ -5,8 +5,28 @@ use std::collections::VecDeque;
 use crate::dispatch::held::Tally;
 use crate::{Lane, PerLane};
 
-/// How long changes gather while nothing waits for them.
-const WAVE_INTERVAL_US: u64 = 200_000;
+/// What waits for a commit, the least urgent first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    #[default]
+    None,
+    Bulk,
+    Normal,
+    AtOnce,
+}
+
+impl Urgency {
+    /// The least time since the last wave. A wave costs a store far more than what it holds, so
+    /// changes gather for as long as their lane can bear.
+    fn interval_us(self) -> u64 {
+        match self {
+            Urgency::None => 200_000,
+            Urgency::Bulk => 20_000,
+            Urgency::Normal => 2_000,
+            Urgency::AtOnce => 0,
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct CommitQueue {
@@ -15,8 +35,8 @@ pub struct CommitQueue {
     wave: VecDeque<u32>,
     /// By partition: whether it is in one of those, or its entry is being closed.
     is_queued: Vec<bool>,
-    next_wave_us: u64,
-    is_urgent: bool,
+    last_wave_us: Option<u64>,
+    urgency: Urgency,
     /// The weight of all entries that are not yet durable.
     uncommitted: PerLane<Tally>,
 }
@@ -26,8 +46,8 @@ impl CommitQueue {
         CommitQueue { is_queued: vec![false; partitions as usize], ..CommitQueue::default() }
     }
 
-    pub fn push(&mut self, number: u32, is_urgent: bool) {
-        self.is_urgent |= is_urgent;
+    pub fn push(&mut self, number: u32, urgency: Urgency) {
+        self.urgency = self.urgency.max(urgency);
         if !std::mem::replace(&mut self.is_queued[number as usize], true) {
             self.dirty.push_back(number);
         }
@@ -41,14 +61,15 @@ impl CommitQueue {
         if !self.wave.is_empty() {
             return Some(0);
         }
-        (!self.dirty.is_empty()).then_some(if self.is_urgent { 0 } else { self.next_wave_us })
+        let due_us = self.last_wave_us.map_or(0, |last_us| last_us + self.urgency.interval_us());
+        (!self.dirty.is_empty()).then_some(due_us)
     }
 
     /// It cannot be queued again before [`CommitQueue::end_turn`].
     pub fn next(&mut self, now_us: u64) -> Option<u32> {
         if self.wave.is_empty() && self.deadline_us()? <= now_us {
             std::mem::swap(&mut self.wave, &mut self.dirty);
-            (self.next_wave_us, self.is_urgent) = (now_us + WAVE_INTERVAL_US, false);
+            (self.last_wave_us, self.urgency) = (Some(now_us), Urgency::None);
         }
         self.wave.pop_front()
     }
@@ -87,11 +108,25 @@ mod tests {
     #[test]
     fn changes_wait_for_the_next_wave_unless_one_is_urgent() {
         let mut queue = CommitQueue::new(4);
-        [2, 0, 2].into_iter().for_each(|number| queue.push(number, false));
+        [2, 0, 2].into_iter().for_each(|number| queue.push(number, Urgency::None));
         assert_eq!(wave(&mut queue, 0), [2, 0]);
-        queue.push(0, false);
-        assert_eq!((wave(&mut queue, 1), queue.deadline_us()), (vec![], Some(WAVE_INTERVAL_US)));
-        queue.push(3, true);
+        queue.push(0, Urgency::None);
+        assert_eq!((wave(&mut queue, 1), queue.deadline_us()), (vec![], Some(200_000)));
+        queue.push(3, Urgency::AtOnce);
         assert_eq!(wave(&mut queue, 1), [0, 3]);
+    }
+
+    #[test]
+    fn a_lower_lane_waits_for_company_only_just_after_a_wave() {
+        let mut queue = CommitQueue::new(4);
+        queue.push(0, Urgency::Bulk);
+        assert_eq!(wave(&mut queue, 1_000), [0]);
+        queue.push(1, Urgency::Bulk);
+        assert_eq!((wave(&mut queue, 2_000), queue.deadline_us()), (vec![], Some(21_000)));
+        queue.push(2, Urgency::Normal);
+        queue.push(3, Urgency::None);
+        assert_eq!(wave(&mut queue, 3_000), [1, 2, 3]);
+        queue.push(0, Urgency::Bulk);
+        assert_eq!(wave(&mut queue, 23_000), [0]);
     }
 }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::commit_queue::Urgency;
 use crate::PerLane;
 use crate::dispatch::events::{Claim, Commit, Progress};
 use crate::dispatch::held::{Handle, Tally};
@@ -40,7 +41,7 @@ pub struct Entry {
     /// Messages that ended or moved, and the bytes of the segments.
     pub weight: PerLane<Tally>,
     pub progress: PerLane<Progress>,
-    pub is_urgent: bool,
+    pub urgency: Urgency,
     /// When it went to the store.
     started_us: u64,
 }

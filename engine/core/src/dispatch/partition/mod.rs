@@ -15,6 +15,7 @@ mod writer;
 use hashbrown::HashSet;
 
 pub use self::all::Partitions;
+pub use self::commit_queue::Urgency;
 use self::journal_writer::JournalWriter;
 pub use self::key_order::KeyOrder;
 use self::lost_sends::LostSends;

@@ -12,7 +12,7 @@ use super::delay_index::DelayIndex;
 use super::events::Ending;
 use super::held::{Handle, Held, Hold, Stage, Way};
 use super::messages::Messages;
-use super::partition::{Partitions, Writer};
+use super::partition::{Partitions, Urgency, Writer};
 use super::routes::{Route, RouteId};
 use super::rules::{self, Objection};
 use super::scheduler::{Scheduler, Strike};
@@ -27,6 +27,11 @@ use crate::label::Label;
 use crate::policy::DEFAULT_TENANT;
 use crate::trace::Cause;
 use crate::{Lane, Outcome};
+
+/// An entry with so many reservations waits for no more. With a small window it takes fewer, or the
+/// waiting ones would fill that.
+const FULL_ENTRY: usize = 32;
+const ENTRIES_PER_WINDOW: usize = 128;
 
 pub struct Pipeline {
     pub cx: Context,
@@ -175,8 +180,8 @@ impl Pipeline {
     pub fn reserve(&mut self, handle: Handle) {
         let route = self.messages[handle].route;
         let has_token = self.scheduler.keep_token(route);
-        // The ready messages would run out before an unhurried commit adds more.
-        let is_running_low = self.scheduler.ready(route).len() < self.messages.window(route) / 4;
+        let urgency =
+            if has_token { Urgency::AtOnce } else { self.urgency(&self.messages[handle]) };
         let (held, mut writer) = self.open(handle);
         (held.stage, held.is_reserved) = (Stage::Reserving { has_token }, true);
         let (user, cx) = (held.stored.user, writer.cx);
@@ -185,8 +190,22 @@ impl Pipeline {
         writer.partition.state.fatigue.forget(user, cx.policy.caps.horizon_ms(cx.now.wall_ms));
         writer.partition.journal.open.reserved.push(handle);
         writer.journal(Change::Reserved { user, reservation });
-        if has_token || held.lane == Lane::Critical || is_running_low {
-            writer.hurry();
+        writer.urge(urgency);
+    }
+
+    /// How soon a message needs its reservation committed.
+    fn urgency(&self, &Held { partition, lane, route, ref stored, .. }: &Held) -> Urgency {
+        let (partition, window) = (&self.partitions[partition], self.messages.window(route));
+        let full_entry = FULL_ENTRY.min(window / ENTRIES_PER_WINDOW);
+        // Each of a user's messages waits for a commit of its own.
+        let has_line = || partition.key_order.line(stored.order).is_some_and(|it| it.len() > 1);
+        match lane {
+            Lane::Critical => Urgency::AtOnce,
+            // The ready messages last until an unhurried commit adds more.
+            _ if self.scheduler.ready(route).len() >= window / 4 => Urgency::None,
+            _ if partition.journal.open.reserved.len() >= full_entry => Urgency::AtOnce,
+            Lane::Bulk if !has_line() => Urgency::Bulk,
+            Lane::Normal | Lane::Bulk => Urgency::Normal,
         }
     }
 

@@ -1,6 +1,7 @@
 //! A message's time in flight: what it must pass to leave, and what follows if it fails.
 
 use crate::dispatch::held::{FailedAttempt, Handle, Held, Stage};
+use crate::dispatch::partition::Urgency;
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::rules::Objection;
 use crate::dispatch::settle::marks;
@@ -84,10 +85,10 @@ pub fn land(p: &mut Pipeline, handle: Handle, has_outcome: bool) {
     p.messages[handle].stage = Stage::Moving;
     let partition = &mut p.partitions[number];
     let unwritten = partition.sends.end(channel, lane, has_outcome);
-    if has_outcome {
-        partition.journal.open.is_urgent |= unwritten >= p.cx.bounds.uncommitted_sends / 4;
-    } else {
+    if !has_outcome {
         p.release_held_back(number, channel, lane);
+    } else if unwritten >= p.cx.bounds.uncommitted_sends / 4 {
+        partition.journal.open.urgency = Urgency::AtOnce;
     }
 }
 

@@ -11,6 +11,8 @@ use crate::log::{Confirm, NewRecord};
 use crate::status::PartitionMap;
 
 const TRIM_INTERVAL: Duration = Duration::from_millis(250);
+/// After a sync, `normal` and `bulk` rest, so that the next one is shared by more appends.
+const SHORTEST_NORMAL_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_millis(5);
 /// A group of appends is closed once it is this large.
 const GROUP_BYTES: usize = 4 << 20;
@@ -71,8 +73,7 @@ impl Worker {
             let has_appended = self.append()?;
             self.feed()?;
             if has_appended && self.lane != Lane::Critical {
-                // Syncs from all lanes meet at the disk. Resting makes this lane's fewer and larger.
-                std::thread::sleep((2 * started.elapsed()).min(LONGEST_REST));
+                std::thread::sleep(self.rest(started.elapsed()));
             }
             let has_more_to_trim = Instant::now() >= self.next_trim && self.trim()?;
             if !has_appended && !has_more_to_trim {
@@ -80,6 +81,17 @@ impl Worker {
             }
         }
         Ok(())
+    }
+
+    /// Syncs from all lanes meet at the disk, so a slow one is followed by a longer rest.
+    fn rest(&self, worked: Duration) -> Duration {
+        let shortest = match self.lane {
+            // No shard is fed meanwhile.
+            _ if (0..self.shards.len()).any(|it| self.next_behind(it).is_some()) => Duration::ZERO,
+            Lane::Bulk => LONGEST_REST,
+            _ => SHORTEST_NORMAL_REST,
+        };
+        (2 * worked).clamp(shortest, LONGEST_REST)
     }
 
     fn take_seeks(&mut self) -> anyhow::Result<()> {

@@ -22,6 +22,9 @@ use crate::log::LogReader;
 use crate::metrics::{TopicFault, TopicMetrics};
 use crate::status::PartitionMap;
 
+/// A fetch costs the broker and the node as much as many records do, so the broker gathers `bulk`.
+const BULK_FETCHES: [(&str, &str); 2] = [("fetch.min.bytes", "32768"), ("fetch.wait.max.ms", "50")];
+
 pub struct Reader {
     lane: Lane,
     topic: String,
@@ -68,7 +71,12 @@ impl ConsumerContext for Context {}
 impl Reader {
     pub fn new(config: &KafkaConfig, lane: Lane, shards: usize, context: Context) -> Result<Self> {
         let fetching = fetch_settings(shards);
-        let settings = fetching.each_ref().map(|(key, value)| (*key, value.as_str()));
+        let mut settings = Vec::from_iter(fetching.iter().map(|(key, it)| (*key, it.as_str())));
+        // Half of the pair, with a user's value for the other half, could wait far longer.
+        let is_set = |(key, _): &(&str, _)| config.properties.contains_key(*key);
+        if lane == Lane::Bulk && !BULK_FETCHES.iter().any(is_set) {
+            settings.extend(BULK_FETCHES);
+        }
         let client = config.assigned_consumer(lane.name(), &settings);
         let bell = context.0.clone();
         let mut consumer: BaseConsumer<_> = client.create_with_context(context)?;

@@ -5,7 +5,7 @@ mod segments;
 mod trace;
 
 use super::all::Shared;
-use super::{Partition, room_of};
+use super::{Partition, Urgency, room_of};
 use crate::Lane;
 use crate::device::{Device, DeviceChange};
 use crate::dispatch::context::Context;
@@ -39,7 +39,9 @@ impl Writer<'_> {
             is_urgent |=
                 count >= bounds.uncommitted_endings / 4 || bytes >= bounds.uncommitted_bytes / 4;
         }
-        self.partition.journal.open.is_urgent |= is_urgent;
+        if is_urgent {
+            self.partition.journal.open.urgency = Urgency::AtOnce;
+        }
         self.partition.state.apply(change);
         self.queue_commit();
     }
@@ -70,11 +72,16 @@ impl Writer<'_> {
 
     /// Has the next entry written without waiting for the wave.
     pub fn hurry(&mut self) {
-        self.partition.journal.open.is_urgent = true;
+        self.urge(Urgency::AtOnce);
+    }
+
+    pub fn urge(&mut self, urgency: Urgency) {
+        let open = &mut self.partition.journal.open;
+        open.urgency = open.urgency.max(urgency);
         self.queue_commit();
     }
 
-    /// The same, even if the entry is empty.
+    /// Hurries the next entry, even if it is empty.
     pub fn force_commit(&mut self) {
         self.partition.needs_commit = true;
         self.hurry();
@@ -87,7 +94,7 @@ impl Writer<'_> {
             || *needs_commit
             || self.shared.snapshots.partition() == Some(number);
         if has_news && !journal.is_writing() && !trace.is_late(state) {
-            self.shared.commits.push(number, journal.open.is_urgent);
+            self.shared.commits.push(number, journal.open.urgency);
         }
     }
 
