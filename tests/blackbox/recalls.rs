@@ -12,7 +12,7 @@ use crate::support::{
 on_both_stacks!(a_recall_reaches_every_place, a_recall_outlives_sigkill);
 
 /// Each is a user whose messages wait there.
-const PLACES: [&str; 6] = ["retry", "wheel", "memory", "shelf", "pause", "log"];
+const PLACES: [&str; 6] = ["retry", "wheel", "memory", "spill", "pause", "log"];
 /// The messages that each of them gets.
 const IDS: [&str; 3] = ["by campaign", "by id", "spared"];
 /// The 32 slots, less those kept for `critical`.
@@ -54,10 +54,10 @@ fn scatter(node: &Node, sink: &Sink) {
     submit_for(node, "log", json!({ "lane": "bulk" }));
     submit_for(node, "memory", json!({}));
     submit_for(node, "pause", json!({ "tenant": "ads" }));
-    node.submit(&vec![json!({ "user": "shelf" }); LINE].with(of_the_mistake));
-    submit_for(node, "shelf", json!({}));
+    node.submit(&vec![json!({ "user": "spill" }); LINE].with(of_the_mistake));
+    submit_for(node, "spill", json!({}));
     node.await_event("pause", "spared", "parked");
-    node.await_event("shelf", "spared", "parked");
+    node.await_event("spill", "spared", "parked");
     submit_for(node, "wheel", json!({ "delay": "2s" }));
     submit_for(node, "retry", json!({ "lane": "critical" }));
     node.await_event("retry", "spared", "attempt_failed");

@@ -44,7 +44,6 @@ use bytes::Bytes;
 
 use self::context::Context;
 pub use self::events::*;
-use self::partition::Phase;
 use self::pipeline::Pipeline;
 pub use self::requests::{Note, Reply, Request, Version};
 use self::settle::{retractions, seconds};
@@ -221,9 +220,7 @@ impl Dispatcher {
     /// From now on the partition starts only critical sends. Before a `release`, this keeps a slow
     /// request of another lane out of the pause.
     pub fn wind_down(&mut self, number: u32) {
-        if self.pipeline.partitions.active(number).is_some() {
-            self.pipeline.partitions[number].phase = Phase::WindingDown;
-        }
+        self.pipeline.partitions.wind_down(number);
     }
 
     pub fn has_wound_down(&self, number: u32) -> bool {

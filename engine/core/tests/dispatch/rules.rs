@@ -284,3 +284,29 @@ fn one_users_bulk_messages_do_not_each_wait_for_company() {
     world.run_for(30 * 12);
     assert_eq!(world.delivered().len(), 30);
 }
+
+#[test]
+fn the_end_of_a_capped_burst_follows_the_rest_without_a_pause() {
+    let policy = with_cap(policy(&["hook"], 100, 1), 3, DAY_MS);
+    let mut world = World::new(policy, Bounds::default(), 0);
+    let send =
+        |world: &mut World, user| world.send(Lane::Bulk, json!({"user": format!("u{user}")}));
+    (0..3000).for_each(|user| send(&mut world, user));
+    world.run_for(20);
+    // Plenty are ready, so these reserve in no hurry.
+    (3000..3010).for_each(|user| send(&mut world, user));
+    world.run_for(100);
+    assert_eq!(world.delivered().len(), 3010);
+}
+
+#[test]
+fn large_bulk_messages_that_fill_their_window_wait_for_no_more() {
+    let bounds = Bounds { window_bytes: 10_000, ..Bounds::default() };
+    let mut world = World::new(with_cap(policy(&["hook"], 100, 1), 3, DAY_MS), bounds, 0);
+    for user in 0..100 {
+        world.send(Lane::Bulk, json!({"user": format!("u{user}"), "body": "x".repeat(2000)}));
+    }
+    // Five at a time, with 20 ms for each five, would take 400 ms.
+    world.run_for(250);
+    assert_eq!(world.delivered().len(), 100);
+}

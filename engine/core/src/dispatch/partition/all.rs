@@ -85,6 +85,12 @@ impl Partitions {
         Writer::new(partition.expect("only owned partitions have messages"), cx, &mut self.shared)
     }
 
+    pub fn wind_down(&mut self, number: u32) {
+        if self.active(number).is_some() {
+            self[number].phase = Phase::WindingDown;
+        }
+    }
+
     pub fn start_release(&mut self, number: u32) {
         self[number].phase = Phase::Releasing;
         self.releasing.push(number);

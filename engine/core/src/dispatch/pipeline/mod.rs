@@ -3,6 +3,7 @@
 //! The parts know nothing of each other. Each returns what happened, and this passes it on.
 
 mod parking;
+pub mod reservation;
 mod waiting;
 
 use std::collections::VecDeque;
@@ -12,7 +13,7 @@ use super::delay_index::DelayIndex;
 use super::events::Ending;
 use super::held::{Handle, Held, Hold, Stage, Way};
 use super::messages::Messages;
-use super::partition::{Partitions, Urgency, Writer};
+use super::partition::{Partitions, Writer};
 use super::routes::{Route, RouteId};
 use super::rules::{self, Objection};
 use super::scheduler::{Scheduler, Strike};
@@ -20,18 +21,12 @@ use super::settle::{self, reports};
 use super::spill_queues::{QueueId, SpillKey, SpillQueues};
 use super::timers::Timers;
 use super::watches::Watches;
-use crate::fatigue::Stamp;
 use crate::identity::OrderKey;
-use crate::journal::{Change, Place, StoredMessage};
+use crate::journal::{Place, StoredMessage};
 use crate::label::Label;
 use crate::policy::DEFAULT_TENANT;
 use crate::trace::Cause;
 use crate::{Lane, Outcome};
-
-/// An entry with so many reservations waits for no more. With a small window it takes fewer, or the
-/// waiting ones would fill that.
-const FULL_ENTRY: usize = 32;
-const ENTRIES_PER_WINDOW: usize = 128;
 
 pub struct Pipeline {
     pub cx: Context,
@@ -170,42 +165,9 @@ impl Pipeline {
             && !self.scheduler.is_limited(held.route)
             && self.objection(held).is_none()
         {
-            self.reserve(handle);
+            reservation::reserve(self, handle);
         } else {
             self.make_ready(handle);
-        }
-    }
-
-    /// The message becomes ready once the reservation is committed.
-    pub fn reserve(&mut self, handle: Handle) {
-        let route = self.messages[handle].route;
-        let has_token = self.scheduler.keep_token(route);
-        let urgency =
-            if has_token { Urgency::AtOnce } else { self.urgency(&self.messages[handle]) };
-        let (held, mut writer) = self.open(handle);
-        (held.stage, held.is_reserved) = (Stage::Reserving { has_token }, true);
-        let (user, cx) = (held.stored.user, writer.cx);
-        let reservation =
-            Stamp::reserved(held.lane, held.stored.offset, held.origin.unwrap_or_default());
-        writer.partition.state.fatigue.forget(user, cx.policy.caps.horizon_ms(cx.now.wall_ms));
-        writer.partition.journal.open.reserved.push(handle);
-        writer.journal(Change::Reserved { user, reservation });
-        writer.urge(urgency);
-    }
-
-    /// How soon a message needs its reservation committed.
-    fn urgency(&self, &Held { partition, lane, route, ref stored, .. }: &Held) -> Urgency {
-        let (partition, window) = (&self.partitions[partition], self.messages.window(route));
-        let full_entry = FULL_ENTRY.min(window / ENTRIES_PER_WINDOW);
-        // Each of a user's messages waits for a commit of its own.
-        let has_line = || partition.key_order.line(stored.order).is_some_and(|it| it.len() > 1);
-        match lane {
-            Lane::Critical => Urgency::AtOnce,
-            // The ready messages last until an unhurried commit adds more.
-            _ if self.scheduler.ready(route).len() >= window / 4 => Urgency::None,
-            _ if partition.journal.open.reserved.len() >= full_entry => Urgency::AtOnce,
-            Lane::Bulk if !has_line() => Urgency::Bulk,
-            Lane::Normal | Lane::Bulk => Urgency::Normal,
         }
     }
 

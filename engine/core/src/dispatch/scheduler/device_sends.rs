@@ -54,3 +54,19 @@ impl DeviceSends {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn own_sends_go_first_and_fanned_out_ones_alternate_with_ready_messages() {
+        let mut sends = DeviceSends::default();
+        for (token, is_own) in [("a", false), ("b", false), ("c", false), ("own", true)] {
+            sends.push(DeviceSend { handle: Handle::default(), token: Some(token.into()) }, is_own);
+        }
+        let mut next =
+            |has_ready| sends.next(has_ready).and_then(|it| it.token).unwrap_or_default();
+        assert_eq!([true, true, true, true, false].map(&mut next), ["own", "a", "", "b", "c"]);
+    }
+}

@@ -2,7 +2,7 @@
 
 use crate::dispatch::held::{FailedAttempt, Handle, Held, Stage};
 use crate::dispatch::partition::Urgency;
-use crate::dispatch::pipeline::Pipeline;
+use crate::dispatch::pipeline::{Pipeline, reservation};
 use crate::dispatch::rules::Objection;
 use crate::dispatch::settle::marks;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
@@ -20,7 +20,7 @@ pub fn passes_rules(p: &mut Pipeline, handle: Handle) -> bool {
     match p.objection(held) {
         Some(Objection::End(outcome, cause)) => p.finish(handle, outcome, cause),
         Some(Objection::Defer(until_ms, cause)) => defer(p, handle, until_ms, cause),
-        None if held.needs_reservation() => p.reserve(handle),
+        None if held.needs_reservation() => reservation::reserve(p, handle),
         None => return true,
     }
     false

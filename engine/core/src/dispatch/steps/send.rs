@@ -7,7 +7,7 @@ use super::devices::ids_on_device;
 use super::{attempt, rounds};
 use crate::dispatch::events::{Answer, Attempt, AttemptId, Blame, Delivery, Verdict, as_text};
 use crate::dispatch::held::{FailedAttempt, Handle, Held};
-use crate::dispatch::pipeline::Pipeline;
+use crate::dispatch::pipeline::{Pipeline, reservation};
 use crate::dispatch::scheduler::{Departure, DeviceSend, Strike};
 use crate::journal::StoredMessage;
 use crate::trace::Cause;
@@ -126,6 +126,7 @@ fn next_send(p: &mut Pipeline, channel: usize, lane: Lane, is_first: bool) -> Ne
     }
     let due_ms = |handle| p.messages[handle].stored.due_ms;
     let Some(handle) = p.scheduler.next_ready(channel, lane, due_ms) else { return Next::Nothing };
+    reservation::urge_if_running_low(p, p.messages[handle].route);
     if p.messages[handle].stored.goes_alone && !is_first {
         p.make_ready(handle);
         return Next::Nothing;

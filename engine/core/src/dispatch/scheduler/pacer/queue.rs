@@ -191,3 +191,26 @@ impl QueueDetector {
 pub fn mix(average: &mut f64, value: f64, weight: f64) {
     *average += weight * (value - *average);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a queue is found in a second of answers, one each 100 µs, after a quiet one at 5 ms.
+    fn finds_queue(round_trip_us: impl Fn(u64) -> u64) -> bool {
+        let mut detector = QueueDetector::default();
+        (0..20_000).any(|number| {
+            let now_us = 100_000 + 100 * number;
+            let trip_us = if number < 10_000 { 5000 } else { round_trip_us(number) };
+            let block = detector.measure(now_us - trip_us, true, now_us);
+            let finding = block.and_then(|block| detector.judge(block, 300.0, 10_000.0));
+            matches!(finding, Some(Finding::Queue { .. }))
+        })
+    }
+
+    #[test]
+    fn a_delay_of_all_requests_is_a_queue_and_one_of_half_of_them_is_not() {
+        assert!(finds_queue(|_| 6000));
+        assert!(!finds_queue(|number| if number % 2 == 0 { 5000 } else { 50_000 }));
+    }
+}

@@ -96,3 +96,29 @@ impl Refusals {
         Finding::Overload
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The overloads found in 1,000 answers, of which one in `period` is a refusal.
+    fn overloads(refusals: &mut Refusals, period: usize) -> usize {
+        let reply =
+            |at| if at % period == 0 { Reply::TooMany } else { Reply::Served { is_timed: true } };
+        let findings = (0..1000).filter_map(|at| refusals.note(reply(at), 1000.0, 1000.0));
+        findings.filter(|it| matches!(it, Finding::Overload)).count()
+    }
+
+    #[test]
+    fn a_few_refusals_count_only_once_many_have_shown_a_quota() {
+        let mut refusals = Refusals::default();
+        assert_eq!(overloads(&mut refusals, 20), 0);
+        assert!(overloads(&mut refusals, 2) > 0);
+        assert!(overloads(&mut refusals, 20) > 0);
+    }
+
+    #[test]
+    fn an_outage_shows_no_quota() {
+        assert_eq!(overloads(&mut Refusals::default(), 1), 0);
+    }
+}
