@@ -287,16 +287,17 @@ fn one_users_bulk_messages_do_not_each_wait_for_company() {
 
 #[test]
 fn the_end_of_a_capped_burst_follows_the_rest_without_a_pause() {
-    let policy = with_cap(policy(&["hook"], 100, 1), 3, DAY_MS);
-    let mut world = World::new(policy, Bounds::default(), 0);
+    let policy = with_cap(policy(&["hook"], 20, 1), 3, DAY_MS);
+    // So that the answers call for no commit.
+    let mut world = World::new(policy, Bounds { uncommitted_sends: 8192, ..Bounds::default() }, 0);
     let send =
         |world: &mut World, user| world.send(Lane::Bulk, json!({"user": format!("u{user}")}));
-    (0..3000).for_each(|user| send(&mut world, user));
+    (0..1600).for_each(|user| send(&mut world, user));
     world.run_for(20);
     // Plenty are ready, so these reserve in no hurry.
-    (3000..3010).for_each(|user| send(&mut world, user));
-    world.run_for(100);
-    assert_eq!(world.delivered().len(), 3010);
+    (1600..1610).for_each(|user| send(&mut world, user));
+    world.run_for(140);
+    assert_eq!(world.delivered().len(), 1610);
 }
 
 #[test]
