@@ -44,6 +44,7 @@ fn a_bad_last_row_and_a_missing_column_send_nothing() {
         refused.assert_failure(2, &[cause, "sent nothing"]);
         let places = ["line ", "users[", "message 0"];
         assert!(!places.iter().any(|place| refused.stderr.contains(place)), "{}", refused.stderr);
+        assert_eq!(refused.stderr.contains("another column"), line == SALE, "{}", refused.stderr);
     }
     deployment.write("users.csv", &(table(10_001) + "1.38E+10,Ann,1\n"));
     run(SALE).assert_failure(2, &["users.csv: line 10003", "spreadsheet"]);

@@ -20,8 +20,16 @@ pub fn explain(reply: &Reply, entries: &[Entry]) -> anyhow::Error {
     let failure = reply.failure_of(problem);
     match entries.get(index).filter(|entry| is_at_fault(entry, reply, problem)) {
         Some(entry) => failure.context(format!("line {}", entry.line)),
+        None if is_missing_column(reply, problem) => {
+            failure.context("the template needs another column in the file, or a --param")
+        }
         None => failure,
     }
+}
+
+/// Every row has the same parameters, so what is missing is a column.
+fn is_missing_column(reply: &Reply, problem: &str) -> bool {
+    reply.problem("field").as_deref() == Some("params") && problem.ends_with("is missing or null")
 }
 
 /// Takes the position off a problem that ends as in `(users[17])`.
@@ -36,8 +44,7 @@ fn is_at_fault(entry: &Entry, reply: &Reply, problem: &str) -> bool {
     match reply.problem("field").as_deref() {
         None | Some("user" | "users") => true,
         _ if reply.status == StatusCode::PAYLOAD_TOO_LARGE => has_cells,
-        // Every row has the same parameters, so what is missing is a column.
-        Some("params") => has_cells && !problem.ends_with("is missing or null"),
+        Some("params") => has_cells && !is_missing_column(reply, problem),
         Some(_) => false,
     }
 }
