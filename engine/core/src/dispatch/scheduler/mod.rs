@@ -27,7 +27,7 @@ pub use self::pacer::Departure;
 use self::tenants::Tenants;
 use super::context::Context;
 use super::held::Handle;
-use super::routes::{PerRoute, RouteId, Routes};
+use super::routes::{PerRoute, Route, RouteId, Routes};
 use crate::Lane;
 
 pub struct Scheduler {
@@ -90,7 +90,13 @@ impl Scheduler {
     }
 
     pub fn retain(&mut self, route: RouteId, mut keep: impl FnMut(Handle) -> bool) {
-        self.queues[route].messages.retain(|&Reverse((_, handle))| keep(handle));
+        let queue = &mut self.queues[route];
+        queue.messages.retain(|&Reverse((_, handle))| keep(handle));
+        // A throttled channel would never come to an empty route's turn, and never rest.
+        if queue.messages.is_empty() && std::mem::take(&mut queue.has_turn) {
+            let Route { channel, lane, .. } = self.routes[route];
+            self.channels[channel].turns[lane].retain(|&other| other != route);
+        }
     }
 
     fn give_turn(&mut self, id: RouteId) {
@@ -248,6 +254,17 @@ mod tests {
         scheduler.push(bulk, 1, handle);
         assert_eq!((drain(&mut scheduler), scheduler.next_deadline_us(0)), (vec![], Some(100_000)));
         scheduler.note_success(critical, 1);
+        assert_eq!(drain(&mut scheduler), [handle]);
+    }
+
+    #[test]
+    fn a_route_whose_messages_are_all_taken_away_asks_for_no_turn() {
+        let (cx, [handle]) = (context(), handles());
+        let (mut scheduler, route) = (Scheduler::new(&cx, 0), cx.routes.id(0, Lane::Bulk, None));
+        scheduler.push(route, 1, handle);
+        scheduler.retain(route, |_| false);
+        assert_eq!(scheduler.next_deadline_us(0), None);
+        scheduler.push(route, 2, handle);
         assert_eq!(drain(&mut scheduler), [handle]);
     }
 }
