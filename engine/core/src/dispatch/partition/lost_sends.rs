@@ -10,11 +10,14 @@ use crate::dispatch::context::Context;
 use crate::dispatch::held::Held;
 use crate::dispatch::routes::RouteId;
 use crate::journal::Place;
+use crate::limits::Bounds;
 use crate::state::State;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Source {
     Log,
+    /// Still in the log too. They left in the order of their times, so the next owner's is another.
+    Schedules,
     SpillQueue,
     DelayIndex,
 }
@@ -35,6 +38,7 @@ impl LostSends {
         let crashed_ms = crashes.latest_ms_of(tenant);
         let source = match held.place {
             _ if stored.wake_ms > crashed_ms => return,
+            Place::Log { .. } if stored.due_ms > stored.accepted_ms => Source::Schedules,
             Place::Log { .. } => Source::Log,
             Place::Segment { id, .. } => match state.base.segments.get(&id) {
                 Some(segment) if segment.written_ms > crashed_ms => return,
@@ -45,7 +49,13 @@ impl LostSends {
         let count = self.0.entry((held.route, source)).or_default();
         *count += 1;
         // Those that it sent may have passed others, which waited in its memory.
-        if *count <= cx.bounds.uncommitted_sends + cx.bounds.window {
+        let Bounds { uncommitted_sends, uncommitted_endings, window, wheel, .. } = cx.bounds;
+        let passed = match source {
+            // On its wheel, or on their way to the store.
+            Source::Schedules => 2 * window + wheel + uncommitted_endings,
+            _ => window,
+        };
+        if *count <= uncommitted_sends + passed {
             stored.maybe_sent_ms.get_or_insert(crashed_ms);
         }
     }
@@ -69,5 +79,20 @@ mod tests {
             held.stored.maybe_sent_ms
         });
         assert_eq!(sent_ms, [None, Some(50), Some(50), None]);
+    }
+
+    #[test]
+    fn a_schedule_may_have_been_sent_past_many_that_were_due_later() {
+        let (mut cx, mut lost) = (context(), LostSends::default());
+        (cx.bounds.uncommitted_sends, cx.bounds.window, cx.bounds.wheel) = (1, 1, 10);
+        let mut state = State::new(&cx.policy);
+        state.crashes = state.crashes.and_one_more(50, std::iter::empty());
+        for due_ms in (30..40).rev().chain([0]) {
+            let mut held = held("ann", "1");
+            (held.stored.accepted_ms, held.stored.due_ms, held.stored.wake_ms) =
+                (0, due_ms, due_ms);
+            lost.presume_sent(&mut held, &state, &cx);
+            assert_eq!(held.stored.maybe_sent_ms, Some(50), "due at {due_ms}");
+        }
     }
 }
