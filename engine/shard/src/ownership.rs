@@ -45,6 +45,8 @@ pub struct Ownership {
     states: Vec<State>,
     /// In each partition's latest claim. It outlasts `Claiming`, which an earlier claim may end.
     interests: Vec<Option<Interest>>,
+    /// Whether a partition has ever left during its recovery, whose result may still come.
+    has_left_early: Vec<bool>,
     /// The fenced partitions, each with the time of its next look at the session, earliest first.
     fenced: VecDeque<(u64, u32)>,
 }
@@ -54,6 +56,7 @@ impl Ownership {
         Ownership {
             states: vec![State::Unowned; partitions as usize],
             interests: (0..partitions).map(|_| None).collect(),
+            has_left_early: vec![false; partitions as usize],
             fenced: VecDeque::new(),
         }
     }
@@ -97,6 +100,11 @@ impl Ownership {
             self.enter(claim.partition, State::Serving(claim));
         }
         is_wanted
+    }
+
+    /// Whether its claim may be from before it left and came back, and another node's since.
+    pub fn may_be_stale(&self, partition: u32) -> bool {
+        self.has_left_early[partition as usize]
     }
 
     pub fn orphan(&mut self, partition: u32) {
@@ -144,7 +152,9 @@ impl Ownership {
     }
 
     fn enter(&mut self, partition: u32, state: State) {
-        self.states[partition as usize] = state;
+        let before = std::mem::replace(&mut self.states[partition as usize], state);
+        self.has_left_early[partition as usize] |=
+            before == State::Claiming && state == State::Unowned;
         self.fenced.retain(|&(_, other)| other != partition);
         if !matches!(state, State::Serving(_)) {
             self.interests[partition as usize] = None;
@@ -207,6 +217,18 @@ mod tests {
         assert!(ownership.claimed(claim(4)) && !ownership.claimed(claim(3)));
         assert_eq!(ownership.fenced(claim(3), 0), AfterFence::Nothing);
         assert!(ownership.is_serving(1));
+    }
+
+    #[test]
+    fn a_claim_may_be_stale_only_if_its_partition_has_left_during_a_recovery() {
+        let mut ownership = serving(4);
+        ownership.release(1);
+        ownership.forget(1);
+        ownership.acquire(1);
+        assert!(!ownership.may_be_stale(1));
+        ownership.release(1);
+        ownership.acquire(1);
+        assert!(ownership.claimed(claim(5)) && ownership.may_be_stale(1));
     }
 
     #[test]

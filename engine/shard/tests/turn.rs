@@ -36,6 +36,7 @@ enum Step {
 
 #[derive(Default)]
 struct Script {
+    is_fenced: bool,
     commands: VecDeque<Command>,
     store_replies: VecDeque<Reply>,
     answers: VecDeque<Finished>,
@@ -95,7 +96,10 @@ impl Io for Scripted {
 
     fn ask_store(&mut self, request: Request) {
         if let Request::Commit(commit) = request {
-            let replies = &mut self.0.borrow_mut().store_replies;
+            let Script { store_replies: replies, is_fenced, .. } = &mut *self.0.borrow_mut();
+            if *is_fenced {
+                return replies.push_back(Reply::Fenced(commit.claim));
+            }
             replies.push_back(Reply::Committed(commit.claim));
             replies.extend(commit.flush.map(|_| Reply::Flushed(commit.claim)));
         }
@@ -294,4 +298,17 @@ fn a_partition_whose_recovery_ends_during_a_handover_sends_only_critical_message
     assert_eq!(node.command(Command::WindDown(0)), [Step::Reported(Event::WoundDown(0))]);
     node.end_recovery();
     assert_eq!(node.settle(), [Step::Sent(Lane::Critical)]);
+}
+
+#[test]
+fn a_recovery_from_before_its_partition_left_and_came_back_sends_only_after_a_commit() {
+    for (is_fenced, sent) in [(true, vec![]), (false, vec![Step::Sent(Lane::Critical)])] {
+        let mut node = Node::start();
+        assert_eq!(node.command(Command::Release(0)), [Step::Reported(Event::Released(0))]);
+        assert_eq!(node.command(Command::Acquire(0)), []);
+        node.script.borrow_mut().is_fenced = is_fenced;
+        node.append(Lane::Critical);
+        node.end_recovery();
+        assert_eq!(node.settle(), sent);
+    }
 }

@@ -89,6 +89,9 @@ impl<I: Io> DispatchDriver<I> {
         }
         let partition = claim.partition;
         let progress = self.dispatcher.adopt(claim, state, now);
+        if self.ownership.may_be_stale(partition) {
+            self.dispatcher.doubt(partition);
+        }
         for (lane, progress) in progress.iter() {
             self.io.assign(lane, partition, progress.resume_offset);
         }
