@@ -5,7 +5,7 @@ use crate::push::Provider;
 /// A project's default, in requests a second.
 pub const FCM_QUOTA: u32 = 10_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ChannelPolicy {
     pub name: String,
     /// The most messages in one request.
@@ -40,7 +40,16 @@ pub struct Slots {
 impl ChannelPolicy {
     /// One with a fixed window and no rate, that needs no device.
     pub fn new(name: &str, batch: usize, max_in_flight: usize) -> ChannelPolicy {
-        ChannelPolicy { name: name.into(), batch, max_in_flight, ..ChannelPolicy::default() }
+        let (provider, apns_topic, rate) = (None, None, None);
+        ChannelPolicy {
+            name: name.into(),
+            batch,
+            max_in_flight,
+            is_adaptive: false,
+            provider,
+            apns_topic,
+            rate,
+        }
     }
 
     pub fn slots(&self, shard: usize, shards: usize) -> Slots {

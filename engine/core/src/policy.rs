@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use corelane_content::{Filter, Templates};
-use smart_default::SmartDefault;
 
 pub use crate::channel::{ChannelPolicy, ChannelRate, FCM_QUOTA, Slots};
 use crate::fatigue::{Caps, QuietHours, Zone};
@@ -16,8 +15,7 @@ use crate::{Lane, Outcome, PerLane};
 
 /// The name under which messages wait whose devices are on several channels.
 pub const FAN_OUT: &str = "*";
-
-#[derive(Clone, Debug, SmartDefault)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub partitions: u32,
     pub channels: Vec<ChannelPolicy>,
@@ -25,17 +23,14 @@ pub struct Policy {
     pub default_channel: usize,
     pub tenants: Vec<TenantPolicy>,
     pub caps: Caps,
-    #[default(86_400)]
     pub dedup_window_s: u32,
     /// For all partitions together.
-    #[default(1 << 30)]
     pub dedup_budget_bytes: usize,
     /// These two are for users who have set none.
     pub zone: Zone,
     pub quiet_hours: Option<QuietHours>,
     pub templates: Arc<Templates>,
     pub filter: Arc<Filter>,
-    #[default(7 * DAY_MS)]
     pub trace_retention_ms: i64,
     pub reports: Reports,
 }
@@ -62,7 +57,21 @@ pub struct TenantPolicy {
 impl Policy {
     /// One with no rules, that sends to the first of the channels.
     pub fn new(partitions: u32, channels: Vec<ChannelPolicy>) -> Policy {
-        Policy { partitions, channels, ..Policy::default() }
+        Policy {
+            partitions,
+            channels,
+            default_channel: 0,
+            tenants: Vec::new(),
+            caps: Caps::default(),
+            dedup_window_s: 86_400,
+            dedup_budget_bytes: 1 << 30,
+            zone: Zone::default(),
+            quiet_hours: None,
+            templates: Arc::default(),
+            filter: Arc::default(),
+            trace_retention_ms: 7 * DAY_MS,
+            reports: Reports::default(),
+        }
     }
 
     /// What a running node makes of a newer policy. Tenants keep their places, since messages in

@@ -55,8 +55,13 @@ pub struct Counters {
 
 impl Counters {
     pub fn new(seed: u64) -> Counters {
-        let (counters, order, hasher) = Default::default();
-        Counters { counters, order, bytes: 0, hasher, rng: SmallRng::seed_from_u64(seed) }
+        Counters {
+            counters: HashMap::new(),
+            order: VecDeque::new(),
+            bytes: 0,
+            hasher: DefaultHashBuilder::default(),
+            rng: SmallRng::seed_from_u64(seed),
+        }
     }
 
     /// How many there are, and their bytes.

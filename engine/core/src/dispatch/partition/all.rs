@@ -22,7 +22,7 @@ pub struct Partitions {
 }
 
 /// What every partition's [`Writer`] needs.
-pub struct Shared {
+pub(super) struct Shared {
     pub commits: CommitQueue,
     pub snapshots: Snapshots,
     pub scratch: Vec<u8>,
@@ -82,7 +82,7 @@ impl Partitions {
 
     pub fn writer<'a>(&'a mut self, number: u32, cx: &'a Context) -> Writer<'a> {
         let partition = self.owned[number as usize].as_mut();
-        Writer::new(partition.expect("only owned partitions have messages"), cx, &mut self.shared)
+        Writer::new(partition.expect("only owned partitions have messages"), &mut self.shared, cx)
     }
 
     pub fn wind_down(&mut self, number: u32) {

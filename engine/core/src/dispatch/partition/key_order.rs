@@ -15,7 +15,16 @@ pub struct KeyOrder(HashMap<OrderKey, VecDeque<Handle>>);
 impl KeyOrder {
     /// Returns whether the message is the first, and so may go on.
     pub fn join(&mut self, key: OrderKey, handle: Handle) -> bool {
-        self.0.entry(key).and_modify(|line| line.push_back(handle)).or_default().is_empty()
+        match self.0.entry(key) {
+            Entry::Occupied(line) => {
+                line.into_mut().push_back(handle);
+                false
+            }
+            Entry::Vacant(free) => {
+                free.insert(VecDeque::new());
+                true
+            }
+        }
     }
 
     /// The first is done. Returns the next.

@@ -17,14 +17,21 @@ use crate::identity::Digest;
 use crate::journal::{self, Change};
 use crate::state::ENTRY_OVERHEAD_BYTES;
 
-#[derive(derive_more::Constructor)]
 pub struct Writer<'a> {
     pub partition: &'a mut Partition,
     pub cx: &'a Context,
     shared: &'a mut Shared,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(super) fn new(
+        partition: &'a mut Partition,
+        shared: &'a mut Shared,
+        cx: &'a Context,
+    ) -> Self {
+        Writer { partition, cx, shared }
+    }
+
     fn number(&self) -> u32 {
         self.partition.claim.partition
     }
