@@ -44,7 +44,7 @@ pub fn occasion(attempt: &Attempt, now_ms: i64) -> Occasion {
 /// For a message that intake could not check, as it did not know the device. It never leaves.
 pub fn unfit(error: FieldError) -> Verdict {
     let answer = Answer::Refused { status: if error.too_large { 413 } else { 400 } };
-    Verdict { answer, blame: Blame::Request, reason: error.to_string() }
+    Verdict { reason: error.to_string(), ..answer.into() }
 }
 
 /// A 400 alone does not condemn a token. One that cannot be a token in any environment is dead.

@@ -52,6 +52,9 @@ pub const OPT_OUTS: usize = 256;
 
 /// For a config that names no number.
 pub const DEFAULT_PARTITIONS: u32 = 32;
+/// A paced lane wakes its shard no more often than this, for requests or for replies.
+pub const TICK_US: u64 = 1000;
+
 /// The default `max_in_flight` of a channel whose window is fixed, and of one that is adaptive.
 pub const FIXED_WINDOW: usize = 256;
 pub const ADAPTIVE_CEILING: usize = 4096;

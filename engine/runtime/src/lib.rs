@@ -12,6 +12,7 @@
 //! glommio also leaks a task that is cancelled, so tasks are always detached, and never cancelled.
 
 pub mod clock;
+mod deferred;
 pub mod fatal;
 pub mod http;
 pub mod logging;
@@ -36,6 +37,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 /// Lets the tasks run that are ready now.
 pub use futures_lite::future::yield_now;
 
+pub use self::deferred::{Deferrable, Deferral};
 pub use self::net::{Listener, Stream, connect, first_byte, peer_address};
 pub use self::probe::probe;
 pub use self::relay::{remote, remote_until};

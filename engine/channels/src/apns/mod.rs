@@ -99,7 +99,7 @@ impl Channel for Apns {
             Err(error) => return provider::unfit(error),
         };
         let build = |now_ms| self.request(delivery, &parts, now_ms);
-        let reply = match self.client.call(attempt.lane, attempt.expires_ms, build).await {
+        let reply = match self.client.call((&attempt).into(), build).await {
             Ok(reply) => reply,
             Err(answer) => return provider::unreachable(answer),
         };

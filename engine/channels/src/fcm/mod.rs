@@ -58,7 +58,7 @@ impl Channel for Fcm {
             let request = post_json(self.client.uri.clone());
             Ok(request.header(AUTHORIZATION, &authorization).body(body.clone())?)
         };
-        let verdict = match self.client.call(attempt.lane, attempt.expires_ms, build).await {
+        let verdict = match self.client.call((&attempt).into(), build).await {
             Ok(reply) => {
                 let verdict = verdict::judge(&reply, attempt.lane, started_ms);
                 if reply.status == StatusCode::UNAUTHORIZED && verdict.blame != Blame::Request {

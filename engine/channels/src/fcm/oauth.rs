@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::config::Config;
-use crate::http::{Bodies, Client};
+use crate::http::{Bodies, Client, Terms};
 use crate::provider::{self, authorization, json_web_token};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
@@ -109,7 +109,8 @@ impl Access {
                 Request::post(uri).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
             Ok(request.body(form.clone())?)
         };
-        let reply = self.client.call(Lane::Critical, i64::MAX, build).await;
+        let terms = Terms { lane: Lane::Critical, expires_ms: i64::MAX, is_paced: false };
+        let reply = self.client.call(terms, build).await;
         let reply = reply.map_err(|_| anyhow!("its server does not answer"))?;
         let grant: Grant = serde_json::from_slice(&reply.body).unwrap_or_default();
         if !reply.status.is_success() || grant.access_token.is_empty() {

@@ -42,7 +42,7 @@ pub fn judge(reply: &Reply, lane: Lane, started_ms: i64) -> Verdict {
             (reply.to_retry(pause_ms), Blame::Channel { pause_ms })
         }
     };
-    Verdict { answer, blame, reason: provider::code(code) }
+    Verdict { answer, blame, reason: provider::code(code), unread: reply.unread }
 }
 
 #[cfg(test)]
@@ -75,7 +75,10 @@ mod tests {
             let verdict = judge(&Reply::of(status, retry_after, &body.to_string()), Lane::Bulk, 7);
             let retry = |retry_after_ms| Answer::Failed { status: Some(status), retry_after_ms };
             let answer = wait_ms.map_or(Answer::Refused { status }, retry);
-            assert_eq!(verdict, Verdict { answer, blame, reason: code.unwrap_or("X").into() });
+            assert_eq!(
+                verdict,
+                Verdict { answer, blame, reason: code.unwrap_or("X").into(), ..answer.into() }
+            );
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use corelane_core::dispatch::Answer;
-use corelane_runtime as runtime;
+use corelane_runtime::{self as runtime, Deferral};
 use futures_util::FutureExt;
 use h2::Reason;
 use http::Request;
@@ -27,6 +28,7 @@ pub type Known = RefCell<Result<Reply, Answer>>;
 
 pub struct Http2 {
     sender: h2::client::SendRequest<Bytes>,
+    deferral: Rc<Deferral>,
     streams: Cell<usize>,
     /// APNs allows one stream until it has answered a request.
     is_proven: Cell<bool>,
@@ -95,14 +97,18 @@ pub async fn start_http1(io: impl Io) -> hyper::Result<Http1> {
 }
 
 /// `first_streams` is what is assumed of the server until its SETTINGS arrive.
-pub async fn start_http2(io: impl Io, first_streams: usize) -> Result<Http2, h2::Error> {
+pub async fn start_http2(
+    io: impl Io,
+    deferral: Rc<Deferral>,
+    first_streams: usize,
+) -> Result<Http2, h2::Error> {
     let mut builder = h2::client::Builder::new();
     builder.initial_max_send_streams(first_streams).enable_push(false);
     let (sender, connection) = builder.handshake(io).await?;
     let is_retired = Rc::new(Cell::new(false));
     let has_ended = is_retired.clone();
     runtime::spawn(connection.map(move |_| has_ended.set(true)));
-    Ok(Http2 { sender, streams: Cell::new(0), is_proven: Cell::new(false), is_retired })
+    Ok(Http2 { sender, deferral, streams: Cell::new(0), is_proven: Cell::new(false), is_retired })
 }
 
 impl Lease {
@@ -115,10 +121,12 @@ impl Lease {
     pub async fn exchange(
         &mut self,
         request: Request<Bytes>,
+        is_paced: bool,
         known: &Known,
     ) -> anyhow::Result<Body> {
         *known.borrow_mut() = Err(Answer::UNANSWERED);
         let note_unsent = || *known.borrow_mut() = Err(Answer::NOT_SENT);
+        let mut unread = Duration::ZERO;
         let response = match self {
             Lease::One(sender, unproven) => {
                 let response = sender.try_send_request(request.map(Full::new)).await;
@@ -128,12 +136,14 @@ impl Lease {
                 }
                 response.map_err(|error| error.into_error())?.map(Source::One)
             }
-            Lease::Two(Stream { sender, .. }) => {
+            Lease::Two(Stream { sender, connection, .. }) => {
+                connection.deferral.is_wanted.set(is_paced);
                 let (head, body) = request.into_parts();
                 let started = sender.send_request(Request::from_parts(head, ()), false);
                 let (response, mut stream) = started.inspect_err(|_| note_unsent())?;
                 stream.send_data(body, true)?;
                 let response = response.await;
+                unread = connection.deferral.unread.get();
                 if response.as_ref().is_err_and(was_passed_over) {
                     note_unsent();
                 }
@@ -141,7 +151,7 @@ impl Lease {
             }
         };
         let (head, source) = response.into_parts();
-        let reply = Reply { status: head.status, headers: head.headers, body: Vec::new() };
+        let reply = Reply { status: head.status, headers: head.headers, body: Vec::new(), unread };
         *known.borrow_mut() = Ok(reply);
         Ok(Body::new(source))
     }

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use corelane_core::dispatch::Answer;
+use corelane_core::dispatch::{Answer, Attempt};
 use corelane_core::{Lane, PerLane};
 use corelane_runtime::{self as runtime, clock};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
@@ -44,6 +44,22 @@ pub struct Reply {
     pub status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
+    /// How long it had been here when it was read.
+    pub unread: Duration,
+}
+
+/// What the client needs to know of an attempt.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub lane: Lane,
+    pub expires_ms: i64,
+    pub is_paced: bool,
+}
+
+impl From<&Attempt> for Terms {
+    fn from(&Attempt { lane, expires_ms, is_paced, .. }: &Attempt) -> Terms {
+        Terms { lane, expires_ms, is_paced }
+    }
 }
 
 impl Reply {
@@ -93,13 +109,11 @@ impl Client {
     /// whether the request may have arrived.
     pub async fn call(
         &self,
-        lane: Lane,
-        expires_ms: i64,
+        terms: Terms,
         build: impl Fn(i64) -> anyhow::Result<Request<Bytes>>,
     ) -> Result<Reply, Answer> {
         let (known, timeout) = (Known::new(Err(Answer::NOT_SENT)), self.origin.timeout);
-        let result =
-            runtime::rough_timeout(timeout, pin!(self.send(lane, expires_ms, build, &known))).await;
+        let result = runtime::rough_timeout(timeout, pin!(self.send(terms, build, &known))).await;
         if let Err(error) = result.unwrap_or_else(|| Err(anyhow!("no answer in {timeout:?}"))) {
             self.warnings.warn(format_args!("{error:#}"));
         }
@@ -108,8 +122,7 @@ impl Client {
 
     async fn send(
         &self,
-        lane: Lane,
-        expires_ms: i64,
+        Terms { lane, expires_ms, is_paced }: Terms,
         build: impl Fn(i64) -> anyhow::Result<Request<Bytes>>,
         known: &Known,
     ) -> anyhow::Result<()> {
@@ -123,7 +136,7 @@ impl Client {
             }
             let request = complete(build(now_ms)?, lease.is_http2())?;
             let is_unsent = || matches!(*known.borrow(), Err(Answer::NOT_SENT));
-            match lease.exchange(request, known).await {
+            match lease.exchange(request, is_paced, known).await {
                 Ok(mut body) => {
                     self.read_if_needed(&mut body, known).await;
                     pool.drain(lease, body).await;
@@ -171,7 +184,12 @@ mod tests {
     impl Reply {
         pub fn of(status: u16, retry_after: &str, body: &str) -> Reply {
             let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
-            Reply { status: status.try_into().unwrap(), headers, body: body.into() }
+            Reply {
+                status: status.try_into().unwrap(),
+                headers,
+                body: body.into(),
+                unread: Duration::ZERO,
+            }
         }
     }
 }

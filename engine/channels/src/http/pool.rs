@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use corelane_core::Lane;
 use corelane_net::connector;
-use corelane_runtime as runtime;
+use corelane_runtime::{self as runtime, Deferrable, Deferral};
 use futures_lite::future;
 use futures_util::FutureExt;
 use futures_util::lock::Mutex;
@@ -174,8 +174,11 @@ impl Pool {
         if let Some(proxy) = proxy {
             tunnel::open(&mut stream, proxy, endpoint).await.context("the proxy")?;
         }
+        let deferral = Rc::<Deferral>::default();
+        let stream = Deferrable::new(stream, deferral.clone())?;
         let Some(tls) = &self.tls else {
-            return self.start(stream, self.config.http == HttpVersion::Two, unproven).await;
+            let is_http2 = self.config.http == HttpVersion::Two;
+            return self.start(stream, is_http2.then_some(deferral), unproven).await;
         };
         let stream = endpoint.secure(tls, stream).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
@@ -183,14 +186,20 @@ impl Pool {
         self.expects_http2.set(is_http2);
         // This hides that it takes vectored writes. Knowing that, h2 would write and flush each body
         // of 256 bytes by itself; now it gathers those of up to 1 KiB.
-        self.start(stream.compat().compat(), is_http2, unproven).await
+        self.start(stream.compat().compat(), is_http2.then_some(deferral), unproven).await
     }
 
-    async fn start(&self, io: impl Io, is_http2: bool, unproven: Rc<()>) -> anyhow::Result<Lease> {
-        if !is_http2 {
+    async fn start(
+        &self,
+        io: impl Io,
+        http2: Option<Rc<Deferral>>,
+        unproven: Rc<()>,
+    ) -> anyhow::Result<Lease> {
+        let Some(deferral) = http2 else {
             return Ok(Lease::One(connection::start_http1(io).await?, Some(unproven)));
-        }
-        let connection = Rc::new(connection::start_http2(io, self.config.first_streams).await?);
+        };
+        let connection =
+            Rc::new(connection::start_http2(io, deferral, self.config.first_streams).await?);
         let stream = connection.open_stream().context("it closed the connection at once")?;
         self.shared.borrow_mut().push(connection);
         Ok(Lease::Two(stream))

@@ -72,12 +72,12 @@ impl Webhook {
 impl Channel for Webhook {
     async fn send(&self, attempt: Attempt) -> Verdict {
         let build = |now_ms| Ok(self.request(&attempt, now_ms)?);
-        let reply = self.client.call(attempt.lane, attempt.expires_ms, build).await;
+        let reply = self.client.call((&attempt).into(), build).await;
         reply.map_or_else(provider::unreachable, |reply| {
             if !reply.status.is_success() {
                 self.client.warnings.warn(format_args!("answered {}", reply.status));
             }
-            verdict::judge(&reply)
+            Verdict { unread: reply.unread, ..verdict::judge(&reply) }
         })
     }
 }

@@ -1,5 +1,7 @@
 //! What passes between the dispatcher and the runtime.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -75,6 +77,8 @@ pub struct Attempt {
     pub deliveries: SmallVec<[Delivery; 1]>,
     /// The earliest expiry among the deliveries. From then on the request must not leave.
     pub expires_ms: i64,
+    /// The shard wakes every millisecond to send its like, so the reply need not wake it.
+    pub is_paced: bool,
 }
 
 #[derive(Debug)]
@@ -152,6 +156,8 @@ pub struct Verdict {
     pub blame: Blame,
     /// The provider's code, such as `BadDeviceToken`. It may be empty.
     pub reason: String,
+    /// How long the reply lay unread, which is no part of its round trip.
+    pub unread: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +175,7 @@ pub enum Blame {
 
 impl From<Answer> for Verdict {
     fn from(answer: Answer) -> Verdict {
-        Verdict { answer, blame: Blame::Request, reason: String::new() }
+        Verdict { answer, blame: Blame::Request, reason: String::new(), unread: Duration::ZERO }
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use super::device_sends::DeviceSends;
-use super::pacer::{Departure, Pacer, Reply, SHORTEST_WAIT_US};
+use super::pacer::{Departure, Pacer, Reply};
 use super::ramp::Ramp;
 use super::tokens::Tokens;
 use crate::dispatch::events::{Answer, Blame, Limit, Pace, Verdict};
 use crate::dispatch::routes::RouteId;
+use crate::limits::TICK_US;
 use crate::policy::{ChannelPolicy, Slots};
 use crate::scheduler::LaneScheduler;
 use crate::{Lane, PerLane};
@@ -107,7 +108,7 @@ impl Channel {
         let sendable = self.sendable();
         let paced = Lane::ALL.into_iter().filter(|&lane| sendable[lane]).map(|lane| {
             let next_us = self.pacer.as_ref().map_or(0, |pacer| pacer.next_us(lane));
-            if next_us <= now_us { 0 } else { next_us.max(now_us + SHORTEST_WAIT_US) }
+            if next_us <= now_us { 0 } else { next_us.max(now_us + TICK_US) }
         });
         let is_awaited = self.has_work(Lane::Normal) || self.has_work(Lane::Bulk);
         paced.chain(self.ramp.as_ref().filter(|_| is_awaited).map(Ramp::next_tick_us)).min()
@@ -163,7 +164,8 @@ impl Channel {
             (Answer::Failed { status: Some(429), .. }, Blame::Channel { .. }) => Reply::TooMany,
             _ => Reply::Failed,
         };
-        self.pacer.iter_mut().for_each(|pacer| pacer.note_answer(departure, reply, now_us));
+        let came_us = now_us.saturating_sub(verdict.unread.as_micros() as u64);
+        self.pacer.iter_mut().for_each(|it| it.note_answer(departure, reply, came_us, now_us));
     }
 
     /// A message that has its turn at the fan-out takes a slot there until all its devices have had theirs.

@@ -2,16 +2,21 @@
 //! meets an empty queue.
 //!
 //! The rate climbs while it holds requests back and they meet no queue. At the first sign of one,
-//! it falls to a little under what the provider has been serving, and sending pauses for as long
-//! as the queue is. So the queue empties again and again, which keeps the base round trip true.
+//! it falls to a little under what the provider has been serving, and sending pauses for about
+//! as long as the queue is. So the queue empties again and again, which keeps the base round trip true.
 
+#[cfg(test)]
+mod model;
 mod queue;
 mod refusals;
+mod step;
 #[cfg(test)]
 mod tests;
 
 use self::queue::{Block, Finding, QueueDetector};
 use self::refusals::Refusals;
+use self::step::{Step, coarsest_us};
+use crate::limits::TICK_US;
 use crate::{Lane, PerLane};
 
 /// Requests a second before anything is known: in the whole deployment, and at least on each shard.
@@ -22,8 +27,10 @@ const LOWEST_RATE: f64 = 1.0;
 /// A base round trip above this may be that of requests that hung.
 const HANG_US: f64 = 500_000.0;
 /// How far a cut goes under the provider's capacity.
-const LEAST_MARGIN: f64 = 0.015;
+const LEAST_MARGIN: f64 = 0.01;
 const MOST_MARGIN: f64 = 0.1;
+/// How long a thread of either side may wait for a core.
+const STALL_US: f64 = 6000.0;
 const LONGEST_PAUSE_US: f64 = 1_000_000.0;
 /// After refusals, the rate stays down this long. Each new climb costs a few more.
 const AFTER_REFUSALS_US: u64 = 200_000;
@@ -33,15 +40,10 @@ const TOLERANCE_US: f64 = 300.0;
 const WIDE_TOLERANCE_US: f64 = 6000.0;
 const CRITICAL_MEMORY_US: u64 = 60_000_000;
 const LANE_MEMORY_US: u64 = 1_000_000;
-/// The queue that a climb may build before it shows: near the last known capacity, and far from it.
-const FINE_STEP_US: f64 = 300.0;
-const COARSE_STEP_US: f64 = 3500.0;
-const NEAR_CAPACITY: f64 = 0.08;
-/// A paced lane wakes its shard no sooner than this. Answers wake it anyway, and most requests
-/// leave in those turns.
-pub const SHORTEST_WAIT_US: u64 = 1000;
+/// From this rate on, there is a request to send on every tick.
+const TICKING_RATE: f64 = 1e6 / TICK_US as f64;
 /// How much unused time may be made up for at once: after a late wake-up, and after idling.
-const CATCH_UP_US: f64 = 1.3 * SHORTEST_WAIT_US as f64;
+const CATCH_UP_US: f64 = 2.0 * TICK_US as f64;
 const BURST_US: f64 = 4000.0;
 const BURST_REQUESTS: f64 = 3.0;
 /// While a whole window goes unanswered, one more request leaves at least this seldom.
@@ -66,6 +68,8 @@ pub struct Departure {
     lane: Lane,
     number: u64,
     at_us: u64,
+    /// Others follow it so closely that the shard wakes for them on every tick.
+    pub is_paced: bool,
 }
 
 impl Departure {
@@ -90,8 +94,7 @@ pub struct Pacer {
     /// Requests a second, of all lanes.
     rate: f64,
     first_rate: f64,
-    /// The rate at which the provider last fell behind.
-    capacity: Option<f64>,
+    step: Step,
     /// When the rate next allows a request.
     next_us: f64,
     /// Answers to requests from before this do not yet show the last cut.
@@ -103,6 +106,8 @@ pub struct Pacer {
     is_holding: bool,
     has_held: bool,
     holds_bulk: bool,
+    /// Until then, requests count as paced.
+    paced_until_us: u64,
     criticals_in_a_row: u32,
     flows: PerLane<Flow>,
     queue: QueueDetector,
@@ -130,9 +135,15 @@ impl Pacer {
 
     /// How far a lane may run ahead of its answers. It bounds the queue if the rate is far too high.
     pub fn window(&self) -> u64 {
-        let queue_us = WIDE_TOLERANCE_US + 2.0 * self.queue.jitter_us();
-        let window = |base_us| (self.rate * (base_us + queue_us) / 1e6) as u64 + 4;
+        // A slow provider has much jitter, and may be far below a rate that has not been tried.
+        let for_jitter = 2.0 * self.queue.jitter_us() * self.tried_rate();
+        let window =
+            |base_us| ((self.rate * (base_us + WIDE_TOLERANCE_US) + for_jitter) / 1e6) as u64 + 4;
         self.queue.base_us().map_or(FIRST_WINDOW, window)
+    }
+
+    fn tried_rate(&self) -> f64 {
+        self.rate.min(2.0 * self.queue.served_rate())
     }
 
     /// When the lane may next send.
@@ -154,6 +165,9 @@ impl Pacer {
     }
 
     pub fn note_request(&mut self, lane: Lane, now_us: u64) -> Departure {
+        if self.is_holding && self.rate >= TICKING_RATE {
+            self.paced_until_us = now_us + BURST_US as u64;
+        }
         let (is_critical, flow) = (lane == Lane::Critical, &mut self.flows[lane]);
         (flow.last_sent, flow.last_sent_us) = (flow.last_sent + 1, now_us);
         self.criticals_in_a_row =
@@ -167,7 +181,8 @@ impl Pacer {
             self.next_us = self.next_us.max(now_us as f64 - credit_us) + interval_us;
             self.is_holding &= is_critical;
         }
-        Departure { lane, number: self.flows[lane].last_sent, at_us: now_us }
+        let is_paced = !is_critical && now_us < self.paced_until_us;
+        Departure { lane, number: self.flows[lane].last_sent, at_us: now_us, is_paced }
     }
 
     fn has_critical(&self, now_us: u64) -> bool {
@@ -175,16 +190,18 @@ impl Pacer {
         last_sent > 0 && now_us < last_sent_us + CRITICAL_MEMORY_US
     }
 
+    /// The answer may have come a while before it was read.
     pub fn note_answer(
         &mut self,
-        Departure { lane, number, at_us }: Departure,
+        Departure { lane, number, at_us, .. }: Departure,
         reply: Reply,
+        came_us: u64,
         now_us: u64,
     ) {
         let flow = &mut self.flows[lane];
         flow.last_answered = flow.last_answered.max(number);
         let block = match reply {
-            Reply::Served { is_timed } => self.time(lane, at_us, is_timed, now_us),
+            Reply::Served { is_timed } => self.time(lane, at_us, is_timed, came_us),
             Reply::TooMany if !self.refusals.is_tolerating() => None,
             Reply::TooMany | Reply::Failed => {
                 self.queue.count(at_us);
@@ -206,7 +223,7 @@ impl Pacer {
         let has_critical = self.has_critical(now_us);
         let is_near_rate = self.has_held || self.queue.served_rate() > 0.8 * self.rate;
         // At a low rate, two senders' requests that merely meet look like a queue.
-        let fine_us = TOLERANCE_US + (0.25e6 / self.rate).min(2000.0);
+        let fine_us = TOLERANCE_US + (0.18e6 / self.rate).min(2000.0);
         let tolerance_us = if has_critical && is_near_rate { fine_us } else { WIDE_TOLERANCE_US };
         match self.queue.judge(block, tolerance_us, self.rate) {
             Some(Finding::Clear) if self.has_held && now_us >= self.climb_from_us => {
@@ -216,13 +233,7 @@ impl Pacer {
             Some(Finding::NewBase { first_rate }) => self.restore(first_rate),
             Some(Finding::Remnant { delay_us }) => self.pause(delay_us - tolerance_us, now_us),
             Some(Finding::Queue { delay_us }) => {
-                let excess = delay_us / self.queue.feedback_us();
-                match has_critical {
-                    true => {
-                        self.cut(excess, excess.clamp(LEAST_MARGIN, MOST_MARGIN), delay_us, now_us)
-                    }
-                    false => self.cut(excess, 0.0, delay_us - WIDE_TOLERANCE_US / 2.0, now_us),
-                }
+                self.yield_to_queue(delay_us, has_critical, now_us)
             }
             None => return,
         }
@@ -235,7 +246,7 @@ impl Pacer {
         // The first answers came after a hang, and all that they told is wrong.
         if is_timed && self.queue.base_us().is_some_and(|it| it > HANG_US.max(8.0 * round_trip_us))
         {
-            (self.queue, self.capacity) = Default::default();
+            (self.queue, self.step) = Default::default();
             (self.rate, self.timed_from_us) = (self.rate.max(self.first_rate), sent_us);
         }
         let is_first = self.queue.base_us().is_none();
@@ -261,39 +272,45 @@ impl Pacer {
 
     /// Undoes cuts that were of no use.
     fn restore(&mut self, rate: f64) {
-        (self.rate, self.capacity, self.climb_from_us) = (rate, None, 0);
+        (self.rate, self.step, self.climb_from_us) = (rate, Step::default(), 0);
     }
 
-    /// A rate that grows by the share `step / feedback` in each time of feedback builds a queue of
-    /// about `step` before that shows. As in CUBIC, the step is smallest at the last known capacity.
     fn climb(&mut self, span_us: f64, has_critical: bool) {
         let feedback_us = self.queue.feedback_us();
-        // Slower senders take larger steps, so all that share a provider come to like rates.
-        let fine_us = (FINE_STEP_US * (1000.0 / self.rate).sqrt()).max(feedback_us / 200.0);
-        // Half a request is not much of a queue, however slow the rate is.
-        let coarse_us = COARSE_STEP_US.max(0.5e6 / self.rate);
-        let step_us = match self.capacity {
-            Some(capacity) => {
-                let distance = ((self.rate / capacity - 1.0).abs() - NEAR_CAPACITY).max(0.0);
-                let most_us = if has_critical { feedback_us / 14.0 } else { feedback_us };
-                (fine_us + distance * feedback_us / 2.0).min(most_us.max(coarse_us))
-            }
-            None if has_critical && self.holds_bulk => coarse_us.max(feedback_us / 64.0),
-            // Without a flood beside it, `normal` should not wait for a careful start.
-            None => feedback_us,
-        };
+        // Without a flood beside it, `normal` should not wait for a careful start.
+        let is_careful = has_critical && (self.holds_bulk || self.step.has_shrunk());
+        let most_us = if is_careful { coarsest_us(self.rate, feedback_us) } else { feedback_us };
+        let step_us = self.step.at_most(most_us);
         // A queue that is small beside the provider's own spread harms nobody.
         let growth = (step_us.max(self.queue.spread_us()) / feedback_us).min(2_f64.ln());
         // A rate that is not being used has not been tried.
         if self.rate < (1.25 + 2.0 * growth) * self.queue.served_rate() {
-            self.rate *= (growth * (span_us / feedback_us).min(1.0)).exp();
+            let part = (span_us / feedback_us).min(1.0);
+            self.rate *= (growth * part).exp();
+            self.step.grow(step_us, part, self.rate, feedback_us);
         }
+    }
+
+    fn yield_to_queue(&mut self, delay_us: f64, has_critical: bool, now_us: u64) {
+        let feedback_us = self.queue.feedback_us();
+        let (excess, overshoot) = (delay_us / feedback_us, self.step.overshoot(feedback_us));
+        if !has_critical {
+            return self.cut(excess, 0.0, delay_us - WIDE_TOLERANCE_US / 2.0, now_us);
+        }
+        // A stall leaves a queue too, at a rate that is right. So a short one counts for less.
+        let short_us = delay_us.min(STALL_US);
+        let margin = LEAST_MARGIN + overshoot / 2.0 + (delay_us - short_us) / feedback_us;
+        let excess = excess - short_us / 2.0 / feedback_us + overshoot / 2.0;
+        self.cut(excess, margin.min(MOST_MARGIN), delay_us - short_us / 4.0, now_us);
     }
 
     /// The rate is at most `excess` over the capacity, as a share of that.
     fn cut(&mut self, excess: f64, margin: f64, pause_us: f64, now_us: u64) {
-        let capacity = self.queue.served_rate().max(self.rate / (1.0 + excess)).min(self.rate);
-        (self.capacity, self.rate) = (Some(capacity), ((1.0 - margin) * capacity).max(LOWEST_RATE));
+        // Where the window held requests back, the rate may be far above what was sent.
+        let sent = if self.has_held { self.tried_rate() } else { self.rate };
+        let capacity = self.queue.served_rate().max(sent / (1.0 + excess)).min(self.rate);
+        self.rate = ((1.0 - margin) * capacity).max(LOWEST_RATE);
+        self.step.shrink(self.rate, self.queue.feedback_us());
         self.pause(pause_us, now_us);
     }
 

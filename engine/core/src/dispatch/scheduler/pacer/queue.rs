@@ -165,7 +165,7 @@ impl QueueDetector {
             (self.streak, self.findings) = (None, None);
             return Some(Finding::Clear);
         }
-        if self.excess_us < 1.5 * allowed_us {
+        if self.excess_us < 2.0 * allowed_us {
             return None;
         }
         self.excess_us = 0.0;

@@ -11,6 +11,8 @@ use super::Reply;
 const LIMITS: [(f64, f64); 2] = [(0.12, 8.0), (0.002, 1.5)];
 /// If this share of a rate is still refused as often, that is for another reason.
 const FUTILE_SHARE: f64 = 0.6;
+/// The share at such a rate decides whether slowing down goes on, so it takes this many answers.
+const DECISIVE_ANSWERS: f64 = 80.0;
 /// Far over a quota, a lower rate hardly changes the share. So no greater one is put up with.
 const MOST_TOLERATED: f64 = 0.6;
 /// A share is judged by few answers, so the true one may be this much greater.
@@ -62,6 +64,8 @@ impl Refusals {
             self.excesses[at] = excess.max(0.0);
             excess > most
         });
+        let is_decisive = self.first.is_some_and(|(first, _)| rate < FUTILE_SHARE * first);
+        let are_many = are_many && (!is_decisive || self.answers >= DECISIVE_ANSWERS);
         self.answers = if self.excesses[0] > 0.0 { self.answers + 1.0 } else { 0.0 };
         if are_some && !are_many {
             self.excesses[1] = 0.0;
