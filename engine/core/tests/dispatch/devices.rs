@@ -149,6 +149,36 @@ fn a_dead_provider_does_not_keep_messages_from_the_other() {
 }
 
 #[test]
+fn a_provider_that_is_back_does_not_wait_for_the_slow_pace_of_one_that_still_fails() {
+    for is_adaptive in [true, false] {
+        let mut policy = providers(8);
+        policy.channels[IOS].is_adaptive = is_adaptive;
+        policy.channels[IOS].rate =
+            (!is_adaptive).then_some(ChannelRate { shared: 1, reserved: 1 });
+        let mut world = World::new(policy, tight_bounds(), 0);
+        (0..60).for_each(|user| world.register(&format!("u{user}"), &["i1", "i2", "a"]));
+        // A first answer this slow leaves a pacer at one request a second.
+        world.receiver = Box::new(|_, _, _| (Answer::Delivered, 32_000));
+        world.send(Lane::Bulk, json!({"user": "ann", "tokens": ["first"]}));
+        world.run_to_rest();
+
+        // With a 404, only the breakers of retries trip.
+        let (back_ms, failed) =
+            (world.time_ms + 300_000, Answer::Failed { status: Some(404), retry_after_ms: 0 });
+        world.receiver = Box::new(move |attempt, time_ms, _| match attempt.channel {
+            ANDROID if time_ms >= back_ms => (Answer::Delivered, 1),
+            _ if time_ms >= back_ms + 100_000 => (Answer::Delivered, 1),
+            _ => (failed, 1),
+        });
+        (0..60).for_each(|id| world.send(Lane::Bulk, json!({"user": format!("u{id}"), "id": id})));
+        world.run_for(300_000 + 15_000);
+        assert_eq!(world.delivered().len(), 1 + 60, "adaptive: {is_adaptive}");
+        world.run_to_rest();
+        assert_eq!(world.delivered().len(), 1 + 3 * 60);
+    }
+}
+
+#[test]
 fn a_throttled_channel_holds_up_nobody_at_the_fan_out() {
     let mut policy = providers(8);
     policy.channels[2].rate = Some(ChannelRate { shared: 2, reserved: 1 });

@@ -132,14 +132,24 @@ pub fn may_still_leave(p: &Pipeline, send: &DeviceSend, channel: usize) -> bool 
         && targets(p, send.handle).is_some_and(|targets| targets.iter().any(is_same))
 }
 
-/// A channel that hangs keeps no other channel's message waiting. Their retries come to its own routes.
-pub fn fail_sends_to_silent_channels(p: &mut Pipeline) {
+/// A channel that hangs or fails may take long to give a device send its turn. Meanwhile the round
+/// would keep its place at the fan-out, and put off the retries of its other devices.
+pub fn fail_sends_to_dead_channels(p: &mut Pipeline) {
     for (channel, lane) in
         (0..p.cx.policy.fan_out()).flat_map(|it| Lane::ALL.map(|lane| (it, lane)))
     {
-        if p.scheduler.channel(channel).is_silent(lane) {
-            for send in p.scheduler.device_sends(channel, lane).take_fanned_out() {
+        if !p.scheduler.channel(channel).is_silent(lane) && !p.scheduler.is_backing_off(channel) {
+            continue;
+        }
+        for send in p.scheduler.device_sends(channel, lane).take_fanned_out() {
+            let held = &p.messages[send.handle];
+            let route = p.cx.routes.on_channel(held.route, channel);
+            // Retries trip only their own breaker.
+            let route = if held.stored.attempts > 0 { route.for_retries() } else { route };
+            if p.scheduler.is_dead(route) {
                 conclude(p, send, channel, &Answer::NOT_SENT.into());
+            } else {
+                p.scheduler.device_sends(channel, lane).push(send, false);
             }
         }
     }

@@ -38,7 +38,7 @@ impl Upkeep {
         }
         self.next_sweep_us = p.cx.now.steady_us + SWEEP_INTERVAL_US;
         p.scheduler.sweep();
-        rounds::fail_sends_to_silent_channels(p);
+        rounds::fail_sends_to_dead_channels(p);
         p.watches.sweep(p.cx.now.wall_ms);
         recalls.sweep(p);
         let numbers = p.partitions.numbers();
