@@ -4,7 +4,7 @@ use corelane_core::Now;
 use corelane_core::dispatch::Claim;
 use corelane_ledger::book::Book;
 use corelane_ledger::ledger::Ledger;
-use corelane_storage::requests::{Done, Job};
+use corelane_storage::requests::{Done, Job, RecoveryId};
 use slab::Slab;
 
 use crate::io::{Change, Delivered, LedgerIo};
@@ -113,7 +113,7 @@ impl<L: LedgerIo> LedgerDriver<L> {
     fn take_results(&mut self, now: Now) {
         while let Some(done) = self.io.next_done() {
             match done {
-                Done::Claimed(claim, book) => self.serve(claim, *book, now),
+                Done::Claimed(id, claim, book) => self.serve(id, claim, *book, now),
                 Done::Committed(claims) => {
                     self.drop_fenced(&claims, now);
                     self.ledger.handle_committed(&claims, now);
@@ -136,8 +136,8 @@ impl<L: LedgerIo> LedgerDriver<L> {
         }
     }
 
-    fn serve(&mut self, claim: Claim, book: Book, now: Now) {
-        if self.ownership.claimed(claim) {
+    fn serve(&mut self, id: RecoveryId, claim: Claim, book: Book, now: Now) {
+        if self.ownership.claimed(id, claim) {
             self.ledger.adopt(claim, book, now);
             self.io.changed(Change::Adopted(claim));
             // Confirming is also what tells the other nodes.

@@ -13,7 +13,7 @@
 use std::collections::VecDeque;
 
 use corelane_core::dispatch::Claim;
-use corelane_storage::requests::{Interest, PendingClaim};
+use corelane_storage::requests::{Interest, PendingClaim, RecoveryId};
 
 /// Keeps two nodes that both think they own a partition from trading it at full speed.
 const RECLAIM_PAUSE_US: u64 = 500_000;
@@ -22,7 +22,7 @@ const RECLAIM_PAUSE_US: u64 = 500_000;
 enum State {
     Unowned,
     /// The store recovers the partition, and then writes a claim.
-    Claiming,
+    Claiming(RecoveryId),
     Serving(Claim),
     /// Still assigned, but the node may be deposed, and must then leave the next owner alone.
     Fenced,
@@ -43,10 +43,9 @@ pub enum AfterFence {
 
 pub struct Ownership {
     states: Vec<State>,
-    /// In each partition's latest claim. It outlasts `Claiming`, which an earlier claim may end.
+    /// In the claim of each partition that is `Claiming`.
     interests: Vec<Option<Interest>>,
-    /// Whether a partition has ever left during its recovery, whose result may still come.
-    has_left_early: Vec<bool>,
+    last_recovery: RecoveryId,
     /// The fenced partitions, each with the time of its next look at the session, earliest first.
     fenced: VecDeque<(u64, u32)>,
 }
@@ -56,7 +55,7 @@ impl Ownership {
         Ownership {
             states: vec![State::Unowned; partitions as usize],
             interests: (0..partitions).map(|_| None).collect(),
-            has_left_early: vec![false; partitions as usize],
+            last_recovery: RecoveryId::default(),
             fenced: VecDeque::new(),
         }
     }
@@ -67,7 +66,7 @@ impl Ownership {
 
     pub fn claim_on(&self, partition: u32) -> Option<Claim> {
         match self.states[partition as usize] {
-            State::Unowned | State::Claiming | State::Fenced => None,
+            State::Unowned | State::Claiming(_) | State::Fenced => None,
             State::Serving(claim) | State::Orphaned(claim) | State::Releasing(claim) => Some(claim),
         }
     }
@@ -82,29 +81,21 @@ impl Ownership {
             self.enter(partition, State::Serving(claim));
             return None;
         }
-        let (interest, pending_claim) = PendingClaim::new(partition);
-        self.enter(partition, State::Claiming);
+        self.last_recovery.0 += 1;
+        let (interest, pending_claim) = PendingClaim::new(partition, self.last_recovery);
+        self.enter(partition, State::Claiming(pending_claim.id));
         self.interests[partition as usize] = Some(interest);
         Some(pending_claim)
     }
 
-    /// Returns whether to serve what was recovered with the claim.
-    pub fn claimed(&mut self, claim: Claim) -> bool {
-        let is_wanted = match self.states[claim.partition as usize] {
-            State::Claiming | State::Fenced => true,
-            // A partition that left and came back during a recovery has two claims under way.
-            State::Serving(earlier) => earlier.sequence < claim.sequence,
-            State::Unowned | State::Orphaned(_) | State::Releasing(_) => false,
-        };
+    /// Returns whether to serve what was recovered with the claim. If the partition has left and come
+    /// back since that was asked for, another node may have served it in between.
+    pub fn claimed(&mut self, id: RecoveryId, claim: Claim) -> bool {
+        let is_wanted = self.states[claim.partition as usize] == State::Claiming(id);
         if is_wanted {
             self.enter(claim.partition, State::Serving(claim));
         }
         is_wanted
-    }
-
-    /// Whether its claim may be from before it left and came back, and another node's since.
-    pub fn may_be_stale(&self, partition: u32) -> bool {
-        self.has_left_early[partition as usize]
     }
 
     pub fn orphan(&mut self, partition: u32) {
@@ -152,13 +143,9 @@ impl Ownership {
     }
 
     fn enter(&mut self, partition: u32, state: State) {
-        let before = std::mem::replace(&mut self.states[partition as usize], state);
-        self.has_left_early[partition as usize] |=
-            before == State::Claiming && state == State::Unowned;
+        self.states[partition as usize] = state;
+        self.interests[partition as usize] = None;
         self.fenced.retain(|&(_, other)| other != partition);
-        if !matches!(state, State::Serving(_)) {
-            self.interests[partition as usize] = None;
-        }
     }
 }
 
@@ -176,7 +163,8 @@ mod tests {
 
     fn serving(sequence: u64) -> Ownership {
         let mut ownership = Ownership::new(2);
-        assert!(ownership.acquire(1).is_some() && ownership.claimed(claim(sequence)));
+        let id = ownership.acquire(1).unwrap().id;
+        assert!(ownership.claimed(id, claim(sequence)));
         ownership
     }
 
@@ -189,7 +177,7 @@ mod tests {
         let mut ownership = serving(4);
         assert!(ownership.is_serving(1) && !ownership.is_serving(0));
         assert!(ownership.release(1) && !ownership.is_serving(1));
-        assert!(!ownership.claimed(claim(5)));
+        assert!(!ownership.claimed(ownership.last_recovery, claim(5)));
         assert_eq!(ownership.claim_on(1), Some(claim(4)));
         ownership.forget(1);
         assert_eq!(ownership.claim_on(1), None);
@@ -203,32 +191,23 @@ mod tests {
             let pending_claim = ownership.acquire(1).unwrap();
             leave(&mut ownership);
             assert!(is_called_off(pending_claim));
-            assert!(!ownership.claimed(claim(0)));
+            assert!(!ownership.claimed(ownership.last_recovery, claim(0)));
         }
     }
 
     #[test]
-    fn of_two_claims_under_way_the_later_stands() {
-        let mut ownership = Ownership::new(2);
-        ownership.acquire(1);
-        ownership.release(1);
-        let second = ownership.acquire(1).unwrap();
-        assert!(ownership.claimed(claim(3)) && !is_called_off(second));
-        assert!(ownership.claimed(claim(4)) && !ownership.claimed(claim(3)));
-        assert_eq!(ownership.fenced(claim(3), 0), AfterFence::Nothing);
-        assert!(ownership.is_serving(1));
-    }
-
-    #[test]
-    fn a_claim_may_be_stale_only_if_its_partition_has_left_during_a_recovery() {
-        let mut ownership = serving(4);
-        ownership.release(1);
-        ownership.forget(1);
-        ownership.acquire(1);
-        assert!(!ownership.may_be_stale(1));
-        ownership.release(1);
-        ownership.acquire(1);
-        assert!(ownership.claimed(claim(5)) && ownership.may_be_stale(1));
+    fn of_two_claims_under_way_only_the_later_is_served_whichever_comes_first() {
+        let ways: [fn(&mut Ownership); 2] = [|it| _ = it.release(1), |it| it.orphan(1)];
+        for leave in ways {
+            let mut ownership = Ownership::new(2);
+            let first = ownership.acquire(1).unwrap().id;
+            leave(&mut ownership);
+            let second @ PendingClaim { id, .. } = ownership.acquire(1).unwrap();
+            assert!(!ownership.claimed(first, claim(3)) && !is_called_off(second));
+            assert!(ownership.claimed(id, claim(4)) && !ownership.claimed(first, claim(3)));
+            assert_eq!(ownership.fenced(claim(3), 0), AfterFence::Nothing);
+            assert!(ownership.is_serving(1) && ownership.claim_on(1) == Some(claim(4)));
+        }
     }
 
     #[test]
@@ -248,7 +227,7 @@ mod tests {
         assert_eq!(ownership.next_deadline_us(), Some(1_000_100));
         assert!(!is_called_off(ownership.poll_claim(1_000_100, FRESH).unwrap()));
         assert_eq!(ownership.next_deadline_us(), None);
-        assert!(ownership.claimed(claim(9)));
+        assert!(ownership.claimed(ownership.last_recovery, claim(9)));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use corelane_ledger::posting::Notice;
 use corelane_ledger::request::{self, News};
 use corelane_shard::io::*;
 use corelane_shard::{Command, Event, Shard};
-use corelane_storage::requests::{Done, Job, Reply, Request};
+use corelane_storage::requests::{Done, Job, RecoveryId, Reply, Request};
 use futures_util::FutureExt;
 
 const NOW: Now = Now { wall_ms: 1_800_000_000_000, steady_us: 0 };
@@ -37,6 +37,7 @@ enum Step {
 #[derive(Default)]
 struct Script {
     is_fenced: bool,
+    recoveries: VecDeque<RecoveryId>,
     commands: VecDeque<Command>,
     store_replies: VecDeque<Reply>,
     answers: VecDeque<Finished>,
@@ -95,13 +96,16 @@ impl Io for Scripted {
     }
 
     fn ask_store(&mut self, request: Request) {
-        if let Request::Commit(commit) = request {
-            let Script { store_replies: replies, is_fenced, .. } = &mut *self.0.borrow_mut();
-            if *is_fenced {
-                return replies.push_back(Reply::Fenced(commit.claim));
+        let Script { store_replies: replies, recoveries, is_fenced, .. } =
+            &mut *self.0.borrow_mut();
+        match request {
+            Request::Claim(pending_claim) => recoveries.push_back(pending_claim.id),
+            Request::Commit(commit) if *is_fenced => replies.push_back(Reply::Fenced(commit.claim)),
+            Request::Commit(commit) => {
+                replies.push_back(Reply::Committed(commit.claim));
+                replies.extend(commit.flush.map(|_| Reply::Flushed(commit.claim)));
             }
-            replies.push_back(Reply::Committed(commit.claim));
-            replies.extend(commit.flush.map(|_| Reply::Flushed(commit.claim)));
+            Request::Fetch(_) | Request::Scan(_) => {}
         }
     }
 
@@ -237,9 +241,11 @@ impl Node {
         self.settle()
     }
 
+    /// The oldest that is under way.
     fn end_recovery(&self) {
-        let claimed = Reply::Claimed(CLAIM, State::new(&self.policy).into());
-        self.script.borrow_mut().store_replies.push_back(claimed);
+        let Script { recoveries, store_replies, .. } = &mut *self.script.borrow_mut();
+        let id = recoveries.pop_front().unwrap();
+        store_replies.push_back(Reply::Claimed(id, CLAIM, State::new(&self.policy).into()));
     }
 
     fn append(&self, lane: Lane) {
@@ -301,14 +307,17 @@ fn a_partition_whose_recovery_ends_during_a_handover_sends_only_critical_message
 }
 
 #[test]
-fn a_recovery_from_before_its_partition_left_and_came_back_sends_only_after_a_commit() {
-    for (is_fenced, sent) in [(true, vec![]), (false, vec![Step::Sent(Lane::Critical)])] {
+fn a_recovery_from_before_its_partition_left_and_came_back_sends_nothing() {
+    for is_fenced in [true, false] {
         let mut node = Node::start();
         assert_eq!(node.command(Command::Release(0)), [Step::Reported(Event::Released(0))]);
         assert_eq!(node.command(Command::Acquire(0)), []);
         node.script.borrow_mut().is_fenced = is_fenced;
         node.append(Lane::Critical);
         node.end_recovery();
-        assert_eq!(node.settle(), sent);
+        assert_eq!(node.settle(), []);
+        // The later one waits for no commit, so it sends even if none succeeds.
+        node.end_recovery();
+        assert_eq!(node.settle(), [Step::Sent(Lane::Critical)]);
     }
 }

@@ -62,7 +62,7 @@ impl<S: Journal + Segments + TraceStore + Kv> CommitWorker<S> {
     }
 
     async fn claim(&self, pending: PendingClaim, reply: impl Fn(Reply)) -> StoreResult<()> {
-        let partition = pending.partition;
+        let PendingClaim { partition, id, .. } = pending;
         let claim = pending.unless_called_off(async {
             let _turn = self.recoveries.acquire().await;
             protocol::claim(&self.store, partition, || State::new(&self.policy)).await
@@ -72,7 +72,7 @@ impl<S: Journal + Segments + TraceStore + Kv> CommitWorker<S> {
         for (lane, &offset) in self.start_offsets[partition as usize].iter() {
             state.start_at(lane, offset);
         }
-        reply(Reply::Claimed(claim, Box::new(state)));
+        reply(Reply::Claimed(id, claim, Box::new(state)));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use corelane_core::{Lane, PerLane};
 use corelane_ledger::ledger;
 use corelane_ledger::rows::Row;
 
-use super::requests::{Done, Job, PendingClaim, Reply, Request};
+use super::requests::{Done, Job, PendingClaim, RecoveryId, Reply, Request};
 use super::*;
 
 fn policy() -> Policy {
@@ -301,10 +301,12 @@ async fn the_commit_worker_answers_each_shard_and_flushes_only_what_held(
     store: &(impl Journal + Segments + Kv + TraceStore + Clone),
 ) {
     let worker = CommitWorker::new(store.clone(), policy().into(), vec![PerLane([0, 0, 7]); 16]);
-    let (_interest, pending) = PendingClaim::new(10);
+    let (_interest, pending) = PendingClaim::new(10, RecoveryId(3));
     let claimed =
         replies(async |to| worker.run(vec![(0, Request::Claim(pending))], to).await).await;
-    let [(0, Reply::Claimed(owner, state))] = &claimed[..] else { panic!("no claim") };
+    let [(0, Reply::Claimed(RecoveryId(3), owner, state))] = &claimed[..] else {
+        panic!("no claim")
+    };
     assert_eq!(state.resume_offset(Lane::Bulk), 7);
 
     let (deposed, _) = claim(store, 11).await;

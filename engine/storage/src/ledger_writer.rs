@@ -57,13 +57,13 @@ impl<S: Journal + Kv> LedgerWriter<S> {
         let done = match job {
             Job::Commit(wave) => return self.commit(vec![(shard, wave)], reply).await,
             Job::Claim(pending) => {
-                let partition = pending.partition;
+                let (partition, id) = (pending.partition, pending.id);
                 let claim = pending.unless_called_off(async {
                     let _turn = self.recoveries.acquire().await;
                     books::claim(store, partition, self.partitions).await
                 });
                 let Some((claim, book)) = claim.await.transpose()? else { return Ok(()) };
-                Done::Claimed(claim, book.into())
+                Done::Claimed(id, claim, book.into())
             }
             Job::Confirm(claims) => {
                 let held =

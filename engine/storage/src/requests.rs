@@ -25,7 +25,7 @@ pub enum Request {
 }
 
 pub enum Reply {
-    Claimed(Claim, Box<State>),
+    Claimed(RecoveryId, Claim, Box<State>),
     Committed(Claim),
     Flushed(Claim),
     Fenced(Claim),
@@ -45,7 +45,7 @@ pub enum Job {
 }
 
 pub enum Done {
-    Claimed(Claim, Box<Book>),
+    Claimed(RecoveryId, Claim, Box<Book>),
     /// Each with whether it still held.
     Committed(Vec<(Claim, bool)>),
     Confirmed(Vec<(Claim, bool)>),
@@ -53,9 +53,14 @@ pub enum Done {
     Saved,
 }
 
+/// Tells which [`PendingClaim`] a reply is for. One that was called off may have been answered already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RecoveryId(pub u64);
+
 /// A claim that is called off if its partition leaves first. Left to run, it would fence the next owner.
 pub struct PendingClaim {
     pub partition: u32,
+    pub id: RecoveryId,
     called_off: oneshot::Receiver<()>,
 }
 
@@ -63,9 +68,9 @@ pub struct PendingClaim {
 pub struct Interest(#[expect(dead_code, reason = "only its drop counts")] oneshot::Sender<()>);
 
 impl PendingClaim {
-    pub fn new(partition: u32) -> (Interest, PendingClaim) {
+    pub fn new(partition: u32, id: RecoveryId) -> (Interest, PendingClaim) {
         let (interest, called_off) = oneshot::channel();
-        (Interest(interest), PendingClaim { partition, called_off })
+        (Interest(interest), PendingClaim { partition, id, called_off })
     }
 
     pub async fn unless_called_off<T>(self, claim: impl Future<Output = T>) -> Option<T> {
@@ -84,11 +89,11 @@ mod tests {
 
     #[test]
     fn a_claim_makes_no_further_step_once_the_interest_is_gone() {
-        let (_interest, pending_claim) = PendingClaim::new(0);
+        let (_interest, pending_claim) = PendingClaim::new(0, RecoveryId(0));
         assert_eq!(pending_claim.unless_called_off(async { 7 }).now_or_never(), Some(Some(7)));
 
         let ((interest, pending_claim), (read, reading)) =
-            (PendingClaim::new(0), oneshot::channel());
+            (PendingClaim::new(0, RecoveryId(1)), oneshot::channel());
         let mut claim = pin!(pending_claim.unless_called_off(reading));
         assert_eq!(claim.as_mut().now_or_never(), None);
         drop(interest);

@@ -136,7 +136,8 @@ fn spawn_store(node: &'static Node) -> threads::Spawned<StoreLink> {
             match request {
                 Request::Claim(pending_claim) => {
                     let claim = Claim { partition: pending_claim.partition, sequence: 0 };
-                    reply(shard, Reply::Claimed(claim, Box::new(State::new(&node.config.policy))));
+                    let state = Box::new(State::new(&node.config.policy));
+                    reply(shard, Reply::Claimed(pending_claim.id, claim, state));
                 }
                 Request::Commit(commit) => {
                     reply(shard, Reply::Committed(commit.claim));

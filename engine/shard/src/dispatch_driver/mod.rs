@@ -126,7 +126,7 @@ impl<I: Io> DispatchDriver<I> {
         for _ in 0..replies {
             let Some(reply) = self.io.next_store_reply() else { break };
             match reply {
-                Reply::Claimed(claim, state) => self.serve(claim, *state, now),
+                Reply::Claimed(id, claim, state) => self.serve(id, claim, *state, now),
                 Reply::Committed(claim) => {
                     if let Some(progress) = self.dispatcher.handle_committed(claim, now) {
                         self.io.progressed(claim.partition, &progress);

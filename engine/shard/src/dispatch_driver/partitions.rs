@@ -3,7 +3,7 @@
 use corelane_core::dispatch::Claim;
 use corelane_core::state::State;
 use corelane_core::{Lane, Now};
-use corelane_storage::requests::Request;
+use corelane_storage::requests::{RecoveryId, Request};
 
 use super::DispatchDriver;
 use crate::coordinator::Event;
@@ -83,15 +83,12 @@ impl<I: Io> DispatchDriver<I> {
         }
     }
 
-    pub(super) fn serve(&mut self, claim: Claim, state: State, now: Now) {
-        if !self.ownership.claimed(claim) {
+    pub(super) fn serve(&mut self, id: RecoveryId, claim: Claim, state: State, now: Now) {
+        if !self.ownership.claimed(id, claim) {
             return;
         }
         let partition = claim.partition;
         let progress = self.dispatcher.adopt(claim, state, now);
-        if self.ownership.may_be_stale(partition) {
-            self.dispatcher.doubt(partition);
-        }
         for (lane, progress) in progress.iter() {
             self.io.assign(lane, partition, progress.resume_offset);
         }
