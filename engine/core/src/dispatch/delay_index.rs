@@ -150,6 +150,12 @@ impl DelayIndex {
         self.routes[route].entries.keys().nth(place).map(|entry| entry.first_ms)
     }
 
+    /// Whether the route has a segment to fetch, now or later, or a search or a merge to look at.
+    pub fn has_any(&self, route: RouteId) -> bool {
+        let RouteIndex { entries, searches, merges, compaction, .. } = &self.routes[route];
+        !entries.is_empty() || compaction.is_some() || !searches.is_empty() || !merges.is_empty()
+    }
+
     /// Takes the route's first segment, if it has a message that is due by this time.
     pub fn pop_due(&mut self, route: RouteId, by_ms: i64) -> Option<Entry> {
         let index = &mut self.routes[route];

@@ -305,6 +305,10 @@ impl SpillQueues {
             || offsets.any(|offset| Some(offset) < queue.last_offset)
     }
 
+    pub fn wants_any(&self, route: RouteId) -> bool {
+        !self.routes[route].wanting.is_empty()
+    }
+
     /// A partition, and a segment that one of its queues wants.
     pub fn next_wanted(&mut self, route: RouteId) -> Option<(u32, SegmentId)> {
         let id = self.routes[route].wanting.pop_front()?;
