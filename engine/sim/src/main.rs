@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use clap::Parser;
 use corelane_sim::{Narrator, Sight, Sights, run};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// For the panic hook, since a release build does not unwind.
 static SEED: AtomicU64 = AtomicU64::new(0);
 
