@@ -244,7 +244,7 @@ impl Node {
     /// The oldest that is under way.
     fn end_recovery(&self) {
         let Script { recoveries, store_replies, .. } = &mut *self.script.borrow_mut();
-        let id = recoveries.pop_front().unwrap();
+        let id = recoveries.pop_front().expect("a recovery was asked for");
         store_replies.push_back(Reply::Claimed(id, CLAIM, State::new(&self.policy).into()));
     }
 
