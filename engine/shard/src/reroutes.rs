@@ -41,3 +41,52 @@ impl Reroutes {
         self.0[batch.queue].is_writing = false;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use corelane_core::dispatch::Claim;
+    use corelane_core::message::FieldError;
+
+    use super::*;
+
+    fn forward(lane: Lane, offset: u64) -> Reroute {
+        let (claim, payload) = (Claim { partition: 0, sequence: 0 }, Default::default());
+        let to = Destination::Partition { partition: 1, user: "ann".into() };
+        Reroute { claim, lane, offset, time_ms: 0, payload, to, label: None }
+    }
+
+    fn dead() -> Destination {
+        Destination::Dead(FieldError::new("user", "is missing"))
+    }
+
+    fn offsets(batch: &RerouteBatch) -> Vec<u64> {
+        batch.records.iter().map(|it| it.offset).collect()
+    }
+
+    #[test]
+    fn a_batch_waits_for_the_one_before_it_even_if_that_was_found_dead() {
+        let (mut reroutes, full) = (Reroutes::default(), BATCH as u64);
+        (0..full + 2).for_each(|offset| reroutes.push(forward(Lane::Bulk, offset)));
+        let mut first = reroutes.poll_batch().unwrap();
+        assert_eq!(offsets(&first), Vec::from_iter(0..full));
+        assert!(reroutes.poll_batch().is_none());
+
+        first.records.iter_mut().for_each(|record| record.to = dead());
+        reroutes.handle_written(&first);
+        let second = reroutes.poll_batch().unwrap();
+        assert_eq!(offsets(&second), [full, full + 1]);
+        reroutes.handle_written(&second);
+        assert!(reroutes.poll_batch().is_none());
+    }
+
+    #[test]
+    fn no_lane_waits_for_another_and_no_forward_for_a_dead_record() {
+        let mut reroutes = Reroutes::default();
+        for (offset, lane) in (0..).zip(Lane::ALL) {
+            for record in [Reroute { to: dead(), ..forward(lane, offset) }, forward(lane, offset)] {
+                reroutes.push(record);
+                assert_eq!(offsets(&reroutes.poll_batch().unwrap()), [offset]);
+            }
+        }
+    }
+}

@@ -256,7 +256,7 @@ pub struct Reroute {
     pub payload: Bytes,
     pub to: Destination,
     /// Present if the trace and the funnel are to hear of its end.
-    pub(super) label: Option<Vec<u8>>,
+    pub label: Option<Vec<u8>>,
 }
 
 impl Reroute {

@@ -37,9 +37,17 @@ impl Reroutes {
         let (Record { lane, offset, .. }, time_ms) = (record, record.written_ms(p.cx.now));
         let partition = &mut p.partitions[record.partition];
         partition.reroutes += 1;
-        self.unanswered[lane] += Tally::one(payload.len());
         let claim = partition.claim;
-        self.waiting.push_back(Reroute { claim, lane, offset, time_ms, payload, to, label });
+        self.add(Reroute { claim, lane, offset, time_ms, payload, to, label });
+    }
+
+    fn add(&mut self, reroute: Reroute) {
+        self.unanswered[reroute.lane] += Tally::one(reroute.payload.len());
+        self.waiting.push_back(reroute);
+    }
+
+    fn note_answer(&mut self, reroute: &Reroute) {
+        self.unanswered[reroute.lane] -= Tally::one(reroute.payload.len());
     }
 
     pub fn pop(&mut self) -> Option<Reroute> {
@@ -48,7 +56,7 @@ impl Reroutes {
 
     pub fn end(&mut self, p: &mut Pipeline, reroute: &Reroute) {
         let &Reroute { claim, lane, offset, time_ms, .. } = reroute;
-        self.unanswered[lane] -= Tally::one(reroute.payload.len());
+        self.note_answer(reroute);
         if !p.partitions.holds(claim) {
             return;
         }
@@ -68,5 +76,35 @@ impl Reroutes {
         }
         writer.journal(Change::Ended { lane, place: Place::Log { offset }, outcome });
         p.endings.push_back(Ending { lane, outcome, stored: None });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dispatch::events::Claim;
+
+    fn reroute(offset: u64, bytes: usize) -> Reroute {
+        let (claim, payload) = (Claim { partition: 0, sequence: 0 }, vec![0; bytes].into());
+        let to = Destination::Users { id: "1".into() };
+        Reroute { claim, lane: Lane::Bulk, offset, time_ms: 0, payload, to, label: None }
+    }
+
+    #[test]
+    fn records_leave_in_order_and_fill_their_lane_by_count_or_bytes_until_answered() {
+        let bounds = Bounds { window: 3, window_bytes: 100, ..Bounds::default() };
+        let full = |reroutes: &Reroutes| Lane::ALL.map(|lane| reroutes.is_full(lane, &bounds));
+        for sizes in [&[1, 1, 1][..], &[99, 1]] {
+            let mut reroutes = Reroutes::default();
+            for (offset, &bytes) in (0..).zip(sizes) {
+                assert_eq!(full(&reroutes), [false; 3]);
+                reroutes.add(reroute(offset, bytes));
+            }
+            let taken = Vec::from_iter(std::iter::from_fn(|| reroutes.pop()));
+            assert!(taken.iter().map(|it| it.offset).eq(0..sizes.len() as u64));
+            assert_eq!(full(&reroutes), [false, false, true]);
+            reroutes.note_answer(&taken[1]);
+            assert_eq!(full(&reroutes), [false; 3]);
+        }
     }
 }
