@@ -1,10 +1,12 @@
 //! Config errors that name the line and the key. They never quote the line: it may hold a secret.
 
 use std::fmt::{Debug, Display};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
+
+const ODD_SPACE: &str = "a no-break space, or another that only looks like a plain space";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -61,27 +63,51 @@ pub struct Fault {
 impl Fault {
     pub fn locate(self, name: &str, text: &str) -> ConfigError {
         let mut message = name.to_owned();
-        if let Some(offset) = self.offset.or_else(|| offset_of(&self.path, text)) {
+        let span = span_of(&self.path, text);
+        if let Some(offset) = self.offset.or(span.as_ref().map(|span| span.start)) {
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
             message += &format!(", line {line}");
         }
         if !self.path.is_empty() {
             message += &format!(", key `{}`", self.path.join("."));
         }
-        ConfigError(format!("{message}: {}", self.problem))
+        let value = span.and_then(|span| text.get(span)).filter(|it| it.starts_with(['"', '\'']));
+        let problem = if self.offset.is_some() && is_stopped_by_odd_space(text) {
+            format!("has {ODD_SPACE}; replace it with a plain one")
+        } else if value.is_some_and(|value| value.contains(is_odd_space)) {
+            format!("{}; the value has {ODD_SPACE}", self.problem)
+        } else {
+            self.problem
+        };
+        ConfigError(format!("{message}: {problem}"))
     }
 }
 
+/// Text that is pasted from a web page often has them, and TOML takes none for a space.
+fn is_odd_space(character: char) -> bool {
+    character.is_whitespace() && !character.is_ascii()
+}
+
+/// Whether the text's first syntax error goes away with plain spaces. One in a string or a comment
+/// does no harm.
+fn is_stopped_by_odd_space(text: &str) -> bool {
+    let error_at = |text: &str| DeTable::parse(text).err().map(|error| error.span());
+    // As many bytes, so that another error stays where it is.
+    let plain = |it: char| if is_odd_space(it) { " ".repeat(it.len_utf8()) } else { it.into() };
+    error_at(text)
+        .is_some_and(|at| error_at(&String::from_iter(text.chars().map(plain))) != Some(at))
+}
+
 /// Where as much of the path as the text has is written.
-fn offset_of(path: &[String], text: &str) -> Option<usize> {
+fn span_of(path: &[String], text: &str) -> Option<Range<usize>> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
-    let (mut value, mut offset) = (&root, None);
+    let (mut value, mut span) = (&root, None);
     for key in path {
         let by_index = key.parse::<usize>().ok().and_then(|index| value.get(index));
         let Some(next) = value.get(key.as_str()).or(by_index) else { break };
-        (value, offset) = (next.get_ref(), Some(next.span().start));
+        (value, span) = (next.get_ref(), Some(next.span()));
     }
-    offset
+    span
 }
 
 impl From<toml::de::Error> for Fault {
@@ -124,5 +150,40 @@ mod tests {
         assert_eq!(message(table.at("list").at(1)), "f, line 5, key `a.b.c.list.1`: is wrong");
         assert_eq!(message(table.at("absent")), "f, line 2, key `a.b.c.absent`: is wrong");
         assert_eq!(message(Key::default()), "f: is wrong");
+    }
+
+    fn syntax_error(text: &str) -> String {
+        Fault::from(DeTable::parse(text).unwrap_err()).locate("f", text).to_string()
+    }
+
+    #[test]
+    fn a_space_that_is_not_plain_is_named_wherever_it_stops_the_parser() {
+        let expected = format!("f, line 2: has {ODD_SPACE}; replace it with a plain one");
+        for line in ["~b = 1", "b~= 1", "b =~1", "b = 1~", "b = 'x'~# c", "~", "[~b]", "b = [1,~2]"]
+        {
+            for space in ["\u{a0}", "\u{202f}", "\u{3000}"] {
+                let text = format!("a = 1\n{line}\n").replace('~', space);
+                assert_eq!(syntax_error(&text), expected, "{text:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_no_break_space_is_not_blamed_for_another_error() {
+        for text in ["a = 'x~y' z", "# ~\na = ", "a = \nb~= 1"] {
+            let [odd, plain] = ["\u{a0}", " "].map(|space| syntax_error(&text.replace('~', space)));
+            assert_eq!(odd, plain);
+        }
+    }
+
+    #[test]
+    fn a_wrong_value_is_said_to_have_a_no_break_space() {
+        let text = "a = '5\u{a0}s'\nb = '5 s' # \u{a0}";
+        let message = |name| key(name).fault("is wrong").locate("f", text).to_string();
+        assert_eq!(
+            message("a"),
+            format!("f, line 1, key `a`: is wrong; the value has {ODD_SPACE}")
+        );
+        assert_eq!(message("b"), "f, line 2, key `b`: is wrong");
     }
 }
