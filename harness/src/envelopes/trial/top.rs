@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use corelane_baselines::envelopes::{Server, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -55,14 +55,15 @@ pub fn play_baseline(setup: &Setup, part: Part, time_limit: Duration) -> Result<
     let server = match (part, testbed.endpoints.clone()) {
         // Always its own, since no other Redis may have its persistence changed.
         (Part::Redis, _) => Server::Redis(start()?),
-        (_, None) => {
+        (Part::Mongodb, None) => {
             Server::Mongodb { uri: format!("mongodb://{}", start()?), database: "baseline".into() }
         }
-        (_, Some(endpoints)) => {
+        (Part::Mongodb, Some(endpoints)) => {
             let used = testbed.servers.iter().filter(|(server, _)| *server == name);
             let ours = deployment.share_servers(endpoints, used.cloned().collect());
             Server::Mongodb { uri: ours.endpoints.mongodb_uri.clone(), database: ours.name.clone() }
         }
+        _ => bail!("there is no baseline on {part}"),
     };
     let settings = Settings { threads: setup.scenario.engine.shards, server };
     let command = target::envelope_baseline(&settings)?;
