@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use derive_more::{Add, Sum};
-use procfs::process::Process;
+use procfs::process::{Process, Stat, Status};
 use procfs::{CpuInfo, Current, CurrentSI, KernelStats, Meminfo};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
@@ -37,15 +37,21 @@ pub struct Memory {
 }
 
 pub fn memory(pid: u32) -> Result<Memory> {
-    let status = Process::new(pid as i32)?.status()?;
+    memory_in(&Process::new(pid as i32)?.status()?)
+}
+
+fn memory_in(status: &Status) -> Result<Memory> {
     let (resident, peak) = status.vmrss.zip(status.vmhwm).context("the process is ending")?;
     Ok(Memory { resident_bytes: resident * 1024, peak_bytes: peak * 1024 })
 }
 
 /// User and system time of all threads, those that ended included.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
-    let stat = Process::new(pid as i32)?.stat()?;
-    Ok(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
+    Ok(cpu_time_in(&Process::new(pid as i32)?.stat()?))
+}
+
+fn cpu_time_in(stat: &Stat) -> Duration {
+    Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32
 }
 
 /// Time that the hypervisor kept from this machine, over all cores.
@@ -83,6 +89,24 @@ mod tests {
         let (before, read, after) = (clock(), cpu_time(std::process::id()).unwrap(), clock());
         let ticks = Duration::from_millis(100);
         assert!((before - ticks..=after + ticks).contains(&read), "{read:?} of {after:?}");
+    }
+
+    #[test]
+    fn cpu_time_is_user_plus_system_without_that_of_children() {
+        let (mut stat, second) =
+            (Process::myself().unwrap().stat().unwrap(), procfs::ticks_per_second());
+        (stat.utime, stat.stime, stat.cutime, stat.cstime) = (2 * second, second / 2, 900, 900);
+        assert_eq!(cpu_time_in(&stat), Duration::from_millis(2500));
+    }
+
+    #[test]
+    fn memory_is_read_as_kibibytes_and_a_process_that_is_ending_has_none() {
+        let mut status = Process::myself().unwrap().status().unwrap();
+        (status.vmrss, status.vmhwm) = (Some(3), Some(12));
+        let Memory { resident_bytes, peak_bytes } = memory_in(&status).unwrap();
+        assert_eq!((resident_bytes, peak_bytes), (3072, 12_288));
+        status.vmrss = None;
+        assert_eq!(memory_in(&status).unwrap_err().to_string(), "the process is ending");
     }
 
     #[test]

@@ -76,6 +76,8 @@ mod tests {
     #[test]
     fn only_the_process_that_was_started_is_killed() {
         let process = Daemon::spawn(Command::new("sleep").arg("60")).unwrap();
+        let stat = Process::new(process.pid).unwrap().stat().unwrap();
+        assert_eq!(process.start_ticks, stat.starttime);
         let earlier_owners_of_the_pid = [
             Daemon { start_ticks: process.start_ticks - 1, ..process.clone() },
             Daemon { boot_id: "an earlier boot".to_owned(), ..process.clone() },
