@@ -1,11 +1,13 @@
 //! What all of Corelane's Kafka clients share: those of the lane logs, of sources and of channels.
 
 mod config;
+mod offsets;
 mod properties;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 pub use self::config::{Kafka, KafkaConfig, StartAt};
+pub use self::offsets::find_offsets;
 pub use self::properties::{
     BATCH_BYTES, PRODUCER_SETTINGS, client, fetch_settings, with_properties,
 };

@@ -6,9 +6,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use corelane_kafka::find_offsets;
 use itertools::Itertools;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Offset, TopicPartitionList};
@@ -134,14 +135,10 @@ pub fn await_leaders(config: &ClientConfig, topics: &[String], partitions: u32) 
     query.set_all_offsets(Offset::End)?;
     let began = Instant::now();
     loop {
-        let ends = consumer.offsets_for_times(query.clone(), ANSWER_TIMEOUT);
+        let ends = find_offsets(&consumer, &query, ANSWER_TIMEOUT);
         match ends.and_then(|ends| ends.elements().iter().try_for_each(|end| end.error())) {
             Err(_) if began.elapsed() < LEADER_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(50));
-                // librdkafka remembers for minutes that a topic was missing.
-                for topic in topics {
-                    _ = consumer.fetch_metadata(Some(topic), ANSWER_TIMEOUT);
-                }
             }
             result => return result.context("the new topics' leaders do not answer"),
         }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use corelane_core::PerLane;
+use corelane_kafka::find_offsets;
 use corelane_runtime::fatal;
 use itertools::izip;
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
-use super::probe::{find_offsets, in_order, list, places};
+use super::probe::{in_order, list, places};
 use super::topics::TIMEOUT;
 use crate::config::KafkaConfig;
 use crate::status::{Node, PartitionMap};
@@ -40,7 +41,7 @@ fn look(consumer: &BaseConsumer, topics: &PerLane<String>, map: &PartitionMap) -
     let progress =
         PerLane::from_fn(|lane| Vec::from_iter(served.iter().map(|&it| map.progress(lane, it))));
     let all = places.0.concat();
-    let answer = find_offsets(consumer, &all, repeat(Offset::End), TIMEOUT)?;
+    let answer = find_offsets(consumer, &list(&all, repeat(Offset::End))?, TIMEOUT)?;
     for (lane, places) in places.iter() {
         let ends = in_order(places, &answer)?;
         for (&(topic, partition), done, end) in izip!(places, &progress[lane], ends) {

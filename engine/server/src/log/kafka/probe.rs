@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use backon::{BlockingRetryable, ExponentialBuilder};
-use itertools::Itertools;
+use corelane_kafka::find_offsets;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
@@ -134,7 +134,7 @@ impl Probe {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        let answer = find_offsets(&self.consumer, places, at, self.timeout);
+        let answer = find_offsets(&self.consumer, &list(places, at)?, self.timeout);
         in_order(places, &answer.context("cannot read offsets")?)
     }
 
@@ -182,23 +182,6 @@ pub fn retry_at_start<T>(attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(20));
     let pauses = pauses.with_max_delay(FIRST_TRY).without_max_times();
     attempt.retry(pauses).when(|_| began.elapsed() < TIMEOUT).notify(tell).call()
-}
-
-/// librdkafka remembers for minutes that a topic or a leader was missing, and does not ask again by
-/// itself. So a failure renews its metadata for the next try.
-pub fn find_offsets<C: ConsumerContext>(
-    consumer: &BaseConsumer<C>,
-    places: &[Place],
-    at: impl Iterator<Item = Offset>,
-    timeout: Duration,
-) -> Result<TopicPartitionList> {
-    let answer = consumer.offsets_for_times(list(places, at)?, timeout);
-    if !answer.as_ref().is_ok_and(|list| list.elements().iter().all(|it| it.error().is_ok())) {
-        for topic in places.iter().map(|&(topic, _)| topic).unique() {
-            _ = consumer.fetch_metadata(Some(topic), FIRST_TRY);
-        }
-    }
-    Ok(answer?)
 }
 
 pub fn list(places: &[Place], offsets: impl Iterator<Item = Offset>) -> Result<TopicPartitionList> {
