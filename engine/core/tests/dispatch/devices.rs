@@ -179,6 +179,28 @@ fn a_provider_that_is_back_does_not_wait_for_the_slow_pace_of_one_that_still_fai
 }
 
 #[test]
+fn probes_leave_even_if_each_starts_just_before_a_sweep() {
+    for phase_ms in 0..250 {
+        let mut policy = providers(8);
+        policy.channels.rotate_right(1);
+        let mut world = World::new(policy, Bounds::default(), 0);
+        world.turn_ms = 1;
+        world.register("ann", &["i", "a"]);
+        world.receiver = Box::new(|attempt, time_ms, _| match attempt.channel {
+            1.. if time_ms < 40_000 => (Answer::NOT_SENT, 1),
+            _ => (Answer::Delivered, 1),
+        });
+        // It keeps the sweeps going. Once it has left, the providers have their turns before the
+        // fan-out, so a probe's device sends wait for the next turn.
+        world.send(Lane::Normal, json!({"user": "bob", "id": "hook", "delay": "14s"}));
+        world.run_for(1000 + phase_ms);
+        world.send(Lane::Normal, json!({"user": "ann", "id": "m"}));
+        world.run_for(50_000);
+        assert_eq!(world.delivered(), ["hook", "m", "m"], "{phase_ms} ms");
+    }
+}
+
+#[test]
 fn a_throttled_channel_holds_up_nobody_at_the_fan_out() {
     let mut policy = providers(8);
     policy.channels[2].rate = Some(ChannelRate { shared: 2, reserved: 1 });

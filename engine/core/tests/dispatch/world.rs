@@ -106,6 +106,8 @@ pub struct World {
     pub store_is_down: bool,
     pub is_disk_short: PerLane<bool>,
     pub time_ms: i64,
+    /// The least time between two turns.
+    pub turn_ms: i64,
     pub producer_skew_ms: i64,
     /// How far the wall clock has been stepped.
     pub clock_step_ms: i64,
@@ -137,6 +139,7 @@ impl World {
             store_is_down: false,
             is_disk_short: PerLane::default(),
             time_ms: 0,
+            turn_ms: 0,
             producer_skew_ms: 0,
             clock_step_ms: 0,
             stored_messages: 0,
@@ -309,7 +312,7 @@ impl World {
                 return;
             }
             match next_ms.filter(|&next_ms| next_ms < end_ms) {
-                Some(next_ms) => self.time_ms = self.time_ms.max(next_ms),
+                Some(next_ms) => self.time_ms = next_ms.max(self.time_ms + self.turn_ms),
                 None => return self.time_ms = end_ms,
             }
         }

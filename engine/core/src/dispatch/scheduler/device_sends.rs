@@ -18,6 +18,8 @@ pub struct DeviceSends {
     own: VecDeque<DeviceSend>,
     /// Of messages that had their turn elsewhere. They alternate with the channel's own messages.
     fanned_out: VecDeque<DeviceSend>,
+    /// How many have joined `fanned_out` since the overdue ones were last taken.
+    recent: usize,
     is_fanned_outs_turn: bool,
 }
 
@@ -27,6 +29,7 @@ impl DeviceSends {
     }
 
     pub fn push(&mut self, send: DeviceSend, is_own: bool) {
+        self.recent += usize::from(!is_own);
         if is_own { &mut self.own } else { &mut self.fanned_out }.push_back(send);
     }
 
@@ -44,6 +47,16 @@ impl DeviceSends {
 
     pub fn take_fanned_out(&mut self) -> VecDeque<DeviceSend> {
         std::mem::take(&mut self.fanned_out)
+    }
+
+    /// Takes the fanned-out sends that were already waiting at the last call.
+    pub fn take_overdue(&mut self) -> VecDeque<DeviceSend> {
+        let overdue = self.fanned_out.len().saturating_sub(std::mem::take(&mut self.recent));
+        self.fanned_out.drain(..overdue).collect()
+    }
+
+    pub fn put_back_overdue(&mut self, sends: Vec<DeviceSend>) {
+        sends.into_iter().rev().for_each(|send| self.fanned_out.push_front(send));
     }
 
     pub fn take_where(&mut self, is_taken: impl Fn(Handle) -> bool, taken: &mut Vec<DeviceSend>) {
@@ -68,5 +81,23 @@ mod tests {
         let mut next =
             |has_ready| sends.next(has_ready).and_then(|it| it.token).unwrap_or_default();
         assert_eq!([true, true, true, true, false].map(&mut next), ["own", "a", "", "b", "c"]);
+    }
+
+    #[test]
+    fn a_send_is_overdue_from_the_second_look_on_and_keeps_its_place_if_put_back() {
+        let mut sends = DeviceSends::default();
+        let overdue = [&["a", "b"][..], &["c"], &[]].map(|tokens| {
+            for &token in tokens {
+                sends.push(
+                    DeviceSend { handle: Handle::default(), token: Some(token.into()) },
+                    false,
+                );
+            }
+            let taken = sends.take_overdue();
+            let tokens = Vec::from_iter(taken.iter().filter_map(|it| it.token.clone())).concat();
+            sends.put_back_overdue(taken.into());
+            tokens
+        });
+        assert_eq!(overdue, [&b""[..], b"ab", b"abc"]);
     }
 }

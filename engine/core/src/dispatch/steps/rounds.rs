@@ -138,20 +138,22 @@ pub fn fail_sends_to_dead_channels(p: &mut Pipeline) {
     for (channel, lane) in
         (0..p.cx.policy.fan_out()).flat_map(|it| Lane::ALL.map(|lane| (it, lane)))
     {
-        if !p.scheduler.channel(channel).is_silent(lane) && !p.scheduler.is_backing_off(channel) {
+        let sends = if p.scheduler.channel(channel).is_silent(lane) {
+            p.scheduler.device_sends(channel, lane).take_fanned_out()
+        } else if p.scheduler.is_backing_off(channel) {
+            // Probes may keep step with the sweeps, and must have time to leave.
+            p.scheduler.device_sends(channel, lane).take_overdue()
+        } else {
             continue;
-        }
-        for send in p.scheduler.device_sends(channel, lane).take_fanned_out() {
+        };
+        let (failed, kept) = sends.into_iter().partition::<Vec<_>, _>(|send| {
             let held = &p.messages[send.handle];
             let route = p.cx.routes.on_channel(held.route, channel);
             // Retries trip only their own breaker.
-            let route = if held.stored.attempts > 0 { route.for_retries() } else { route };
-            if p.scheduler.is_dead(route) {
-                conclude(p, send, channel, &Answer::NOT_SENT.into());
-            } else {
-                p.scheduler.device_sends(channel, lane).push(send, false);
-            }
-        }
+            p.scheduler.is_dead(if held.stored.attempts > 0 { route.for_retries() } else { route })
+        });
+        p.scheduler.device_sends(channel, lane).put_back_overdue(kept);
+        failed.into_iter().for_each(|send| conclude(p, send, channel, &Answer::NOT_SENT.into()));
     }
 }
 
