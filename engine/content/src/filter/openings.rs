@@ -1,9 +1,11 @@
 //! Finds the few places in a folded text where a listed word might start.
 //!
-//! It works on eight bytes at a time, and has no branch for each word: a mispredicted one would cost
-//! more than all the rest.
+//! It works on a block of bytes at a time, and has no branch for each word: a mispredicted one would
+//! cost more than all the rest.
 
 const BLOCK_BYTES: usize = 64;
+/// Blocks overlap, so that the eight bytes of each opening are within one.
+const STEP_BYTES: usize = BLOCK_BYTES - 8;
 /// About one place in a hundred then passes by chance.
 const PATTERNS_PER_CELL: usize = 4;
 
@@ -17,82 +19,66 @@ impl Openings {
     }
 
     pub fn add(&mut self, pattern: &str) {
-        let (cell, bits) = self.place_of(pattern.as_bytes());
-        self.0[cell] |= bits;
+        if let Some(opening) = find_opening(pattern, |_, opening| Some(opening)) {
+            let (cell, bits) = self.place_of(opening);
+            self.0[cell] |= bits;
+        }
     }
 
     /// Calls `each` with at least every offset at which a pattern stands as a whole word.
     pub fn find_map<T>(&self, text: &str, mut each: impl FnMut(usize) -> Option<T>) -> Option<T> {
-        let (text, mut follows_word) = (text.as_bytes(), 0);
-        for (number, block) in text.chunks(BLOCK_BYTES).enumerate() {
-            let (mut words, mut characters) = (0, 0);
-            for (at, bytes) in block.chunks(8).map(first_eight).enumerate() {
-                words |= gathered(word_marks(bytes)) << (8 * at);
-                characters |= gathered(character_marks(bytes)) << (8 * at);
-            }
-            let mut starts = characters & !(words & (words << 1 | follows_word));
-            follows_word = words >> 63;
-            while starts != 0 {
-                let at = number * BLOCK_BYTES + starts.trailing_zeros() as usize;
-                starts &= starts - 1;
-                let (cell, bits) = self.place_of(&text[at..]);
-                if self.0[cell] & bits == bits
-                    && let Some(found) = each(at)
-                {
-                    return Some(found);
-                }
-            }
-        }
-        None
+        find_opening(text, |at, opening| {
+            let (cell, bits) = self.place_of(opening);
+            if self.0[cell] & bits == bits { each(at) } else { None }
+        })
     }
 
     #[inline]
-    fn place_of(&self, text: &[u8]) -> (usize, u64) {
-        let product = u128::from(opening(first_eight(text))) * 0x9e37_79b9_7f4a_7c15;
+    fn place_of(&self, opening: u64) -> (usize, u64) {
+        let product = u128::from(opening) * 0x9e37_79b9_7f4a_7c15;
         let hash = (product >> 64) as u64 ^ product as u64;
         let bit = |from: u32| 1 << (hash >> from & 63);
         ((hash >> 20) as usize & (self.0.len() - 1), bit(58) | bit(52) | bit(46))
     }
 }
 
-/// The ASCII letters and digits that the bytes start with, or else their first character.
-fn opening(bytes: u64) -> u64 {
-    let others = !word_marks(bytes) & each(0x80);
-    let word = ((others & others.wrapping_neg()) >> 7).wrapping_sub(1);
-    let character = !(u64::MAX << (8 * (bytes as u8).leading_ones().clamp(1, 4)));
-    bytes & (word | character)
-}
-
+/// Calls `each` with the offset and up to eight bytes of each run of ASCII letters and digits, and of
+/// each other character but the space.
 #[inline]
-fn first_eight(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(&eight) => u64::from_le_bytes(eight),
-        None => bytes.iter().rev().fold(0, |all, &byte| all << 8 | u64::from(byte)),
+fn find_opening<T>(text: &str, mut each: impl FnMut(usize, u64) -> Option<T>) -> Option<T> {
+    let (mut padded, mut follows_word) = ([b' '; BLOCK_BYTES], 0);
+    for from in (0..text.len()).step_by(STEP_BYTES) {
+        let rest = &text.as_bytes()[from..];
+        let block = rest.first_chunk().unwrap_or_else(|| {
+            padded.fill(b' ');
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        });
+        let words = marks(block, |byte| byte.is_ascii_lowercase() | byte.is_ascii_digit());
+        let inside_characters = marks(block, |byte| byte & 0xc0 == 0x80);
+        let inside = words & (words << 1 | follows_word) | inside_characters;
+        follows_word = words >> (STEP_BYTES - 1) & 1;
+        let mut starts = !inside & marks(block, |byte| byte != b' ') & ((1 << STEP_BYTES) - 1);
+        while starts != 0 {
+            let at = starts.trailing_zeros() as usize;
+            starts &= starts - 1;
+            let further_bytes = (!inside >> at >> 1 | 1 << 7).trailing_zeros();
+            let eight = u64::from_le_bytes(*block[at..].first_chunk()?);
+            if let Some(found) = each(from + at, eight & u64::MAX >> (56 - 8 * further_bytes)) {
+                return Some(found);
+            }
+        }
     }
+    None
 }
 
-/// Sets the top bit of each digit and small ASCII letter. Marks leave the other bits in any state.
-fn word_marks(bytes: u64) -> u64 {
-    within(bytes, b'a', b'z') | within(bytes, b'0', b'9')
-}
-
-/// The same for the first byte of each character but the space.
-fn character_marks(bytes: u64) -> u64 {
-    within(bytes, b'!', b'~') | bytes & bytes << 1
-}
-
-fn within(bytes: u64, first: u8, last: u8) -> u64 {
-    let low = bytes & each(0x7f);
-    (low + each(0x80 - first)) & !(low + each(0x7f - last)) & !bytes
-}
-
-/// One bit for each byte's mark.
-fn gathered(marks: u64) -> u64 {
-    ((marks & each(0x80)) >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
-}
-
-const fn each(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
+/// One bit for each byte. In these two steps, the compiler tests many bytes at a time.
+#[inline]
+fn marks(block: &[u8; BLOCK_BYTES], is_marked: impl Fn(u8) -> bool) -> u64 {
+    let mut flags = [0; BLOCK_BYTES];
+    flags.iter_mut().zip(block).for_each(|(flag, &byte)| *flag = u8::from(is_marked(byte)));
+    let gathered = |eight| u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |all, &eight| all << 8 | gathered(eight))
 }
 
 #[cfg(test)]
