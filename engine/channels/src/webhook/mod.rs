@@ -44,19 +44,16 @@ pub fn configure(table: &Table) -> Result<ChannelConfig, Fault> {
 
 impl Webhook {
     fn request(&self, attempt: &Attempt, now_ms: i64) -> http::Result<Request<Bytes>> {
-        let (id, body) = match &attempt.deliveries[..] {
-            [only] if !self.is_batched => (only.id, only.json()),
-            all => {
-                let bodies: Vec<_> = all.iter().map(Delivery::json).collect();
-                let array = [b"[", &bodies.join(&b',')[..], b"]"].concat();
-                (DeliveryId::of_batch(all.iter().map(|delivery| delivery.id)), array.into())
-            }
-        };
+        let all = &attempt.deliveries[..];
+        let only = all.first().filter(|_| all.len() == 1 && !self.is_batched);
+        let body = only.map_or_else(|| Delivery::json_array(all), Delivery::json);
         let mut request = post_json(self.client.uri.clone());
         for (name, value) in &self.config.headers {
             request = request.header(name, value);
         }
         if let Some(key) = &self.config.signing_key {
+            let id =
+                only.map_or_else(|| DeliveryId::of_batch(all.iter().map(|it| it.id)), |it| it.id);
             let (id, timestamp) = (id.to_string(), now_ms / 1000);
             let mut signer = hmac::Context::with_key(key);
             signer.update(format!("{id}.{timestamp}.").as_bytes());

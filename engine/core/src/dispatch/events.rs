@@ -99,6 +99,22 @@ impl Delivery {
         self.token.as_deref().map_or("", as_text)
     }
 
+    /// The same as each one's [`json`](Delivery::json), in an array.
+    pub fn json_array(all: &[Delivery]) -> Bytes {
+        let mut array =
+            Vec::with_capacity(all.iter().map(|it| it.body.len() + 1).sum::<usize>() + 1);
+        array.push(b'[');
+        for (index, delivery) in all.iter().enumerate() {
+            array.extend((index > 0).then_some(b','));
+            match delivery.token {
+                None => array.extend_from_slice(&delivery.body),
+                Some(_) => array.extend_from_slice(&delivery.json()),
+            }
+        }
+        array.push(b']');
+        array.into()
+    }
+
     /// What a receiver that is no provider gets.
     pub fn json(&self) -> Bytes {
         match self.token {
