@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub const FORMAT_VERSION: u8 = 4;
 /// The version and the checksum.
 pub(crate) const FRAME_BYTES: usize = 9;
+const LONGEST_NUMBER_BYTES: usize = 10;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum FormatError {
@@ -62,10 +63,11 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
 
     #[inline]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        match *bytes {
-            // Most numbers are this short, and a call to copy one costs more than the rest.
-            [byte] => self.0.push(byte),
-            _ => self.0.extend_from_slice(bytes),
+        // A call to copy a number costs more than the rest.
+        if bytes.len() <= LONGEST_NUMBER_BYTES {
+            bytes.iter().for_each(|&byte| self.0.push(byte));
+        } else {
+            self.0.extend_from_slice(bytes);
         }
         Ok(())
     }
