@@ -155,7 +155,7 @@ impl Policy {
 
     /// In the trace's words. The message must have been rendered.
     pub fn why_blocked(&self, message: &Message) -> Option<String> {
-        Cause::from(message.judge(&self.filter, &mut String::new())?).words(&Label::default())
+        Cause::from(message.judge(&self.filter, &mut Default::default())?).words(&Label::default())
     }
 
     pub fn channel_of(&self, message: &Message) -> Result<usize, FieldError> {

@@ -42,7 +42,9 @@ pub(crate) fn string_values(mut json: &str) -> impl Iterator<Item = Cow<'_, str>
     std::iter::from_fn(move || {
         loop {
             let string;
-            [_, string, json] = split_at_string(json)?;
+            // A title or a body is one string, whose end needs no search.
+            let is_one_string = json.starts_with('"') && json.ends_with('"');
+            [_, string, json] = if is_one_string { ["", json, ""] } else { split_at_string(json)? };
             if !json.trim_ascii_start().starts_with(':') {
                 let text = &string[1..string.len() - 1];
                 return Some(if text.contains('\\') { unescape(string) } else { text.into() });

@@ -5,7 +5,7 @@ use corelane_content::{Filter, Finding};
 use super::FieldError;
 use crate::identity::DeliveryId;
 use crate::json::{Members, as_text, read_members, write_string};
-use crate::push::Content;
+use crate::push::{Content, Judged};
 
 /// A delivery ends with its id, a quote and a brace.
 const ID_AND_END_BYTES: usize = 34;
@@ -32,10 +32,6 @@ pub(crate) fn message_of_delivery(json: &[u8], more: &str) -> Result<String, Fie
     Ok(format!("{{{}{more}}}", Vec::from_iter(kept).join(",")))
 }
 
-pub(crate) fn judge_delivery(
-    json: &[u8],
-    filter: &Filter,
-    scratch: &mut String,
-) -> Option<Finding> {
-    Content::of_delivery(json).ok()?.judge(filter, scratch)
+pub(crate) fn judge_delivery(json: &[u8], filter: &Filter, judged: &mut Judged) -> Option<Finding> {
+    Content::of_delivery(json).ok()?.judge(filter, judged)
 }

@@ -23,7 +23,7 @@ pub use crate::field_error::FieldError;
 use crate::limits::{
     DEFAULT_TTL_MS, DEVICES, FAN_OUT_BYTES, MAX_DELAY_MS, MAX_TTL_MS, MESSAGE_BYTES, OPTIONS_BYTES,
 };
-use crate::push::{Content, Provider};
+use crate::push::{Content, Judged, Provider};
 
 type Tokens<'a> = SmallVec<[Cow<'a, str>; 1]>;
 
@@ -111,8 +111,8 @@ impl<'a> Message<'a> {
         self.content().check(channel.provider, channel.apns_topic.as_deref(), tokens)
     }
 
-    pub(crate) fn judge(&self, filter: &Filter, scratch: &mut String) -> Option<Finding> {
-        self.content().judge(filter, scratch)
+    pub(crate) fn judge(&self, filter: &Filter, judged: &mut Judged) -> Option<Finding> {
+        self.content().judge(filter, judged)
     }
 
     /// Respells its tokens where that is sure. What else is wrong with one, the provider will say.

@@ -3,6 +3,7 @@
 mod apns;
 mod fcm;
 mod json;
+mod judged;
 mod options;
 mod token;
 
@@ -13,13 +14,14 @@ use serde_json::value::RawValue;
 
 pub use self::apns::{APNS_HEADERS, ApnsRequest};
 pub use self::fcm::{CONDITION_PREFIX, TOPIC_PREFIX};
+pub(crate) use self::judged::Judged;
 pub use self::options::Feedback;
 use self::options::Options;
 pub use self::token::is_garbled;
 use crate::Lane;
 use crate::field_error::FieldError;
 use crate::identity::DeliveryId;
-use crate::json::{Members, as_text, read_members, string_values};
+use crate::json::{Members, as_text, read_members};
 
 /// Under this key the app is told the message's id, which a retraction and a receipt name.
 const ID_KEY: &str = "corelane_id";
@@ -108,13 +110,12 @@ impl<'a> Content<'a> {
 
     /// Holds all that a user would read against the content rules: title, body, and the strings in
     /// data and in payloads for providers.
-    pub(crate) fn judge(&self, filter: &Filter, scratch: &mut String) -> Option<Finding> {
+    pub(crate) fn judge(&self, filter: &Filter, judged: &mut Judged) -> Option<Finding> {
         let shown = self.options.and_then(|json| Options::parse(json).ok());
         let [image, apns, fcm] = shown
             .map_or([None; 3], |options| [options.image, options.apns.payload, options.fcm])
             .map(|part| part.map(RawValue::get));
-        let parts = [self.title, self.body, self.data, image, apns, fcm].into_iter().flatten();
-        parts.flat_map(string_values).find_map(|text| filter.judge(&text, scratch))
+        judged.judge([self.title, self.body, self.data, image, apns, fcm], filter)
     }
 
     pub(crate) fn feedback(&self) -> Option<Feedback> {

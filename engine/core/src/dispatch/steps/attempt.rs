@@ -8,6 +8,7 @@ use crate::dispatch::settle::marks;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
 use crate::message::judge_delivery;
 use crate::policy::Policy;
+use crate::push::Judged;
 use crate::trace::{Cause, Step, failed_attempt};
 use crate::{Outcome, backoff};
 
@@ -33,7 +34,7 @@ fn passes_new_policy(p: &mut Pipeline, handle: Handle) -> bool {
     if held.stored.is_message() && !held.is_reserved {
         held.origin = caps.origin_if_covered(held.lane, &held.stored.label());
     }
-    let finding = judge_delivery(&held.stored.body(), filter, &mut String::new());
+    let finding = judge_delivery(&held.stored.body(), filter, &mut Judged::default());
     finding.map(|finding| p.finish(handle, Outcome::Blocked, finding.into())).is_none()
 }
 

@@ -10,6 +10,7 @@ use crate::dispatch::timers::NEAR_MS;
 use crate::journal::{Place, SegmentId, SegmentInfo, StoredMessage};
 use crate::label::Label;
 use crate::message::judge_delivery;
+use crate::push::Judged;
 use crate::trace::Cause;
 use crate::{Failure, Outcome};
 
@@ -38,7 +39,7 @@ type Indexed = (u32, StoredMessage);
 struct Fetched<'a> {
     fetch: Fetch,
     info: &'a SegmentInfo,
-    text_scratch: String,
+    judged: Judged,
 }
 
 impl Fetcher {
@@ -97,7 +98,7 @@ impl Fetcher {
         };
         let info = partition.state.base.segments[&id].clone();
         let left = (0..).zip(messages).filter(|it: &Indexed| info.pending.contains(it.0.into()));
-        let mut fetched = Fetched { fetch, info: &info, text_scratch: String::new() };
+        let mut fetched = Fetched { fetch, info: &info, judged: Judged::default() };
         match (SpillKey::of(&info, &p.cx), purpose) {
             (Some((key, _)), Purpose::Renewal) => fetched.renew(p, key, left),
             (Some((key, _)), _) => fetched.restock(p, key, left),
@@ -218,7 +219,7 @@ impl Fetched<'_> {
         let filter = &p.cx.policy.filter;
         let may_be_older = p.cx.edition > 0 || id.claim != p.partitions[partition].claim.sequence;
         let finding = (may_be_older && filter.is_active())
-            .then(|| judge_delivery(&held.stored.body(), filter, &mut self.text_scratch));
+            .then(|| judge_delivery(&held.stored.body(), filter, &mut self.judged));
         let (outcome, cause) = match finding.flatten() {
             _ if channel.is_none() => (Outcome::Failed(Failure::ChannelRemoved), Cause::None),
             _ if p.is_recalled(&held) => (Outcome::Recalled, Cause::None),

@@ -15,6 +15,7 @@ use crate::dispatch::settle::marks;
 use crate::identity::{Digest, partition_of};
 use crate::journal::{Change, Place, StoredMessage};
 use crate::message::{FieldError, Message};
+use crate::push::Judged;
 use crate::trace::{Cause, Step};
 use crate::{Lane, Outcome};
 
@@ -26,7 +27,7 @@ pub struct Intake {
     /// Its records that spill queues may wait for. Those hear of them once all are in place.
     awaited: Vec<(u32, Lane, u64)>,
     scratch: Vec<u8>,
-    text_scratch: String,
+    judged: Judged,
 }
 
 struct Screened {
@@ -91,6 +92,7 @@ impl Intake {
     }
 
     pub fn take(&mut self, p: &mut Pipeline, read: impl FnOnce(&mut Batch)) {
+        self.judged.forget();
         read(&mut Batch { intake: self, pipeline: p });
         self.screened.retain(|screened| is_new(p, screened));
         self.screened.drain(..).for_each(|screened| place(p, screened));
@@ -179,7 +181,7 @@ impl Intake {
             Some(resend) => Digest::of_resend(label.tenant, label.user, label.id, resend),
         });
         let filter = &p.cx.policy.filter;
-        let finding = filter.is_active().then(|| message.judge(filter, &mut self.text_scratch));
+        let finding = filter.is_active().then(|| message.judge(filter, &mut self.judged));
         let (is_resend, finding) = (message.resend.is_some(), finding.flatten().map(Cause::from));
         self.screened.push(Screened { handle: p.messages.insert(held), id, is_resend, finding });
     }
