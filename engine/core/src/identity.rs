@@ -3,6 +3,7 @@
 //! All of them are stored or seen by receivers, so none may ever change.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -49,8 +50,16 @@ pub fn hash_parts(parts: &[&str]) -> u128 {
 /// 96 bits that stand for a user or a message id in the tables.
 ///
 /// Among a billion entries, the chance that any two collide is below one in 10^11.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest([u8; 12]);
+
+/// It is a hash already, so eight bytes of it will do.
+impl Hash for Digest {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(self.table_hash());
+    }
+}
 
 impl Digest {
     pub fn of_user(user: &str) -> Digest {
@@ -71,6 +80,7 @@ impl Digest {
         Digest(std::array::from_fn(|index| hash[index]))
     }
 
+    #[inline]
     pub(crate) fn table_hash(self) -> u64 {
         u64::from_le_bytes(std::array::from_fn(|index| self.0[index]))
     }

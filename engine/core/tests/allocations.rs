@@ -7,11 +7,11 @@ mod drain;
 use corelane_core::Lane;
 use drain::{Drain, ROUND};
 
-// Budgets, in allocations and reallocations for 1,000 messages. Two a message are its body and the
-// count that shares the body with the channel. The rest is for commits, batches and snapshots.
-const CRITICAL_BUDGET: u64 = 2_150;
-const CAPPED_BUDGET: u64 = 2_250;
-const CAPPED_BATCHED_BUDGET: u64 = 2_275;
+// Budgets, in allocations and reallocations for 1,000 messages. A message has none of its own. They
+// are for the blocks of texts and of the ready queue, and for commits, batches and snapshots.
+const CRITICAL_BUDGET: u64 = 520;
+const CAPPED_BUDGET: u64 = 560;
+const CAPPED_BATCHED_BUDGET: u64 = 585;
 /// Tables grow and shrink by the page, so what is held wavers. This is under a byte a message.
 const HELD_GROWTH_BUDGET_BYTES: i64 = 64 * 1024;
 

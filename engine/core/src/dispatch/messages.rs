@@ -2,11 +2,13 @@
 
 use std::ops::{Index, IndexMut};
 
+use bytes::Bytes;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::context::Context;
 use super::held::{Handle, Held, Hold, Tally};
 use super::routes::{PerRoute, RouteId};
+use super::text_block::TextBlock;
 use crate::identity::Digest;
 use crate::limits::FIXED_WINDOW;
 use crate::{Lane, PerLane};
@@ -21,6 +23,7 @@ pub struct Messages {
     /// Part of each message's user, packed so that finding a user's messages reads little memory.
     user_tags: SecondaryMap<Handle, u32>,
     budgets: PerRoute<Budgets>,
+    texts: PerRoute<TextBlock>,
     /// The routes that may keep their lane's log from being read.
     crowded: PerLane<Vec<RouteId>>,
     last_ticket: u64,
@@ -51,6 +54,12 @@ impl Messages {
             limits[Hold::OnWheel as usize].count = part(bounds.wheel);
             Budgets { used: Default::default(), limits }
         });
+        self.texts.grow(routes, |_| TextBlock::default());
+    }
+
+    /// For a message that has just been read from the log.
+    pub fn keep_text(&mut self, route: RouteId, text: &[u8]) -> Bytes {
+        self.texts[route].keep(text)
     }
 
     pub fn insert(&mut self, held: Held) -> Handle {
@@ -124,6 +133,7 @@ impl Messages {
         self.slab.len()
     }
 
+    #[inline]
     pub fn get(&self, handle: Handle) -> Option<&Held> {
         self.slab.get(handle)
     }

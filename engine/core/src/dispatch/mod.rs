@@ -15,7 +15,8 @@
 //! - `settle` and `rules` say what an ending writes, and whether a message may leave.
 //! - The parts own the state: `messages`, `scheduler`, `timers`, `delay_index`, `spill_queues`,
 //!   `watches`, and in `partition` what each partition has of its own.
-//! - `context`, `routes`, `held`, `events` and `requests` are the plain data that all of them share.
+//! - `context`, `routes`, `held`, `text_block`, `events` and `requests` are the plain data that all
+//!   of them share.
 
 mod context;
 mod delay_index;
@@ -34,6 +35,7 @@ mod spill_queues;
 mod steps;
 #[cfg(test)]
 mod testing;
+mod text_block;
 mod timers;
 mod watches;
 
@@ -55,7 +57,7 @@ use self::steps::intake::Intake;
 use self::steps::recall::{self, Recalls};
 use self::steps::send::Sender;
 use self::steps::upkeep::{self, Upkeep};
-use self::steps::{backlog, handover, reload};
+use self::steps::{backlog, handover, prefetch, reload};
 pub use self::watches::Sighting;
 use crate::control::{Controls, Directive};
 use crate::identity::UserKey;
@@ -288,6 +290,11 @@ impl Dispatcher {
         self.sender.poll(&mut self.pipeline)
     }
 
+    /// Makes the answers to these attempts cheaper to handle, if they come next. It may be left out.
+    pub fn expect_answers(&self, attempts: impl Iterator<Item = AttemptId>) {
+        prefetch::for_ending(&self.pipeline, attempts.flat_map(|it| self.sender.messages_of(it)));
+    }
+
     pub fn handle_answer(&mut self, attempt: AttemptId, verdict: impl Into<Verdict>, now: Now) {
         self.set_time(now);
         self.sender.answer(&mut self.pipeline, attempt, verdict.into());
@@ -311,6 +318,7 @@ impl Dispatcher {
         self.replies.extend(entry.replies);
         p.release_all_held_back(number);
         if !p.partitions[number].is_releasing() {
+            prefetch::for_queueing(p, &entry.reserved);
             entry.reserved.into_iter().for_each(|handle| p.make_ready(handle));
             entry.segments.into_iter().for_each(|(id, _)| p.schedule_segment(number, id));
         }

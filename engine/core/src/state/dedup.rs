@@ -87,6 +87,7 @@ impl Dedup {
         self.accepted_s(id).is_some_and(|first_s| self.is_within_window(first_s, at_s))
     }
 
+    #[inline]
     pub(crate) fn accepted_s(&self, id: Digest) -> Option<u32> {
         self.pages[id.page()].find(id.table_hash(), |row| row.id == id).map(|row| row.accepted_s)
     }

@@ -19,6 +19,7 @@ enum History {
 const _: () = assert!(size_of::<History>() == 64, "the docs state this size");
 
 impl Row for History {
+    #[inline]
     fn user(&self) -> Digest {
         let (History::Short { user, .. } | History::Long { user, .. }) = self;
         *user
@@ -97,6 +98,7 @@ impl Fatigue {
         self.table.bytes() + self.long_bytes
     }
 
+    #[inline]
     pub fn history(&self, user: Digest) -> &[Stamp] {
         self.table.get(user).map_or(&[], History::stamps)
     }

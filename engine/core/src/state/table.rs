@@ -5,6 +5,7 @@
 
 use hashbrown::HashTable;
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::PAGES;
 use crate::format;
@@ -36,6 +37,7 @@ impl<R: Row> Page<R> {
         self.index.allocation_size() + self.rows.capacity() * size_of::<R>()
     }
 
+    #[inline]
     fn position(&self, user: Digest) -> Option<usize> {
         let is_own = |&at: &u32| self.rows[at as usize].user() == user;
         self.index.find(user.table_hash(), is_own).map(|&at| at as usize)
@@ -45,11 +47,12 @@ impl<R: Row> Page<R> {
         if self.rows.len() == self.rows.capacity() {
             self.rows.reserve_exact(self.rows.len() / 8 + 8);
         }
+        let hash = row.user().table_hash();
         self.rows.push(row);
         if self.index.len() == self.index.capacity() {
             self.reindex();
         } else {
-            self.index_row(self.rows.len() - 1);
+            self.index_row(self.rows.len() - 1, hash);
         }
     }
 
@@ -57,12 +60,14 @@ impl<R: Row> Page<R> {
     fn reindex(&mut self) {
         self.index.clear();
         self.index.reserve(self.rows.len(), |_| 0);
-        (0..self.rows.len()).for_each(|at| self.index_row(at));
+        // Read first, so that the cache misses overlap.
+        let hashes: SmallVec<[_; 64]> = self.rows.iter().map(|it| it.user().table_hash()).collect();
+        hashes.into_iter().enumerate().for_each(|(at, hash)| self.index_row(at, hash));
     }
 
-    fn index_row(&mut self, at: usize) {
-        let hash = |&at: &u32| self.rows[at as usize].user().table_hash();
-        self.index.insert_unique(hash(&(at as u32)), at as u32, hash);
+    fn index_row(&mut self, at: usize, hash: u64) {
+        let rehash = |&at: &u32| self.rows[at as usize].user().table_hash();
+        self.index.insert_unique(hash, at as u32, rehash);
     }
 }
 
@@ -83,6 +88,7 @@ impl<R: Row> Table<R> {
         self.bytes
     }
 
+    #[inline]
     pub fn get(&self, user: Digest) -> Option<&R> {
         let page = &self.pages[user.page()];
         page.position(user).map(|at| &page.rows[at])

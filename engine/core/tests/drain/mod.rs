@@ -78,6 +78,7 @@ impl Drain {
         self.commit();
         let mut requests = 0;
         while let Some(attempt) = self.dispatcher.poll_attempt(now) {
+            self.dispatcher.expect_answers([attempt.id].into_iter());
             self.dispatcher.handle_answer(attempt.id, Answer::Delivered, now);
             requests += 1;
         }

@@ -39,6 +39,8 @@ pub struct DispatchDriver<I: Io> {
     next_log_ends: (u64, u32),
     reroutes: Reroutes,
     askers: Slab<I::Asker>,
+    /// Empty between turns, and kept for its room.
+    finished: Vec<Finished>,
     /// In this turn.
     pub worked_on: PerLane<bool>,
 }
@@ -53,6 +55,7 @@ impl<I: Io> DispatchDriver<I> {
             next_log_ends: (0, 0),
             reroutes: Reroutes::default(),
             askers: Slab::new(),
+            finished: Vec::new(),
             worked_on: PerLane::default(),
         }
     }
@@ -156,23 +159,35 @@ impl<I: Io> DispatchDriver<I> {
     /// Returns whether any may be left for the next turn.
     pub fn take_finished(&mut self, now: Now) -> bool {
         let mut taken = 0;
-        while taken < MESSAGES_PER_TURN {
-            match self.io.next_finished(now) {
-                None => return false,
-                Some(Finished::Attempt { id, channel, lane, messages, verdict }) => {
+        while taken < MESSAGES_PER_TURN
+            && let Some(finished) = self.io.next_finished(now)
+        {
+            taken += match &finished {
+                Finished::Attempt { messages, .. } => *messages,
+                Finished::Reroutes(batch) => batch.records.len(),
+            };
+            self.finished.push(finished);
+        }
+        if taken > 1 {
+            self.dispatcher.expect_answers(self.finished.iter().filter_map(|it| match it {
+                Finished::Attempt { id, .. } => Some(*id),
+                Finished::Reroutes(_) => None,
+            }));
+        }
+        for finished in self.finished.drain(..) {
+            match finished {
+                Finished::Attempt { id, channel, lane, verdict, .. } => {
                     self.dispatcher.handle_answer(id, verdict.clone(), now);
                     self.io.answered(channel, &verdict, self.dispatcher.is_backing_off(channel));
                     self.worked_on[lane] = true;
-                    taken += messages;
                 }
-                Some(Finished::Reroutes(batch)) => {
+                Finished::Reroutes(batch) => {
                     batch.records.iter().for_each(|it| self.dispatcher.handle_rerouted(it, now));
                     self.reroutes.handle_written(&batch);
-                    taken += batch.records.len();
                 }
             }
         }
-        true
+        taken >= MESSAGES_PER_TURN
     }
 
     /// Returns whether any were left for the next turn.

@@ -10,18 +10,23 @@ use crate::identity::OrderKey;
 
 /// A key is here while one of its messages awaits its first answer. The value is the line behind it.
 #[derive(Default)]
-pub struct KeyOrder(HashMap<OrderKey, VecDeque<Handle>>);
+pub struct KeyOrder(HashMap<OrderKey, Option<Box<Line>>>);
+
+/// Few keys have one, so it is boxed to keep the table small.
+type Line = VecDeque<Handle>;
+
+static NO_LINE: Line = Line::new();
 
 impl KeyOrder {
     /// Returns whether the message is the first, and so may go on.
     pub fn join(&mut self, key: OrderKey, handle: Handle) -> bool {
         match self.0.entry(key) {
             Entry::Occupied(line) => {
-                line.into_mut().push_back(handle);
+                line.into_mut().get_or_insert_default().push_back(handle);
                 false
             }
             Entry::Vacant(free) => {
-                free.insert(VecDeque::new());
+                free.insert(None);
                 true
             }
         }
@@ -30,15 +35,16 @@ impl KeyOrder {
     /// The first is done. Returns the next.
     pub fn advance(&mut self, key: OrderKey) -> Option<Handle> {
         let Entry::Occupied(mut line) = self.0.entry(key) else { return None };
-        let next = line.get_mut().pop_front();
+        let next = line.get_mut().as_mut().and_then(|line| line.pop_front());
         if next.is_none() {
             line.remove();
         }
         next
     }
 
-    pub fn line(&self, key: OrderKey) -> Option<&VecDeque<Handle>> {
-        self.0.get(&key)
+    #[inline]
+    pub fn line(&self, key: OrderKey) -> Option<&Line> {
+        self.0.get(&key).map(|line| line.as_deref().unwrap_or(&NO_LINE))
     }
 
     pub fn remove(&mut self, key: OrderKey) {

@@ -26,8 +26,9 @@ use self::unsaved_ids::UnsavedIds;
 pub use self::writer::Writer;
 use super::context::Context;
 use super::events::{Claim, Progress};
+use super::held::Held;
 use super::routes::RouteId;
-use crate::journal::{RetractionCursor, SegmentInfo, StoredMessage};
+use crate::journal::{Place, RetractionCursor, SegmentInfo, StoredMessage};
 use crate::policy::Policy;
 use crate::state::State;
 use crate::{Lane, PerLane};
@@ -133,6 +134,24 @@ impl Partition {
         let latest = if is_under_way { Some(directive) } else { directive.checked_sub(1) };
         self.journal.is_confirmed(cx.session_until_us, cx.now.steady_us)
             && latest.is_none_or(|latest| cx.controls.retraction_from(latest).is_some())
+    }
+
+    /// Tells a message that has just been loaded whether it is reserved, and may have been sent.
+    pub fn find_earlier_sends(&mut self, held: &mut Held, cx: &Context) {
+        // A cap that has left the config may have left a reservation.
+        if (cx.policy.caps.touch(held.lane) || held.is_from_store()) && held.stored.is_message() {
+            let history = self.state.fatigue.history(held.stored.user);
+            held.is_reserved = history.iter().any(|it| it.reserves(held.lane, held.stored.offset));
+        }
+        let is_own =
+            matches!(held.place, Place::Segment { id, .. } if id.claim == self.claim.sequence);
+        if held.is_reserved && !is_own {
+            // An earlier owner may have sent it at any time until now.
+            held.stored.maybe_sent_ms = Some(cx.now.wall_ms.min(held.stored.expires_ms));
+        }
+        if held.is_from_store() {
+            self.lost_sends.presume_sent(held, &self.state, cx);
+        }
     }
 
     pub fn progress(&self) -> PerLane<Progress> {

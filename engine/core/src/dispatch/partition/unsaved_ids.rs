@@ -1,6 +1,7 @@
 //! The ids of the messages that are in memory and still in the log. The journal has none of them yet.
 
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 use crate::identity::Digest;
 use crate::state::Dedup;
@@ -20,14 +21,17 @@ impl UnsavedIds {
         true
     }
 
+    #[inline]
     pub fn accepted_s(&self, id: Digest) -> Option<u32> {
         self.0.get(&id).copied()
     }
 
     /// Called as the id passes into the journal. A later use of it may have taken its place.
     pub fn release(&mut self, id: Digest, accepted_s: u32) {
-        if self.accepted_s(id) == Some(accepted_s) {
-            self.0.remove(&id);
+        if let Entry::Occupied(unsaved) = self.0.entry(id)
+            && *unsaved.get() == accepted_s
+        {
+            unsaved.remove();
         }
     }
 }

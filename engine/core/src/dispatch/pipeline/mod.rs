@@ -84,9 +84,10 @@ impl Pipeline {
         rules::objection(held, &self.partitions[held.partition].state, &self.cx)
     }
 
-    /// Wraps a message that has just come from the log or the store.
+    /// Wraps a message that has just come from the log or the store. What its partition remembers of
+    /// it is left to [`Partition::find_earlier_sends`](super::partition::Partition::find_earlier_sends).
     pub fn load(&mut self, stored: StoredMessage, label: Label, way: Way, place: Place) -> Held {
-        let (cx, partition) = (&self.cx, &mut self.partitions[way.partition]);
+        let (cx, partition) = (&self.cx, &self.partitions[way.partition]);
         let segment = if let Place::Segment { id, .. } = place { Some(id) } else { None };
         // What `default` stored while it stood for all tenants waits out its pause, whichever it names.
         let is_defaults =
@@ -99,18 +100,8 @@ impl Pipeline {
         let mut held = Held::new(stored, way, cx.routes.id(way.channel, way.lane, tenant), place);
         (held.ticket, held.edition) = (self.messages.take_ticket(), cx.edition);
         cx.last_step.keep_ttl(&mut held.stored);
-        // A cap that has left the config may have left a reservation.
-        if (cx.policy.caps.touch(way.lane) || held.is_from_store()) && held.stored.is_message() {
+        if cx.policy.caps.touch(way.lane) && held.stored.is_message() {
             held.origin = cx.policy.caps.origin_if_covered(way.lane, &label);
-            let history = partition.state.fatigue.history(held.stored.user);
-            held.is_reserved = history.iter().any(|it| it.reserves(way.lane, held.stored.offset));
-        }
-        if held.is_reserved && segment.is_none_or(|id| id.claim != partition.claim.sequence) {
-            // An earlier owner may have sent it at any time until now.
-            held.stored.maybe_sent_ms = Some(cx.now.wall_ms.min(held.stored.expires_ms));
-        }
-        if held.is_from_store() {
-            partition.lost_sends.presume_sent(&mut held, &partition.state, cx);
         }
         held
     }

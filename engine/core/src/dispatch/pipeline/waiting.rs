@@ -1,6 +1,8 @@
 //! Moves messages that have a time of their own between the [timers](crate::dispatch::timers) and the
 //! [delay index](crate::dispatch::delay_index).
 
+use bytes::Bytes;
+
 use super::Pipeline;
 use crate::Lane;
 use crate::dispatch::context::Context;
@@ -46,7 +48,12 @@ impl Pipeline {
 
     pub fn put_on_wheel(&mut self, handle: Handle, hold: Hold) {
         self.set_stage(handle, Stage::OnWheel, hold);
-        self.timers.set(handle, self.messages[handle].stored.wake_ms, self.cx.now);
+        let held = &mut self.messages[handle];
+        if !held.is_from_store() {
+            // Or it would keep the whole block that its text is in.
+            held.stored.text = Bytes::copy_from_slice(&held.stored.text);
+        }
+        self.timers.set(handle, held.stored.wake_ms, self.cx.now);
     }
 
     pub fn turn_wheel(&mut self) {
@@ -164,5 +171,23 @@ impl Pipeline {
                 self.delay_index.search(route, Entry { first_ms, partition: number, segment: id });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dispatch::testing::{ROUTE, context, held};
+
+    #[test]
+    fn a_message_on_the_wheel_shares_no_block() {
+        let (mut p, mut held) = (Pipeline::new(context(), 0), held("ann", "1"));
+        let text = held.stored.text.to_vec();
+        held.stored.text = p.messages.keep_text(ROUTE, &text);
+        assert!(!held.stored.text.is_unique());
+        let handle = p.messages.insert(held);
+        p.put_on_wheel(handle, Hold::OnWheel);
+        assert!(p.messages[handle].stored.text.is_unique());
+        assert_eq!(p.messages[handle].stored.text, text);
     }
 }

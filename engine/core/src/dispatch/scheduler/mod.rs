@@ -11,8 +11,7 @@ mod ramp;
 mod tenants;
 mod tokens;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -45,7 +44,7 @@ pub struct Scheduler {
 struct ReadyQueue {
     /// By ticket. A message that had to wait for its user's previous one, or for a commit, so keeps
     /// its place in line.
-    messages: BinaryHeap<Reverse<(u64, Handle)>>,
+    messages: BTreeSet<(u64, Handle)>,
     /// Whether the route is among its channel's turns.
     has_turn: bool,
 }
@@ -80,18 +79,18 @@ impl Scheduler {
     }
 
     pub fn push(&mut self, route: RouteId, ticket: u64, handle: Handle) {
-        self.queues[route].messages.push(Reverse((ticket, handle)));
+        self.queues[route].messages.insert((ticket, handle));
         self.give_turn(route);
     }
 
-    /// In no order.
+    /// The next to leave comes first.
     pub fn ready(&self, route: RouteId) -> impl ExactSizeIterator<Item = Handle> {
-        self.queues[route].messages.iter().map(|&Reverse((_, handle))| handle)
+        self.queues[route].messages.iter().map(|&(_, handle)| handle)
     }
 
     pub fn retain(&mut self, route: RouteId, mut keep: impl FnMut(Handle) -> bool) {
         let queue = &mut self.queues[route];
-        queue.messages.retain(|&Reverse((_, handle))| keep(handle));
+        queue.messages.retain(|&(_, handle)| keep(handle));
         // A throttled channel would never come to an empty route's turn, and never rest.
         if queue.messages.is_empty() && std::mem::take(&mut queue.has_turn) {
             let Route { channel, lane, .. } = self.routes[route];
@@ -143,9 +142,9 @@ impl Scheduler {
     fn pop(&mut self, route: RouteId, due_ms: impl Fn(Handle) -> i64) -> Option<Handle> {
         let messages = &mut self.queues[route].messages;
         if !route.is_for_retries() || !self.breakers.is_tripped(route) {
-            return messages.pop().map(|Reverse((_, handle))| handle);
+            return messages.pop_first().map(|(_, handle)| handle);
         }
-        let handles = messages.iter().map(|&Reverse((_, handle))| handle);
+        let handles = messages.iter().map(|&(_, handle)| handle);
         let probe = match self.breakers.probes(route).is_multiple_of(2) {
             true => handles.choose(&mut self.rng),
             false => handles.max_by_key(|&handle| due_ms(handle)),

@@ -212,6 +212,7 @@ impl Fetched<'_> {
         let label = Label::unpack(&text[..stored.label_bytes.into()]);
         let way = Way { partition, lane: info.lane, channel: channel.unwrap_or(0) };
         let mut held = p.load(stored, label, way, Place::Segment { id, index });
+        p.partitions[partition].find_earlier_sends(&mut held, &p.cx);
         if times_ms.is_some() && held.stored.attempts > 0 {
             held.route = held.route.for_retries();
         }

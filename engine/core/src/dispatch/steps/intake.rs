@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::reroutes::Reroutes;
 use super::screen::{check, encode, label_of, made_up_id};
-use super::{dedup, devices};
+use super::{dedup, devices, prefetch};
 use crate::dispatch::events::{Destination, Provenance, Record};
 use crate::dispatch::held::{Handle, Hold, Tally, Way};
 use crate::dispatch::pipeline::Pipeline;
@@ -94,6 +94,18 @@ impl Intake {
     pub fn take(&mut self, p: &mut Pipeline, read: impl FnOnce(&mut Batch)) {
         self.judged.forget();
         read(&mut Batch { intake: self, pipeline: p });
+        if self.screened.len() > 1 {
+            let screened = self.screened.iter();
+            prefetch::for_intake(
+                p,
+                screened.clone().map(|it| it.handle),
+                screened.map(|it| &it.id),
+            );
+        }
+        for screened in &self.screened {
+            let (held, writer) = p.open(screened.handle);
+            writer.partition.find_earlier_sends(held, writer.cx);
+        }
         self.screened.retain(|screened| is_new(p, screened));
         self.screened.drain(..).for_each(|screened| place(p, screened));
         self.awaited
@@ -173,9 +185,10 @@ impl Intake {
         let channel =
             devices::home(message, &p.partitions[number].state, &p.cx.policy).unwrap_or(channel);
         let stored = encode(record, message, channel, &p.cx, &mut self.scratch);
-        p.writer(number).count_accepted(record, stored.packed_label());
         let (label, way) = (label_of(message, ""), Way { partition: number, lane, channel });
-        let held = p.load(stored, label, way, Place::Log { offset });
+        let mut held = p.load(stored, label, way, Place::Log { offset });
+        held.stored.text = p.messages.keep_text(held.route, &self.scratch);
+        p.writer(number).count_accepted(record, held.stored.packed_label());
         let id = can_repeat.then(|| match &message.resend {
             None => Digest::of_message(label.tenant, label.user, label.id),
             Some(resend) => Digest::of_resend(label.tenant, label.user, label.id, resend),

@@ -8,6 +8,7 @@ mod devices;
 pub mod fetch;
 pub mod handover;
 pub mod intake;
+pub mod prefetch;
 pub mod recall;
 pub mod reload;
 pub mod requests;

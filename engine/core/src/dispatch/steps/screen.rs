@@ -44,6 +44,7 @@ pub fn check(record: Record, message: &mut Message, cx: &Context) -> Result<usiz
     Ok(channel)
 }
 
+/// The message's text is left in `scratch`, since where it is kept depends on its route.
 pub fn encode(
     record: Record,
     message: &Message,
@@ -98,7 +99,7 @@ pub fn encode(
         kind: Kind::Message,
         is_counted: true,
         label_bytes,
-        text: Bytes::copy_from_slice(scratch),
+        text: Bytes::new(),
         audience,
     }
 }

@@ -4,7 +4,7 @@ use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::devices::ids_on_device;
-use super::{attempt, rounds};
+use super::{attempt, prefetch, rounds};
 use crate::dispatch::events::{Answer, Attempt, AttemptId, Blame, Delivery, Verdict, as_text};
 use crate::dispatch::held::{FailedAttempt, Handle, Held};
 use crate::dispatch::pipeline::{Pipeline, reservation};
@@ -99,6 +99,10 @@ impl Sender {
         }
     }
 
+    pub fn messages_of(&self, attempt: AttemptId) -> impl Iterator<Item = Handle> {
+        self.0.get(attempt).into_iter().flat_map(|it| &it.sends).map(|send| send.handle)
+    }
+
     /// Whether a partition has a request out in `normal` or `bulk`.
     pub fn has_slow_lanes_out(&self, p: &Pipeline, number: u32) -> bool {
         let flights = self.0.values().filter(|flight| flight.lane != Lane::Critical);
@@ -126,7 +130,9 @@ fn next_send(p: &mut Pipeline, channel: usize, lane: Lane, is_first: bool) -> Ne
     }
     let due_ms = |handle| p.messages[handle].stored.due_ms;
     let Some(handle) = p.scheduler.next_ready(channel, lane, due_ms) else { return Next::Nothing };
-    reservation::urge_if_running_low(p, p.messages[handle].route);
+    let route = p.messages[handle].route;
+    reservation::urge_if_running_low(p, route);
+    prefetch::for_sending(p, route);
     if p.messages[handle].stored.goes_alone && !is_first {
         p.make_ready(handle);
         return Next::Nothing;
