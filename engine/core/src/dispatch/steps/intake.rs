@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::reroutes::Reroutes;
 use super::screen::{check, encode, label_of, made_up_id};
-use super::{dedup, devices};
+use super::{dedup, devices, prefetch};
 use crate::dispatch::events::{Destination, Provenance, Record};
 use crate::dispatch::held::{Handle, Hold, Tally, Way};
 use crate::dispatch::pipeline::Pipeline;
@@ -15,6 +15,7 @@ use crate::dispatch::settle::marks;
 use crate::identity::{Digest, partition_of};
 use crate::journal::{Change, Place, StoredMessage};
 use crate::message::{FieldError, Message};
+use crate::push::Judged;
 use crate::trace::{Cause, Step};
 use crate::{Lane, Outcome};
 
@@ -26,7 +27,7 @@ pub struct Intake {
     /// Its records that spill queues may wait for. Those hear of them once all are in place.
     awaited: Vec<(u32, Lane, u64)>,
     scratch: Vec<u8>,
-    text_scratch: String,
+    judged: Judged,
 }
 
 struct Screened {
@@ -91,7 +92,20 @@ impl Intake {
     }
 
     pub fn take(&mut self, p: &mut Pipeline, read: impl FnOnce(&mut Batch)) {
+        self.judged.forget();
         read(&mut Batch { intake: self, pipeline: p });
+        if self.screened.len() > 1 {
+            let screened = self.screened.iter();
+            prefetch::for_intake(
+                p,
+                screened.clone().map(|it| it.handle),
+                screened.map(|it| &it.id),
+            );
+        }
+        for screened in &self.screened {
+            let (held, writer) = p.open(screened.handle);
+            writer.partition.find_earlier_sends(held, writer.cx);
+        }
         self.screened.retain(|screened| is_new(p, screened));
         self.screened.drain(..).for_each(|screened| place(p, screened));
         self.awaited
@@ -171,15 +185,16 @@ impl Intake {
         let channel =
             devices::home(message, &p.partitions[number].state, &p.cx.policy).unwrap_or(channel);
         let stored = encode(record, message, channel, &p.cx, &mut self.scratch);
-        p.writer(number).count_accepted(record, stored.packed_label());
         let (label, way) = (label_of(message, ""), Way { partition: number, lane, channel });
-        let held = p.load(stored, label, way, Place::Log { offset });
+        let mut held = p.load(stored, label, way, Place::Log { offset });
+        held.stored.text = p.messages.keep_text(held.route, &self.scratch);
+        p.writer(number).count_accepted(record, held.stored.packed_label());
         let id = can_repeat.then(|| match &message.resend {
             None => Digest::of_message(label.tenant, label.user, label.id),
             Some(resend) => Digest::of_resend(label.tenant, label.user, label.id, resend),
         });
         let filter = &p.cx.policy.filter;
-        let finding = filter.is_active().then(|| message.judge(filter, &mut self.text_scratch));
+        let finding = filter.is_active().then(|| message.judge(filter, &mut self.judged));
         let (is_resend, finding) = (message.resend.is_some(), finding.flatten().map(Cause::from));
         self.screened.push(Screened { handle: p.messages.insert(held), id, is_resend, finding });
     }
