@@ -8,7 +8,7 @@ use std::io::{self, IoSliceMut};
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
@@ -52,39 +52,45 @@ async fn tick() {
 #[derive(Default)]
 pub struct Deferral {
     pub is_wanted: Cell<bool>,
-    /// How long the last input lay unread.
+    /// How long the newest input of the last read had been there.
     pub unread: Cell<Duration>,
 }
 
 pub struct Deferrable {
     stream: Stream,
     deferral: Rc<Deferral>,
-    /// The ticks in which it was last read to its end, and in which it last began to wait.
-    emptied: Option<u64>,
-    waited: Option<u64>,
+    emptied_in_tick: Option<u64>,
+    waiting_since_tick: Option<u64>,
     empty_ticks: u32,
-    /// Where the kernel puts the time.
+    /// Where the kernel puts the time. It is empty until the first deferred read.
     control: Vec<u8>,
 }
 
 impl Deferrable {
-    pub fn new(stream: Stream, deferral: Rc<Deferral>) -> io::Result<Deferrable> {
+    pub fn new(stream: Stream, deferral: Rc<Deferral>) -> Deferrable {
+        let (emptied_in_tick, waiting_since_tick, empty_ticks, control) = Default::default();
+        Deferrable { stream, deferral, emptied_in_tick, waiting_since_tick, empty_ticks, control }
+    }
+
+    fn ask_for_times(&self) -> io::Result<()> {
         // glommio lends only a raw descriptor, so the option is set through a copy of it.
-        let copy = socket2_raw::SockRef::from(stream.get_ref()).try_clone()?;
-        setsockopt(&std::net::TcpStream::from(copy), sockopt::ReceiveTimestampns, &true)?;
-        let control = nix::cmsg_space!(TimeSpec);
-        Ok(Deferrable { stream, deferral, emptied: None, waited: None, empty_ticks: 0, control })
+        let copy = socket2_raw::SockRef::from(self.stream.get_ref()).try_clone()?;
+        Ok(setsockopt(&std::net::TcpStream::from(copy), sockopt::ReceiveTimestampns, &true)?)
     }
 
     /// Returns false if there was no input.
     fn receive(&mut self, buffer: &mut ReadBuf) -> io::Result<bool> {
+        // With no descriptor to spare, input has no time until there is one.
+        if self.control.is_empty() && self.ask_for_times().is_ok() {
+            self.control = nix::cmsg_space!(TimeSpec);
+        }
         let (socket, flags) = (self.stream.get_ref().as_raw_fd(), MsgFlags::MSG_DONTWAIT);
         let mut parts = [IoSliceMut::new(buffer.initialize_unfilled())];
         let message = match recvmsg::<()>(socket, &mut parts, Some(&mut self.control), flags) {
             Err(Errno::EAGAIN) => return Ok(false),
             message => message?,
         };
-        let unread = message.cmsgs()?.find_map(|control| match control {
+        let unread = message.cmsgs().into_iter().flatten().find_map(|control| match control {
             ControlMessageOwned::ScmTimestampns(came) => {
                 (SystemTime::UNIX_EPOCH + Duration::from(came)).elapsed().ok()
             }
@@ -105,22 +111,22 @@ impl AsyncRead for Deferrable {
     ) -> Poll<io::Result<()>> {
         let (this, tick) = (self.get_mut(), Some(TICKS.get()));
         if !this.deferral.is_wanted.get() || this.empty_ticks >= EMPTY_TICKS {
-            let read = std::task::ready!(Pin::new(&mut this.stream).poll_read(context, buffer));
+            let read = ready!(Pin::new(&mut this.stream).poll_read(context, buffer));
             this.empty_ticks = 0;
-            this.deferral.unread.take();
+            this.deferral.unread.set(Duration::ZERO);
             return Poll::Ready(read);
         }
-        if this.emptied != tick {
+        if this.emptied_in_tick != tick {
             if this.receive(buffer)? {
                 this.empty_ticks = 0;
                 // A full buffer may have left more.
-                this.emptied = tick.filter(|_| buffer.remaining() > 0);
+                this.emptied_in_tick = tick.filter(|_| buffer.remaining() > 0);
                 return Poll::Ready(Ok(()));
             }
-            (this.emptied, this.empty_ticks) = (tick, this.empty_ticks + 1);
+            (this.emptied_in_tick, this.empty_ticks) = (tick, this.empty_ticks + 1);
         }
         // A task's waker never changes.
-        if std::mem::replace(&mut this.waited, tick) != tick {
+        if std::mem::replace(&mut this.waiting_since_tick, tick) != tick {
             wake_at_next_tick(context.waker());
         }
         Poll::Pending
@@ -133,7 +139,13 @@ impl AsyncWrite for Deferrable {
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes));
+        // The peer has closed. Its last replies must be read first, or their requests would be repeated.
+        if written.is_err() && self.emptied_in_tick.take().is_some() {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(written)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
@@ -149,6 +161,7 @@ impl AsyncWrite for Deferrable {
 mod tests {
     use std::io::Write;
 
+    use futures_lite::future;
     use tokio::io::AsyncReadExt;
 
     use super::*;
@@ -161,7 +174,8 @@ mod tests {
             let address = listener.local_addr().unwrap();
             let stream = crate::connect(&[address], Duration::ZERO).await.unwrap();
             let deferral = Rc::new(Deferral { is_wanted: true.into(), ..Deferral::default() });
-            test(Deferrable::new(stream, deferral).unwrap(), listener.accept().unwrap().0).await;
+            let test = test(Deferrable::new(stream, deferral), listener.accept().unwrap().0);
+            crate::timeout(Duration::from_mins(1), test).await.expect("a read hangs");
         });
         shard.unwrap().join().unwrap();
     }
@@ -179,6 +193,26 @@ mod tests {
                 }
             }
             panic!("no input had its time");
+        });
+    }
+
+    #[test]
+    fn it_misses_no_input_as_it_is_deferred_and_then_no_longer() {
+        with_stream(|mut stream, mut peer| async move {
+            for byte in 0..40 {
+                stream.deferral.is_wanted.set(byte % 4 < 2);
+                let read = future::zip(stream.read_u8(), async { peer.write_all(&[byte]) }).await;
+                assert_eq!(read.0.unwrap(), byte);
+            }
+        });
+    }
+
+    #[test]
+    fn what_does_not_fit_a_read_waits_for_no_tick() {
+        with_stream(|mut stream, mut peer| async move {
+            peer.write_all(b"abc").unwrap();
+            assert_eq!(stream.read_u8().await.unwrap(), b'a');
+            assert_eq!(future::poll_once(stream.read_u8()).await.unwrap().unwrap(), b'b');
         });
     }
 

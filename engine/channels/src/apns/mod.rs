@@ -19,7 +19,7 @@ use self::config::Config;
 use self::token::ShardToken;
 use crate::channel::Channel;
 use crate::config::{ChannelConfig, Target};
-use crate::http::{Bodies, Client, post_json};
+use crate::http::{Bodies, Client, Reply, post_json};
 use crate::provider;
 use crate::table::Table;
 
@@ -99,10 +99,6 @@ impl Channel for Apns {
             Err(error) => return provider::unfit(error),
         };
         let build = |now_ms| self.request(delivery, &parts, now_ms);
-        let reply = match self.client.call((&attempt).into(), build).await {
-            Ok(reply) => reply,
-            Err(answer) => return provider::unreachable(answer),
-        };
         let [_, topic, ..] = &parts.headers;
         let configured = self.config.topic.as_ref().map(HeaderValue::as_bytes);
         let sent = verdict::Sent {
@@ -110,11 +106,15 @@ impl Channel for Apns {
             error_wait_ms: self.config.error_wait_ms[attempt.lane],
             has_own_topic: topic.as_ref().is_some_and(|it| Some(it.as_bytes()) != configured),
         };
-        let verdict = verdict::judge(&reply, sent);
-        if verdict.reason == verdict::EXPIRED_PROVIDER_TOKEN {
-            self.token.note_refusal(started_ms);
-        }
-        provider::warn_of(&self.client.warnings, &reply, &verdict);
+        let judge = |reply: &Reply| {
+            let verdict = verdict::judge(reply, sent);
+            if verdict.reason == verdict::EXPIRED_PROVIDER_TOKEN {
+                self.token.note_refusal(started_ms);
+            }
+            provider::warn_of(&self.client.warnings, reply, &verdict);
+            verdict
+        };
+        let verdict = self.client.attempt(&attempt, build, judge).await;
         provider::condemn_if_garbled(delivery.token(), verdict, started_ms)
     }
 }

@@ -56,7 +56,7 @@ pub fn judge(reply: &Reply, sent: Sent) -> Verdict {
         // The key, the certificate or the URL is at fault. Messages wait until that is put right.
         _ => (reply.to_retry(0), channel),
     };
-    Verdict { answer, blame, reason: provider::code(&reason), unread: reply.unread }
+    Verdict { blame, reason: provider::code(&reason), ..answer.into() }
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use self::config::Config;
 use self::oauth::Access;
 use crate::channel::Channel;
 use crate::config::ChannelConfig;
-use crate::http::{Bodies, Client, post_json};
+use crate::http::{Bodies, Client, Reply, post_json};
 use crate::provider;
 use crate::table::Table;
 
@@ -58,17 +58,15 @@ impl Channel for Fcm {
             let request = post_json(self.client.uri.clone());
             Ok(request.header(AUTHORIZATION, &authorization).body(body.clone())?)
         };
-        let verdict = match self.client.call((&attempt).into(), build).await {
-            Ok(reply) => {
-                let verdict = verdict::judge(&reply, attempt.lane, started_ms);
-                if reply.status == StatusCode::UNAUTHORIZED && verdict.blame != Blame::Request {
-                    self.access.note_refusal(&authorization);
-                }
-                provider::warn_of(&self.client.warnings, &reply, &verdict);
-                verdict
+        let judge = |reply: &Reply| {
+            let verdict = verdict::judge(reply, attempt.lane, started_ms);
+            if reply.status == StatusCode::UNAUTHORIZED && verdict.blame != Blame::Request {
+                self.access.note_refusal(&authorization);
             }
-            Err(answer) => provider::unreachable(answer),
+            provider::warn_of(&self.client.warnings, reply, &verdict);
+            verdict
         };
+        let verdict = self.client.attempt(&attempt, build, judge).await;
         let verdict = provider::condemn_if_garbled(delivery.token(), verdict, started_ms);
         verdict::with_least_wait(verdict, self.config.error_wait_ms[attempt.lane])
     }

@@ -109,7 +109,7 @@ impl Access {
                 Request::post(uri).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
             Ok(request.body(form.clone())?)
         };
-        let terms = Terms { lane: Lane::Critical, expires_ms: i64::MAX, is_paced: false };
+        let terms = Terms { lane: Lane::Critical, expires_ms: i64::MAX, reply_may_wait: false };
         let reply = self.client.call(terms, build).await;
         let reply = reply.map_err(|_| anyhow!("its server does not answer"))?;
         let grant: Grant = serde_json::from_slice(&reply.body).unwrap_or_default();

@@ -42,7 +42,7 @@ pub fn judge(reply: &Reply, lane: Lane, started_ms: i64) -> Verdict {
             (reply.to_retry(pause_ms), Blame::Channel { pause_ms })
         }
     };
-    Verdict { answer, blame, reason: provider::code(code), unread: reply.unread }
+    Verdict { blame, reason: provider::code(code), ..answer.into() }
 }
 
 #[cfg(test)]
@@ -77,7 +77,7 @@ mod tests {
             let answer = wait_ms.map_or(Answer::Refused { status }, retry);
             assert_eq!(
                 verdict,
-                Verdict { answer, blame, reason: code.unwrap_or("X").into(), ..answer.into() }
+                Verdict { blame, reason: code.unwrap_or("X").into(), ..answer.into() }
             );
         }
     }

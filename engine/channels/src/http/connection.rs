@@ -121,7 +121,7 @@ impl Lease {
     pub async fn exchange(
         &mut self,
         request: Request<Bytes>,
-        is_paced: bool,
+        reply_may_wait: bool,
         known: &Known,
     ) -> anyhow::Result<Body> {
         *known.borrow_mut() = Err(Answer::UNANSWERED);
@@ -137,7 +137,7 @@ impl Lease {
                 response.map_err(|error| error.into_error())?.map(Source::One)
             }
             Lease::Two(Stream { sender, connection, .. }) => {
-                connection.deferral.is_wanted.set(is_paced);
+                connection.deferral.is_wanted.set(reply_may_wait);
                 let (head, body) = request.into_parts();
                 let started = sender.send_request(Request::from_parts(head, ()), false);
                 let (response, mut stream) = started.inspect_err(|_| note_unsent())?;

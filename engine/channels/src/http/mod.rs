@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use corelane_core::dispatch::{Answer, Attempt};
+use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::{Lane, PerLane};
 use corelane_runtime::{self as runtime, clock};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
@@ -25,6 +25,7 @@ use self::body::Body;
 use self::connection::Known;
 pub use self::origin::Origin;
 use self::pool::Pool;
+use crate::provider;
 use crate::warnings::Warnings;
 
 /// A request that a closing connection passed over goes at once on another, this many times.
@@ -45,21 +46,15 @@ pub struct Reply {
     headers: HeaderMap,
     pub body: Vec<u8>,
     /// How long it had been here when it was read.
-    pub unread: Duration,
+    unread: Duration,
 }
 
-/// What the client needs to know of an attempt.
+/// What the client needs to know of a request.
 #[derive(Clone, Copy)]
 pub struct Terms {
     pub lane: Lane,
     pub expires_ms: i64,
-    pub is_paced: bool,
-}
-
-impl From<&Attempt> for Terms {
-    fn from(&Attempt { lane, expires_ms, is_paced, .. }: &Attempt) -> Terms {
-        Terms { lane, expires_ms, is_paced }
-    }
+    pub reply_may_wait: bool,
 }
 
 impl Reply {
@@ -105,6 +100,19 @@ impl Client {
         Client { warnings: Warnings::new(&origin.channel), origin, uri, pools, bodies }
     }
 
+    /// Makes the [call](Client::call) for an attempt, and has its reply judged.
+    pub async fn attempt(
+        &self,
+        &Attempt { lane, expires_ms, reply_may_wait, .. }: &Attempt,
+        build: impl Fn(i64) -> anyhow::Result<Request<Bytes>>,
+        judge: impl FnOnce(&Reply) -> Verdict,
+    ) -> Verdict {
+        match self.call(Terms { lane, expires_ms, reply_may_wait }, build).await {
+            Ok(reply) => Verdict { unread: reply.unread, ..judge(&reply) },
+            Err(answer) => provider::unreachable(answer),
+        }
+    }
+
     /// `build` is given the time, once there is a connection. Without a reply, the error says
     /// whether the request may have arrived.
     pub async fn call(
@@ -122,7 +130,7 @@ impl Client {
 
     async fn send(
         &self,
-        Terms { lane, expires_ms, is_paced }: Terms,
+        Terms { lane, expires_ms, reply_may_wait }: Terms,
         build: impl Fn(i64) -> anyhow::Result<Request<Bytes>>,
         known: &Known,
     ) -> anyhow::Result<()> {
@@ -136,7 +144,7 @@ impl Client {
             }
             let request = complete(build(now_ms)?, lease.is_http2())?;
             let is_unsent = || matches!(*known.borrow(), Err(Answer::NOT_SENT));
-            match lease.exchange(request, is_paced, known).await {
+            match lease.exchange(request, reply_may_wait, known).await {
                 Ok(mut body) => {
                     self.read_if_needed(&mut body, known).await;
                     pool.drain(lease, body).await;

@@ -175,7 +175,7 @@ impl Pool {
             tunnel::open(&mut stream, proxy, endpoint).await.context("the proxy")?;
         }
         let deferral = Rc::<Deferral>::default();
-        let stream = Deferrable::new(stream, deferral.clone())?;
+        let stream = Deferrable::new(stream, deferral.clone());
         let Some(tls) = &self.tls else {
             let is_http2 = self.config.http == HttpVersion::Two;
             return self.start(stream, is_http2.then_some(deferral), unproven).await;

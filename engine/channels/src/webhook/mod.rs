@@ -16,8 +16,7 @@ use http::{HeaderName, Request};
 use self::config::Config;
 use crate::channel::Channel;
 use crate::config::ChannelConfig;
-use crate::http::{Bodies, Client, post_json};
-use crate::provider;
+use crate::http::{Bodies, Client, Reply, post_json};
 use crate::table::Table;
 
 pub const KEYS: &[&str] =
@@ -69,12 +68,12 @@ impl Webhook {
 impl Channel for Webhook {
     async fn send(&self, attempt: Attempt) -> Verdict {
         let build = |now_ms| Ok(self.request(&attempt, now_ms)?);
-        let reply = self.client.call((&attempt).into(), build).await;
-        reply.map_or_else(provider::unreachable, |reply| {
+        let judge = |reply: &Reply| {
             if !reply.status.is_success() {
                 self.client.warnings.warn(format_args!("answered {}", reply.status));
             }
-            Verdict { unread: reply.unread, ..verdict::judge(&reply) }
-        })
+            verdict::judge(reply)
+        };
+        self.client.attempt(&attempt, build, judge).await
     }
 }

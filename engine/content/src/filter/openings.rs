@@ -62,9 +62,11 @@ fn find_opening<T>(text: &str, mut each: impl FnMut(usize, u64) -> Option<T>) ->
         while starts != 0 {
             let at = starts.trailing_zeros() as usize;
             starts &= starts - 1;
-            let further_bytes = (!inside >> at >> 1 | 1 << 7).trailing_zeros();
-            let eight = u64::from_le_bytes(*block[at..].first_chunk()?);
-            if let Some(found) = each(from + at, eight & u64::MAX >> (56 - 8 * further_bytes)) {
+            let ends_after = (!inside >> at) >> 1;
+            let further_bytes = ends_after.trailing_zeros().min(7);
+            let eight = block[at..].first_chunk().expect("a block is 8 bytes longer than a step");
+            let opening = u64::from_le_bytes(*eight) & (u64::MAX >> (56 - 8 * further_bytes));
+            if let Some(found) = each(from + at, opening) {
                 return Some(found);
             }
         }

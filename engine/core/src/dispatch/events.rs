@@ -78,7 +78,7 @@ pub struct Attempt {
     /// The earliest expiry among the deliveries. From then on the request must not leave.
     pub expires_ms: i64,
     /// The shard wakes every millisecond to send its like, so the reply need not wake it.
-    pub is_paced: bool,
+    pub reply_may_wait: bool,
 }
 
 #[derive(Debug)]
@@ -172,7 +172,7 @@ pub struct Verdict {
     pub blame: Blame,
     /// The provider's code, such as `BadDeviceToken`. It may be empty.
     pub reason: String,
-    /// How long the reply lay unread, which is no part of its round trip.
+    /// How long the reply lay unread, at least. The pacer takes that off its round trip.
     pub unread: Duration,
 }
 

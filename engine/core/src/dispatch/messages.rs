@@ -8,7 +8,7 @@ use slotmap::{SecondaryMap, SlotMap};
 use super::context::Context;
 use super::held::{Handle, Held, Hold, Tally};
 use super::routes::{PerRoute, RouteId};
-use super::text_block::TextBlock;
+use super::text_block::{BLOCK_BYTES, TextBlock};
 use crate::identity::Digest;
 use crate::limits::FIXED_WINDOW;
 use crate::{Lane, PerLane};
@@ -59,7 +59,14 @@ impl Messages {
 
     /// For a message that has just been read from the log.
     pub fn keep_text(&mut self, route: RouteId, text: &[u8]) -> Bytes {
-        self.texts[route].keep(text)
+        let Budgets { used, limits } = &self.budgets[route];
+        // Each may come to keep a whole block, and even then they must fit the budget.
+        match used[Hold::FromLog as usize].count * BLOCK_BYTES
+            < limits[Hold::FromLog as usize].bytes
+        {
+            true => self.texts[route].keep(text),
+            false => Bytes::copy_from_slice(text),
+        }
     }
 
     pub fn insert(&mut self, held: Held) -> Handle {
@@ -180,6 +187,18 @@ mod tests {
         let mut messages = Messages::default();
         messages.add_routes(&context());
         messages
+    }
+
+    #[test]
+    fn only_as_many_share_blocks_as_the_budget_has_blocks_for() {
+        let mut messages = messages();
+        messages.budgets[ROUTE].limits[Hold::FromLog as usize].bytes = 2 * BLOCK_BYTES;
+        let are_shared = [(); 3].map(|()| {
+            let is_shared = !messages.keep_text(ROUTE, b"text").is_unique();
+            messages.insert(held("ann", "1"));
+            is_shared
+        });
+        assert_eq!(are_shared, [true, true, false]);
     }
 
     #[test]

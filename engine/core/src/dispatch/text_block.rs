@@ -1,14 +1,14 @@
 //! Keeps the texts of a route's fresh messages side by side, so that each needs no allocation.
 //!
-//! A block is freed with the last of its texts. A route's messages leave at about the same time, and
+//! A full block is freed with the last of its texts. A route's messages leave at about the same time, and
 //! one that goes to wait on the wheel takes a copy.
 
 use bytes::{Bytes, BytesMut};
 
 /// The most that a message which outlasts its neighbours can hold on to.
-const BLOCK_BYTES: usize = 4096;
+pub const BLOCK_BYTES: usize = 4096;
 /// A larger text would leave too much of a block unused.
-const LARGEST_SHARING_BYTES: usize = BLOCK_BYTES / 4;
+pub const LARGEST_SHARING_BYTES: usize = BLOCK_BYTES / 4;
 
 /// What is left of the block that is being filled.
 #[derive(Default)]

@@ -135,6 +135,22 @@ fn reloaded_caps_and_words_hold_for_what_is_already_waiting() {
 }
 
 #[test]
+fn a_text_that_has_just_passed_is_judged_again_after_a_reload() {
+    let blocking = |word: &str| Policy {
+        filter: Filter::new(&[word.into()], None).unwrap().into(),
+        ..policy(&["hook"], 8, 1)
+    };
+    let mut world = World::new(blocking("casino"), Bounds::default(), 0);
+    world.send(Lane::Normal, json!({"user": "ann", "id": "before", "body": "sale"}));
+    world.run_to_rest();
+    world.reload(blocking("sale"));
+    world.send(Lane::Normal, json!({"user": "ann", "id": "after", "body": "sale"}));
+    world.run_to_rest();
+    assert_eq!(world.delivered(), ["before"]);
+    assert_eq!(world.ended_as(Outcome::Blocked), ["after"]);
+}
+
+#[test]
 fn a_tenant_that_a_reload_brings_back_may_have_segments_for_the_reports_channel() {
     let reports = Reports { channel: Some(0), ..Reports::default() };
     let named = |names: &[_]| {

@@ -86,6 +86,7 @@ impl Pipeline {
 
     /// Wraps a message that has just come from the log or the store. What its partition remembers of
     /// it is left to [`Partition::find_earlier_sends`](super::partition::Partition::find_earlier_sends).
+    /// A fresh message has no text yet, so only `label` tells whose it is.
     pub fn load(&mut self, stored: StoredMessage, label: Label, way: Way, place: Place) -> Held {
         let (cx, partition) = (&self.cx, &self.partitions[way.partition]);
         let segment = if let Place::Segment { id, .. } = place { Some(id) } else { None };

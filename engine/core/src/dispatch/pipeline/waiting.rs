@@ -9,6 +9,7 @@ use crate::dispatch::context::Context;
 use crate::dispatch::delay_index::{Entry, cell};
 use crate::dispatch::held::{Handle, Held, Hold, Stage};
 use crate::dispatch::spill_queues::SpillKey;
+use crate::dispatch::text_block::LARGEST_SHARING_BYTES;
 use crate::dispatch::timers::NEAR_MS;
 use crate::journal::{SegmentId, SegmentInfo, StoredMessage};
 use crate::trace::Step;
@@ -49,7 +50,7 @@ impl Pipeline {
     pub fn put_on_wheel(&mut self, handle: Handle, hold: Hold) {
         self.set_stage(handle, Stage::OnWheel, hold);
         let held = &mut self.messages[handle];
-        if !held.is_from_store() {
+        if !held.is_from_store() && held.stored.text.len() <= LARGEST_SHARING_BYTES {
             // Or it would keep the whole block that its text is in.
             held.stored.text = Bytes::copy_from_slice(&held.stored.text);
         }

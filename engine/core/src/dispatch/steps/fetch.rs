@@ -54,8 +54,10 @@ impl Fetcher {
     pub fn poll(&mut self, p: &mut Pipeline) -> Option<Fetch> {
         let wanted = p.cx.routes.ids().find_map(|route| {
             // Each turn asks, and most routes have nothing in the store.
-            let has_any = p.delay_index.has_any(route) || p.spill_queues.wants_any(route);
-            Some((route, has_any.then(|| self.next_of(p, route))??))
+            if !p.delay_index.has_any(route) && !p.spill_queues.wants_any(route) {
+                return None;
+            }
+            Some((route, self.next_of(p, route)?))
         });
         let (route, (number, segment, purpose)) = wanted.or_else(|| self.next_renewal(p))?;
         self.0[route].fetches += 1;

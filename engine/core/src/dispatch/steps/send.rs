@@ -76,8 +76,15 @@ impl Sender {
             return None;
         }
         flight.departure = p.scheduler.channel_mut(channel).start_request(lane, p.cx.now.steady_us);
-        let is_paced = flight.departure.is_some_and(|it| it.is_paced);
-        Some(Attempt { id: self.0.insert(flight), channel, lane, deliveries, expires_ms, is_paced })
+        let reply_may_wait = flight.departure.is_some_and(|it| it.reply_may_wait);
+        Some(Attempt {
+            id: self.0.insert(flight),
+            channel,
+            lane,
+            deliveries,
+            expires_ms,
+            reply_may_wait,
+        })
     }
 
     pub fn answer(&mut self, p: &mut Pipeline, attempt: AttemptId, mut verdict: Verdict) {

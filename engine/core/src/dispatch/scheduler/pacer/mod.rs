@@ -42,6 +42,8 @@ const CRITICAL_MEMORY_US: u64 = 60_000_000;
 const LANE_MEMORY_US: u64 = 1_000_000;
 /// From this rate on, there is a request to send on every tick.
 const TICKING_RATE: f64 = 1e6 / TICK_US as f64;
+/// A shard counts as ticking for this long after it has held a request back.
+const TICKING_US: u64 = 4 * TICK_US;
 /// How much unused time may be made up for at once: after a late wake-up, and after idling.
 const CATCH_UP_US: f64 = 2.0 * TICK_US as f64;
 const BURST_US: f64 = 4000.0;
@@ -69,7 +71,7 @@ pub struct Departure {
     number: u64,
     at_us: u64,
     /// Others follow it so closely that the shard wakes for them on every tick.
-    pub is_paced: bool,
+    pub reply_may_wait: bool,
 }
 
 impl Departure {
@@ -106,8 +108,7 @@ pub struct Pacer {
     is_holding: bool,
     has_held: bool,
     holds_bulk: bool,
-    /// Until then, requests count as paced.
-    paced_until_us: u64,
+    ticking_until_us: u64,
     criticals_in_a_row: u32,
     flows: PerLane<Flow>,
     queue: QueueDetector,
@@ -166,7 +167,7 @@ impl Pacer {
 
     pub fn note_request(&mut self, lane: Lane, now_us: u64) -> Departure {
         if self.is_holding && self.rate >= TICKING_RATE {
-            self.paced_until_us = now_us + BURST_US as u64;
+            self.ticking_until_us = now_us + TICKING_US;
         }
         let (is_critical, flow) = (lane == Lane::Critical, &mut self.flows[lane]);
         (flow.last_sent, flow.last_sent_us) = (flow.last_sent + 1, now_us);
@@ -181,8 +182,8 @@ impl Pacer {
             self.next_us = self.next_us.max(now_us as f64 - credit_us) + interval_us;
             self.is_holding &= is_critical;
         }
-        let is_paced = !is_critical && now_us < self.paced_until_us;
-        Departure { lane, number: self.flows[lane].last_sent, at_us: now_us, is_paced }
+        let reply_may_wait = !is_critical && now_us < self.ticking_until_us;
+        Departure { lane, number: self.flows[lane].last_sent, at_us: now_us, reply_may_wait }
     }
 
     fn has_critical(&self, now_us: u64) -> bool {
@@ -200,6 +201,8 @@ impl Pacer {
     ) {
         let flow = &mut self.flows[lane];
         flow.last_answered = flow.last_answered.max(number);
+        // Only a step of the wall clock can make it seem to have come before it left.
+        let came_us = if came_us > at_us { came_us } else { now_us };
         let block = match reply {
             Reply::Served { is_timed } => self.time(lane, at_us, is_timed, came_us),
             Reply::TooMany if !self.refusals.is_tolerating() => None,
@@ -214,7 +217,7 @@ impl Pacer {
         match self.refusals.note(reply, self.rate, self.queue.served_rate()) {
             Some(refusals::Finding::Overload) => {
                 self.climb_from_us = now_us + AFTER_REFUSALS_US;
-                return self.cut(1.0, MOST_MARGIN, 0.0, now_us);
+                return self.cut(self.rate / 2.0, MOST_MARGIN, 0.0, now_us);
             }
             Some(refusals::Finding::Futile { first_rate }) => return self.restore(first_rate),
             None => {}
@@ -293,22 +296,25 @@ impl Pacer {
 
     fn yield_to_queue(&mut self, delay_us: f64, has_critical: bool, now_us: u64) {
         let feedback_us = self.queue.feedback_us();
-        let (excess, overshoot) = (delay_us / feedback_us, self.step.overshoot(feedback_us));
-        if !has_critical {
-            return self.cut(excess, 0.0, delay_us - WIDE_TOLERANCE_US / 2.0, now_us);
-        }
-        // A stall leaves a queue too, at a rate that is right. So a short one counts for less.
-        let short_us = delay_us.min(STALL_US);
-        let margin = LEAST_MARGIN + overshoot / 2.0 + (delay_us - short_us) / feedback_us;
-        let excess = excess - short_us / 2.0 / feedback_us + overshoot / 2.0;
-        self.cut(excess, margin.min(MOST_MARGIN), delay_us - short_us / 4.0, now_us);
-    }
-
-    /// The rate is at most `excess` over the capacity, as a share of that.
-    fn cut(&mut self, excess: f64, margin: f64, pause_us: f64, now_us: u64) {
         // Where the window held requests back, the rate may be far above what was sent.
         let sent = if self.has_held { self.tried_rate() } else { self.rate };
-        let capacity = self.queue.served_rate().max(sent / (1.0 + excess)).min(self.rate);
+        if !has_critical {
+            let pause_us = delay_us - WIDE_TOLERANCE_US / 2.0;
+            return self.cut(sent / (1.0 + delay_us / feedback_us), 0.0, pause_us, now_us);
+        }
+        // A stall leaves a short queue even at the right rate, so that much of one counts for half.
+        let short_us = delay_us.min(STALL_US);
+        let (short, long) = (short_us / feedback_us, (delay_us - short_us) / feedback_us);
+        // The capacity was passed during the last step: halfway through it, on average.
+        let overshoot = self.step.last_share(feedback_us) / 2.0;
+        let least_capacity = sent / (1.0 + overshoot + short / 2.0 + long);
+        let margin = (LEAST_MARGIN + overshoot + long).min(MOST_MARGIN);
+        // The lower rate empties what the pause leaves.
+        self.cut(least_capacity, margin, delay_us - short_us / 4.0, now_us);
+    }
+
+    fn cut(&mut self, least_capacity: f64, margin: f64, pause_us: f64, now_us: u64) {
+        let capacity = self.queue.served_rate().max(least_capacity).min(self.rate);
         self.rate = ((1.0 - margin) * capacity).max(LOWEST_RATE);
         self.step.shrink(self.rate, self.queue.feedback_us());
         self.pause(pause_us, now_us);

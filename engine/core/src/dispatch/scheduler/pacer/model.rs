@@ -92,6 +92,8 @@ struct Server {
 pub struct Run {
     model: Model,
     requests: Vec<Request>,
+    /// When the backlog ran out, if it did.
+    end_s: f64,
     pub normal_wait_ms: f64,
 }
 
@@ -147,17 +149,18 @@ impl Shard {
         while let Some(&Reverse((_, at))) = self.answers.peek().filter(|it| it.0.0 <= now_us) {
             self.answers.pop();
             self.unread.push((now_us, at));
-            self.is_woken |= !requests[at].departure.is_paced;
+            self.is_woken |= !requests[at].departure.reply_may_wait;
         }
     }
 
     /// Replies to paced requests wait for a tick, and all count as having come with the last.
     fn read(&mut self, requests: &[Request], is_tick: bool, now_us: u64) {
         let last_us = self.unread.last().map_or(now_us, |&(came_us, _)| came_us);
-        let is_read = |&mut (_, at): &mut (u64, usize)| is_tick || !requests[at].departure.is_paced;
+        let is_read =
+            |&mut (_, at): &mut (u64, usize)| is_tick || !requests[at].departure.reply_may_wait;
         for (_, at) in self.unread.extract_if(.., is_read) {
             let Request { departure, reply, .. } = requests[at];
-            let came_us = if departure.is_paced { last_us } else { now_us };
+            let came_us = if departure.reply_may_wait { last_us } else { now_us };
             self.pacer.note_answer(departure, reply, came_us, now_us);
         }
     }
@@ -183,7 +186,7 @@ pub fn play(model: Model) -> Run {
             let part = model.backlog / model.shards as u64;
             shards.iter_mut().for_each(|shard| shard.waiting[Lane::Bulk] = part);
         } else if second > model.flood_s && shards.iter().all(|it| it.waiting[Lane::Bulk] == 0) {
-            return Run { model, requests, normal_wait_ms: 0.0 };
+            return Run { model, requests, end_s: now / 1e6, normal_wait_ms: 0.0 };
         }
         model.stall(&mut server.stalled_until_us, now, rng);
         let first = rng.random_range(0..model.shards);
@@ -220,7 +223,8 @@ pub fn play(model: Model) -> Run {
         }
     }
     let normal_messages = (FLOOD_S - 2) as f64 * 0.1 * (model.capacity)(0);
-    Run { model, requests, normal_wait_ms: (normal_steps * STEP_US) as f64 / 1e3 / normal_messages }
+    let normal_wait_ms = (normal_steps * STEP_US) as f64 / 1e3 / normal_messages;
+    Run { model, requests, end_s: END_S as f64, normal_wait_ms }
 }
 
 impl Run {
@@ -232,9 +236,8 @@ impl Run {
 
     /// Up to the end of the flood.
     pub fn used(&self, seconds: Range<usize>) -> f64 {
-        let end_s = self.requests.last().map_or(0.0, |it| it.departure.at_us as f64 / 1e6);
         let offered =
-            |second| (self.model.capacity)(second) * (end_s - second as f64).clamp(0.0, 1.0);
+            |second| (self.model.capacity)(second) * (self.end_s - second as f64).clamp(0.0, 1.0);
         self.served(seconds.clone()).count() as f64 / seconds.map(offered).sum::<f64>()
     }
 
@@ -245,9 +248,9 @@ impl Run {
         waits[waits.len() * 99 / 100]
     }
 
-    pub fn paced_share(&self, lane: Lane, seconds: Range<usize>) -> f64 {
+    pub fn waiting_share(&self, lane: Lane, seconds: Range<usize>) -> f64 {
         let departures = self.served(seconds).map(|it| it.departure).filter(|it| it.lane == lane);
-        let flags = Vec::from_iter(departures.map(|it| f64::from(it.is_paced)));
+        let flags = Vec::from_iter(departures.map(|it| f64::from(it.reply_may_wait)));
         flags.iter().sum::<f64>() / flags.len() as f64
     }
 

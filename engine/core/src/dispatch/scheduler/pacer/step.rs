@@ -6,6 +6,7 @@
 
 /// At 1,000 requests a second, and with feedback after 20 ms.
 const FINEST_US: f64 = 140.0;
+/// It keeps the queue at the start of a flood under 10 ms.
 const COARSEST_US: f64 = 4000.0;
 /// With a distant provider, the rate may still grow by this share in each time of feedback.
 const FAR_SHARE: f64 = 1.0 / 32.0;
@@ -37,8 +38,8 @@ impl Step {
         self.0.map_or(most_us, |step_us| step_us.min(most_us))
     }
 
-    /// The most by which the rate rose after it had passed the capacity, as a share of that.
-    pub fn overshoot(&self, feedback_us: f64) -> f64 {
+    /// The share by which the rate grew in the last time of feedback.
+    pub fn last_share(&self, feedback_us: f64) -> f64 {
         self.0.unwrap_or(COARSEST_US) / feedback_us
     }
 

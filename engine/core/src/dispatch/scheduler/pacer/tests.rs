@@ -155,10 +155,10 @@ fn with_no_critical_traffic_it_is_at_full_speed_within_a_second() {
 
 #[test]
 fn only_replies_to_a_flood_that_sends_on_every_tick_may_wait() {
-    let paced_share = |model, lane, seconds| play(model).paced_share(lane, seconds);
-    assert!(paced_share(NEAR, Lane::Bulk, FLOOD_S + 1..END_S) > 0.99);
-    assert_eq!(paced_share(NEAR, Lane::Critical, 0..END_S), 0.0);
-    assert_eq!(paced_share(SMALL_AND_FAR, Lane::Bulk, 0..END_S), 0.0);
+    let waiting_share = |model, lane, seconds| play(model).waiting_share(lane, seconds);
+    assert!(waiting_share(NEAR, Lane::Bulk, FLOOD_S + 1..END_S) > 0.99);
+    assert_eq!(waiting_share(NEAR, Lane::Critical, 0..END_S), 0.0);
+    assert_eq!(waiting_share(SMALL_AND_FAR, Lane::Bulk, 0..END_S), 0.0);
 }
 
 #[test]
