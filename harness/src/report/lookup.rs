@@ -38,6 +38,7 @@ impl Pushes {
             Metric::SinkUse => Some(phase?.sink_use),
             Metric::SinkRefused => phase?.sink_refused,
             Metric::SinkQueueMaxUs => phase?.sink_queue_max_us.map(f64::from),
+            Metric::LeastNodeShare => phase?.least_node_share,
             Metric::BacklogAtEnd => whole(phase?.backlog_at_end),
             Metric::ScheduledAtEnd => whole(phase?.scheduled_at_end),
             Metric::StoreBacklogAtEnd => whole(phase?.store_backlog_at_end?),

@@ -27,6 +27,8 @@ pub struct PhaseFigures {
     /// The longest that a request waited for capacity.
     pub sink_queue_max_us: Option<u32>,
     pub sink_late_p99_us: Option<u64>,
+    /// Of several nodes: the messages that the slowest ended, over the mean.
+    pub least_node_share: Option<f64>,
     pub backlog_at_end: u64,
     /// Acknowledged and not yet due.
     pub scheduled_at_end: u64,
@@ -80,6 +82,7 @@ impl PhaseFigures {
                 sink_refused: ratio(refused as f64, admitted.len() as f64),
                 sink_queue_max_us: admitted.iter().map(|one| one.queued_us).max(),
                 sink_late_p99_us: lateness.quantile(0.99),
+                least_node_share: after.least_node_share(before),
                 backlog_at_end: end.backlog,
                 scheduled_at_end: scheduled_at(recording, end),
                 store_backlog_at_end: after.all_done().map(in_log),

@@ -71,8 +71,8 @@ impl<'a> Monitor<'a> {
             return Metrics::default();
         }
         self.next_scrape = Some(now + SCRAPE_INTERVAL);
-        let texts: Option<String> = self.living().into_iter().map(Api::metrics_text).collect();
-        let mut metrics = Metrics::parse(&texts.unwrap_or_default());
+        let texts: Option<Vec<_>> = self.living().into_iter().map(Api::metrics_text).collect();
+        let mut metrics = Metrics::of_nodes(&texts.unwrap_or_default());
         self.turns.0.extend(metrics.longest_turn_cpu_us.map(|cpu_us| (now, cpu_us)));
         // Histograms are read of one node only, and a new process counts from 0.
         let ends = |fault: &InjectedFault| fault.on == Part::Node && fault.kind != FaultKind::Stop;

@@ -25,6 +25,7 @@ pub enum Metric {
     SinkUse,
     SinkRefused,
     SinkQueueMaxUs,
+    LeastNodeShare,
     BacklogAtEnd,
     ScheduledAtEnd,
     StoreBacklogAtEnd,
@@ -57,6 +58,7 @@ impl Metric {
         matches!(self, Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd)
             || matches!(self, Self::SinkUse | Self::SinkRefused | Self::SinkQueueMaxUs)
             || matches!(self, Self::EngineP99Us | Self::TurnCpuP99Us | Self::StoredBytes)
+            || self == Self::LeastNodeShare
     }
 
     pub fn is_only_of_run(self) -> bool {
@@ -70,6 +72,7 @@ impl Metric {
 
     pub fn is_higher_better(self) -> bool {
         matches!(self, Self::SinkUse | Self::DeliveredPerSecond | Self::DoneMessages)
+            || self == Self::LeastNodeShare
     }
 
     pub fn label(self) -> &'static str {
@@ -98,6 +101,7 @@ impl Metric {
             Self::SinkUse => ("sink use", Unit::Share),
             Self::SinkRefused => ("refused by the sink", Unit::Share),
             Self::SinkQueueMaxUs => ("longest queue at the sink", Unit::Us),
+            Self::LeastNodeShare => ("slowest node's share of the mean", Unit::Share),
             Self::BacklogAtEnd => ("final backlog", Unit::Count),
             Self::ScheduledAtEnd => ("messages not yet due", Unit::Count),
             Self::StoreBacklogAtEnd => ("messages still in the log", Unit::Count),

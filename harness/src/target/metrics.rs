@@ -3,6 +3,7 @@
 use prometheus_parse::{Sample, Scrape, Value};
 
 use crate::lane::{Lane, PerLane};
+use crate::statistics::ratio;
 
 /// Any of them may be missing, as from another build under the gate.
 #[derive(Debug, Clone, Default)]
@@ -13,6 +14,8 @@ pub struct Metrics {
     pub turn_cpu: Timing,
     /// Records that the store has committed as ended, or has taken over from the log.
     pub done: Option<PerLane<u64>>,
+    /// The same of all lanes, for each of several nodes.
+    pub done_by_node: Vec<u64>,
     pub dedup_ids: Option<f64>,
     pub dedup_bytes: Option<f64>,
     pub fatigue_users: Option<f64>,
@@ -42,6 +45,7 @@ impl Metrics {
             critical_dispatch: timing("corelane_dispatch_seconds", Some(Lane::Critical)),
             turn_cpu: timing("corelane_turn_cpu_seconds", None),
             done: done(),
+            done_by_node: Vec::new(),
             dedup_ids: series("corelane_dedup_ids"),
             dedup_bytes: series("corelane_dedup_bytes"),
             fatigue_users: series("corelane_fatigue_users"),
@@ -54,8 +58,23 @@ impl Metrics {
         }
     }
 
+    pub fn of_nodes(texts: &[String]) -> Self {
+        let done = |text: &String| Self::parse(text).all_done();
+        let by_node = (texts.len() > 1).then(|| texts.iter().map(done).collect::<Option<_>>());
+        Self { done_by_node: by_node.flatten().unwrap_or_default(), ..Self::parse(&texts.concat()) }
+    }
+
     pub fn all_done(&self) -> Option<u64> {
         self.done.map(|done| done.total(|&count| count))
+    }
+
+    /// What the node that did the least since then has done, over the nodes' mean.
+    pub fn least_node_share(&self, before: &Self) -> Option<f64> {
+        let (now, then) = (&self.done_by_node, &before.done_by_node);
+        let done =
+            Vec::from_iter(now.iter().zip(then).map(|(now, then)| now.saturating_sub(*then)));
+        let least = *done.iter().min().filter(|_| now.len() == then.len())?;
+        ratio((least * done.len() as u64) as f64, done.iter().sum::<u64>() as f64)
     }
 }
 
@@ -133,6 +152,19 @@ mod tests {
         };
         let metrics = Metrics::parse(&(text(3, 0.002) + &text(4, 0.001)));
         assert_eq!((metrics.dedup_ids, metrics.longest_turn_cpu_us), (Some(7.0), Some(2000.0)));
+    }
+
+    #[test]
+    fn the_least_node_is_held_against_the_mean_of_all() {
+        let text = |done: &u32| {
+            let line = |lane| format!("corelane_done_messages{{lane=\"{lane}\"}} {done}\n");
+            Lane::ALL.map(line).concat()
+        };
+        let scrape = |done: &[u32]| Metrics::of_nodes(&Vec::from_iter(done.iter().map(text)));
+        let before = scrape(&[100, 0, 0]);
+        assert_eq!(scrape(&[110, 20, 30]).least_node_share(&before), Some(0.5));
+        assert_eq!(scrape(&[110, 20]).least_node_share(&before), None);
+        assert_eq!(scrape(&[110]).least_node_share(&scrape(&[0])), None);
     }
 
     #[test]
