@@ -269,6 +269,67 @@ fn a_crash_has_only_the_head_of_a_backlog_retracted_and_nothing_that_a_pause_hel
     }
 }
 
+/// Has 50 messages to send that will wait 10 s for a retry. Only one with the id `last` is delivered.
+fn world_of_retries() -> World {
+    let bounds = Bounds { window: 4, uncommitted_sends: 4, wheel: 100, ..Bounds::default() };
+    let mut world = World::new(policy(&["hook"], 2, 1), bounds, 0);
+    world.receiver = Box::new(|attempt, _, _| match &*field(&attempt.deliveries[0].body, "id") {
+        "last" => (Answer::Delivered, 1),
+        _ => (Answer::Failed { status: Some(429), retry_after_ms: 10_000 }, 1),
+    });
+    (0..50).for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u", "campaign": "c"})));
+    world
+}
+
+fn send_last(world: &mut World) {
+    world.send(Lane::Bulk, json!({"id": "last", "user": "u", "campaign": "c"}));
+}
+
+fn assert_last_is_retracted_after_a_crash(mut world: World) {
+    assert_eq!(world.delivered(), ["last"]);
+    world.crash();
+    world.store_is_down = false;
+    world.recall_campaign("c", true);
+    world.run_to_rest();
+    assert!(world.retracted().contains(&"last"), "{:?}", world.retracted());
+}
+
+#[test]
+fn what_a_crashed_owner_sent_behind_retries_in_the_log_is_retracted() {
+    let mut world = world_of_retries();
+    world.run_for(2000);
+    world.store_is_down = true;
+    send_last(&mut world);
+    world.run_for(100);
+    assert_last_is_retracted_after_a_crash(world);
+}
+
+#[test]
+fn what_a_crashed_owner_sent_behind_retries_from_a_spill_queue_is_retracted() {
+    let mut world = world_of_retries();
+    world.set_paused("default", true);
+    send_last(&mut world);
+    world.run_for(5000);
+    world.set_paused("default", false);
+    while world.delivered().is_empty() {
+        world.run_for(1);
+    }
+    world.store_is_down = true;
+    assert_last_is_retracted_after_a_crash(world);
+}
+
+#[test]
+fn first_attempts_that_fail_run_no_further_ahead_of_the_journal_than_deliveries() {
+    let mut world = world_of_retries();
+    world.store_is_down = true;
+    send_last(&mut world);
+    world.run_for(2000);
+    assert_eq!(world.seen.len(), world.bounds.uncommitted_sends);
+    world.store_is_down = false;
+    world.run_for(2000);
+    assert_eq!(world.delivered(), ["last"]);
+}
+
 #[test]
 fn a_message_that_is_retracted_by_its_id_and_with_its_campaign_is_retracted_once() {
     let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);

@@ -2,10 +2,12 @@
 //!
 //! An uncapped send does not wait for the journal, so nothing names them. But an owner runs only so
 //! far ahead of its last commit, and the next takes the messages in the same order. They are
-//! therefore among the first that it loads of those that were due.
+//! therefore among the first that it loads of those that were due. In a log, that count starts where
+//! the last commit had read to: what is left before that was in memory, and may be many retries.
 
 use hashbrown::HashMap;
 
+use crate::PerLane;
 use crate::dispatch::context::Context;
 use crate::dispatch::held::Held;
 use crate::dispatch::routes::RouteId;
@@ -20,13 +22,23 @@ enum Source {
     Schedules,
     SpillQueue,
     DelayIndex,
+    /// In the delay index too, but fetched apart from first attempts.
+    Retries,
 }
 
-/// How many of a partition's messages this owner has taken as possibly sent.
-#[derive(Default)]
-pub struct LostSends(HashMap<(RouteId, Source), usize>);
+pub struct LostSends {
+    /// How far earlier owners had read each log, as of their last commit.
+    read_to: PerLane<u64>,
+    /// How many of a partition's other messages this owner has loaded that were due before a crash.
+    counts: HashMap<(RouteId, Source), usize>,
+}
 
 impl LostSends {
+    /// Takes the state as it was recovered.
+    pub fn new(state: &State) -> LostSends {
+        LostSends { read_to: state.base.funnel.read_to, counts: HashMap::new() }
+    }
+
     /// For a message that has just been loaded. Of one that a cap counts, the reservation tells.
     #[inline]
     pub fn presume_sent(&mut self, held: &mut Held, state: &State, cx: &Context) {
@@ -38,22 +50,30 @@ impl LostSends {
         let crashed_ms = crashes.latest_ms_of(tenant);
         let source = match held.place {
             _ if stored.wake_ms > crashed_ms => return,
+            Place::Log { offset } if offset < self.read_to[held.lane] => {
+                stored.maybe_sent_ms.get_or_insert(crashed_ms);
+                return;
+            }
             Place::Log { .. } if stored.due_ms > stored.accepted_ms => Source::Schedules,
             Place::Log { .. } => Source::Log,
             Place::Segment { id, .. } => match state.base.segments.get(&id) {
-                Some(segment) if segment.written_ms > crashed_ms => return,
+                // The next owner may write one within the millisecond in which it takes over.
+                Some(segment) if segment.written_ms >= crashed_ms => return,
+                _ if stored.attempts > 0 => Source::Retries,
                 _ if stored.wake_ms == stored.accepted_ms => Source::SpillQueue,
                 _ => Source::DelayIndex,
             },
         };
-        let count = self.0.entry((held.route, source)).or_default();
+        let count = self.counts.entry((held.route, source)).or_default();
         *count += 1;
         // Those that it sent may have passed others, which waited in its memory.
         let Bounds { uncommitted_sends, uncommitted_endings, window, wheel, .. } = cx.bounds;
         let passed = match source {
+            Source::Log => window,
             // On its wheel, or on their way to the store.
             Source::Schedules => 2 * window + wheel + uncommitted_endings,
-            _ => window,
+            // Those that have failed stay in their old segments until a new one is gathered.
+            _ => window + cx.bounds.segment_messages,
         };
         if *count <= uncommitted_sends + passed {
             stored.maybe_sent_ms.get_or_insert(crashed_ms);
@@ -64,14 +84,15 @@ impl LostSends {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dispatch::testing::{context, held};
+    use crate::dispatch::testing::{context, held, segment_id};
 
     #[test]
     fn only_the_first_that_were_due_before_the_crash_may_have_been_sent() {
-        let (mut cx, mut lost) = (context(), LostSends::default());
+        let mut cx = context();
         (cx.bounds.uncommitted_sends, cx.bounds.window) = (1, 1);
         let mut state = State::new(&cx.policy);
         state.crashes = state.crashes.and_one_more(50, std::iter::empty());
+        let mut lost = LostSends::new(&state);
         let sent_ms = [51, 0, 50, 0].map(|wake_ms| {
             let mut held = held("ann", "1");
             held.stored.wake_ms = wake_ms;
@@ -83,10 +104,11 @@ mod tests {
 
     #[test]
     fn a_schedule_may_have_been_sent_past_many_that_were_due_later() {
-        let (mut cx, mut lost) = (context(), LostSends::default());
+        let mut cx = context();
         (cx.bounds.uncommitted_sends, cx.bounds.window, cx.bounds.wheel) = (1, 1, 10);
         let mut state = State::new(&cx.policy);
         state.crashes = state.crashes.and_one_more(50, std::iter::empty());
+        let mut lost = LostSends::new(&state);
         for due_ms in (30..40).rev().chain([0]) {
             let mut held = held("ann", "1");
             (held.stored.accepted_ms, held.stored.due_ms, held.stored.wake_ms) =
@@ -94,5 +116,23 @@ mod tests {
             lost.presume_sent(&mut held, &state, &cx);
             assert_eq!(held.stored.maybe_sent_ms, Some(50), "due at {due_ms}");
         }
+    }
+
+    #[test]
+    fn stored_retries_do_not_use_up_the_count_of_stored_schedules() {
+        let mut cx = context();
+        (cx.bounds.uncommitted_sends, cx.bounds.window, cx.bounds.segment_messages) = (1, 1, 1);
+        let mut state = State::new(&cx.policy);
+        state.crashes = state.crashes.and_one_more(50, std::iter::empty());
+        let mut lost = LostSends::new(&state);
+        let are_presumed = [1, 1, 1, 1, 0].map(|attempts| {
+            let mut held = held("ann", "1");
+            held.place = Place::Segment { id: segment_id(0), index: 0 };
+            (held.stored.accepted_ms, held.stored.wake_ms, held.stored.attempts) =
+                (0, 40, attempts);
+            lost.presume_sent(&mut held, &state, &cx);
+            held.stored.maybe_sent_ms.is_some()
+        });
+        assert_eq!(are_presumed, [true, true, true, false, true]);
     }
 }

@@ -11,9 +11,9 @@ pub struct UncommittedSends(Vec<PerLane<Sends>>);
 #[derive(Default)]
 struct Sends {
     in_flight: usize,
-    /// Answered, with the outcome in the open entry.
+    /// Answered, and waiting for the open entry.
     unwritten: usize,
-    /// Answered, with the outcome in the entry that the store is writing.
+    /// Answered, and waiting for the entry that the store is writing.
     writing: usize,
     held_back: VecDeque<Handle>,
 }
@@ -40,11 +40,11 @@ impl UncommittedSends {
         self.0[channel][lane].in_flight += 1;
     }
 
-    /// One that has an outcome counts until that is committed. Returns how many are yet to be written.
-    pub fn end(&mut self, channel: usize, lane: Lane, has_outcome: bool) -> usize {
+    /// One that awaits a commit counts until the next. Returns how many are yet to be written.
+    pub fn end(&mut self, channel: usize, lane: Lane, awaits_commit: bool) -> usize {
         let sends = &mut self.0[channel][lane];
         sends.in_flight -= 1;
-        sends.unwritten += usize::from(has_outcome);
+        sends.unwritten += usize::from(awaits_commit);
         sends.unwritten
     }
 

@@ -79,15 +79,23 @@ pub fn start(p: &mut Pipeline, handle: Handle) -> bool {
 }
 
 /// Takes a message out of flight. If it ends, or has reached some of its devices, a crash would
-/// repeat it until the next commit.
+/// repeat it until the next commit. A failure counts until then too, or any number of retries could
+/// lie ahead of a send that a crash loses. A retry that is still in the log has been counted already.
 pub fn land(p: &mut Pipeline, handle: Handle, has_outcome: bool) {
-    let Held { partition: number, lane, channel, .. } = p.messages[handle];
-    p.messages[handle].stage = Stage::Moving;
+    let held = &mut p.messages[handle];
+    let Held { partition: number, lane, channel, .. } = *held;
+    held.stage = Stage::Moving;
+    let awaits_commit = has_outcome || held.stored.attempts == 0 || held.is_from_store();
     let partition = &mut p.partitions[number];
-    let unwritten = partition.sends.end(channel, lane, has_outcome);
+    let unwritten = partition.sends.end(channel, lane, awaits_commit);
+    let is_urgent = unwritten >= p.cx.bounds.uncommitted_sends / 4;
     if !has_outcome {
+        if awaits_commit && is_urgent {
+            // A failure may journal nothing, and only a commit frees its room.
+            p.writer(number).force_commit();
+        }
         p.release_held_back(number, channel, lane);
-    } else if unwritten >= p.cx.bounds.uncommitted_sends / 4 {
+    } else if is_urgent {
         partition.journal.open.urgency = Urgency::AtOnce;
     }
 }

@@ -202,8 +202,8 @@ fn conclude(p: &mut Pipeline, handle: Handle, verdict: &Verdict) {
         Answer::Failed { status, .. } | Answer::Unknown { status, .. } => {
             let (level, next_ms) = p.scheduler.plan_retry(held, held.channel, verdict, p.cx.now);
             let is_traced = is_news || p.scheduler.is_worth_tracing(held);
-            held.stored.attempts = level;
             attempt::land(p, handle, false);
+            p.messages[handle].stored.attempts = level;
             let failure = FailedAttempt { status, may_have_arrived, is_traced };
             return attempt::retry_at(p, handle, Some(failure), next_ms);
         }
