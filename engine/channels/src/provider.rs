@@ -55,10 +55,6 @@ pub fn condemn_if_garbled(token: &str, mut verdict: Verdict, now_ms: i64) -> Ver
     verdict
 }
 
-pub fn unreachable(answer: Answer) -> Verdict {
-    Verdict { blame: Blame::Channel { pause_ms: 0 }, ..answer.into() }
-}
-
 /// A provider's wording may quote the message, so only its codes are kept.
 pub fn code(text: &str) -> String {
     let is_code = text.len() <= LONGEST_CODE_BYTES

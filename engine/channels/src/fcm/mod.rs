@@ -19,7 +19,7 @@ use self::config::Config;
 use self::oauth::Access;
 use crate::channel::Channel;
 use crate::config::ChannelConfig;
-use crate::http::{Bodies, Client, Reply, post_json};
+use crate::http::{Bodies, Client, Reply, post_json, unreachable};
 use crate::provider;
 use crate::table::Table;
 
@@ -45,7 +45,7 @@ impl Channel for Fcm {
     async fn send(&self, attempt: Attempt) -> Verdict {
         let Some(authorization) = self.access.header().await else {
             let reason = "no access token could be had".into();
-            return Verdict { reason, ..provider::unreachable(Answer::NOT_SENT) };
+            return Verdict { reason, ..unreachable(Answer::NOT_SENT) };
         };
         let (delivery, started_ms) = (&attempt.deliveries[0], clock::wall_ms());
         let (content, occasion) =

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use corelane_core::dispatch::{Answer, Attempt, Verdict};
+use corelane_core::dispatch::{Answer, Attempt, Blame, Verdict};
 use corelane_core::{Lane, PerLane};
 use corelane_runtime::{self as runtime, clock};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
@@ -25,7 +25,6 @@ use self::body::Body;
 use self::connection::Known;
 pub use self::origin::Origin;
 use self::pool::Pool;
-use crate::provider;
 use crate::warnings::Warnings;
 
 /// A request that a closing connection passed over goes at once on another, this many times.
@@ -78,6 +77,10 @@ impl Reply {
     }
 }
 
+pub fn unreachable(answer: Answer) -> Verdict {
+    Verdict { blame: Blame::Channel { pause_ms: 0 }, ..answer.into() }
+}
+
 pub fn post_json(uri: Uri) -> Builder {
     Request::post(uri).header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
 }
@@ -109,7 +112,7 @@ impl Client {
     ) -> Verdict {
         match self.call(Terms { lane, expires_ms, reply_may_wait }, build).await {
             Ok(reply) => Verdict { unread: reply.unread, ..judge(&reply) },
-            Err(answer) => provider::unreachable(answer),
+            Err(answer) => unreachable(answer),
         }
     }
 
