@@ -9,13 +9,17 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use corelane_core::Lane;
-use corelane_core::dispatch::{Attempt, AttemptId, Verdict};
+use corelane_core::dispatch::{Answer, Attempt, AttemptId, Blame, Verdict};
 use corelane_runtime as runtime;
 
 /// One shard's way to a receiver. The dispatcher keeps the count of requests in flight.
 pub trait Channel: 'static {
     /// Makes one attempt. It must not wait for an attempt of another lane.
     fn send(&self, attempt: Attempt) -> impl Future<Output = Verdict>;
+}
+
+pub fn unreachable(answer: Answer) -> Verdict {
+    Verdict { blame: Blame::Channel { pause_ms: 0 }, ..answer.into() }
 }
 
 /// Made before the shards start, and opened on one of them.

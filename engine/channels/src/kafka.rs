@@ -16,9 +16,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use serde::Deserialize;
 
-use crate::channel::{Channel, opener};
+use crate::channel::{Channel, opener, unreachable};
 use crate::config::{ChannelConfig, Target};
-use crate::provider;
 use crate::table::Table;
 use crate::warnings::Warnings;
 
@@ -133,8 +132,8 @@ impl Channel for Kafka {
                 | RDKafkaErrorCode::UnknownTopicOrPartition
                 | RDKafkaErrorCode::TopicAuthorizationFailed
                 | RDKafkaErrorCode::QueueFull,
-            ) => provider::unreachable(Answer::NOT_SENT),
-            _ => provider::unreachable(Answer::UNANSWERED),
+            ) => unreachable(Answer::NOT_SENT),
+            _ => unreachable(Answer::UNANSWERED),
         }
     }
 }

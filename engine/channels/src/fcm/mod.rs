@@ -17,9 +17,9 @@ use http::header::AUTHORIZATION;
 
 use self::config::Config;
 use self::oauth::Access;
-use crate::channel::Channel;
+use crate::channel::{Channel, unreachable};
 use crate::config::ChannelConfig;
-use crate::http::{Bodies, Client, Reply, post_json, unreachable};
+use crate::http::{Bodies, Client, Reply, post_json};
 use crate::provider;
 use crate::table::Table;
 

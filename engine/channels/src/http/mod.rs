@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use corelane_core::dispatch::{Answer, Attempt, Blame, Verdict};
+use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::{Lane, PerLane};
 use corelane_runtime::{self as runtime, clock};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
@@ -25,6 +25,7 @@ use self::body::Body;
 use self::connection::Known;
 pub use self::origin::Origin;
 use self::pool::Pool;
+use crate::channel::unreachable;
 use crate::warnings::Warnings;
 
 /// A request that a closing connection passed over goes at once on another, this many times.
@@ -75,10 +76,6 @@ impl Reply {
             status => Answer::Failed { status: Some(status), retry_after_ms },
         }
     }
-}
-
-pub fn unreachable(answer: Answer) -> Verdict {
-    Verdict { blame: Blame::Channel { pause_ms: 0 }, ..answer.into() }
 }
 
 pub fn post_json(uri: Uri) -> Builder {
