@@ -30,6 +30,8 @@ pub struct Model {
     pub hung_share: f64,
     /// The share of the flood for which the provider, and each shard, waits for a core.
     pub stalled_share: f64,
+    /// How long the flood takes to be taken in.
+    pub intake_s: f64,
     pub shards: usize,
     pub has_critical: bool,
     pub flood_s: usize,
@@ -50,6 +52,7 @@ pub const NEAR: Model = Model {
     stray_refusals: |_| 0.0,
     hung_share: 0.0,
     stalled_share: 0.0,
+    intake_s: 0.5,
     shards: 2,
     has_critical: true,
     flood_s: FLOOD_S,
@@ -102,12 +105,12 @@ fn exponential(rng: &mut SmallRng) -> f64 {
 }
 
 impl Model {
-    /// Most stalls are short, and a few take milliseconds. While a flood is being taken in, in its
-    /// first half second, they are many and long.
+    /// Most stalls are short, and a few take milliseconds. While a flood is being taken in,
+    /// they are many and long.
     fn stall(&self, until_us: &mut f64, now: f64, rng: &mut SmallRng) {
         let (share, mean_us) = match now / 1e6 - self.flood_s as f64 {
             ..0.0 => (self.stalled_share / 4.0, 300.0),
-            0.0..0.5 => (self.stalled_share * 6.0, 1500.0),
+            since_s if since_s < self.intake_s => (self.stalled_share * 6.0, 1500.0),
             _ => (self.stalled_share, 300.0),
         };
         if share > 0.0 && now >= *until_us && rng.random_bool(share * STEP_US as f64 / mean_us) {

@@ -20,6 +20,8 @@ const JITTERS: f64 = 2.5;
 const FUTILE_SHARE: f64 = 0.65;
 /// Nor is one that outlasts so many findings. Light or critical traffic does not follow the rate.
 const FUTILE_FINDINGS: u32 = 12;
+/// Stalls may raise the base several times in a row, by up to this much in all.
+const MOST_FALSE_RISE_US: f64 = 20_000.0;
 
 #[derive(Default)]
 struct OpenBlock {
@@ -57,6 +59,8 @@ pub struct QueueDetector {
     /// The lows' moving average, and the least that it has been.
     low_us: f64,
     base_us: f64,
+    /// What the base was before it rose.
+    earlier_base_us: Option<f64>,
     last_low_us: f64,
     /// The usual difference between two lows.
     jitter_us: f64,
@@ -129,6 +133,7 @@ impl QueueDetector {
         let OpenBlock { answers, mut timed_us, .. } = std::mem::take(&mut self.open);
         let ranks = [timed_us.len().saturating_sub(2) / 5, timed_us.len() / 2];
         let [low_us, median_us] = ranks.map(|rank| *timed_us.select_nth_unstable(rank).1 as f64);
+        let least_us = timed_us.iter().min().map_or(low_us, |&it| it as f64);
         timed_us.clear();
         self.open = OpenBlock { began_us: now_us, timed_us, ..OpenBlock::default() };
         if self.blocks == 0.0 {
@@ -152,8 +157,23 @@ impl QueueDetector {
         mix(&mut self.low_us, low_us, 0.25);
         // The least of many averages is lucky by about their jitter.
         let base_us = self.low_us + self.jitter_us;
-        self.base_us = if self.blocks > 6.0 { self.base_us.min(base_us) } else { base_us };
+        if self.blocks > 6.0 {
+            self.base_us = self.base_us.min(base_us);
+            self.undo_false_rise(least_us);
+        } else {
+            self.base_us = base_us;
+        }
         Block { span_us, low_us }
+    }
+
+    /// A run of stalls looks like a longer way. The base would stay too long, since a flood keeps the
+    /// lows up, and would hide a queue that starves other senders. One quick answer gives it away.
+    fn undo_false_rise(&mut self, least_us: f64) {
+        let (quick_us, base_us) = (least_us + self.jitter_us(), self.base_us);
+        if let Some(earlier_us) = self.earlier_base_us.take_if(|it| quick_us < it.midpoint(base_us))
+        {
+            self.base_us = base_us.min(earlier_us);
+        }
     }
 
     /// A queue of up to `tolerance_us` does not count.
@@ -177,6 +197,9 @@ impl QueueDetector {
         self.findings = Some((findings + 1, first_paced));
         if findings == FUTILE_FINDINGS || rate < FUTILE_SHARE * first_rate {
             (self.blocks, self.streak, self.findings) = (1.0, None, None);
+            let earlier_us =
+                self.earlier_base_us.filter(|it| self.base_us - it < MOST_FALSE_RISE_US);
+            self.earlier_base_us = earlier_us.or(Some(self.base_us));
             self.base_us = self.low_us;
             let first_rate = if findings == FUTILE_FINDINGS { first_paced } else { first_rate };
             return Some(Finding::NewBase { first_rate: first_rate.max(paced_rate) });

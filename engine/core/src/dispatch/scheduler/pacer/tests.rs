@@ -30,6 +30,14 @@ fn waits_for_a_core_do_not_hold_a_flood_down() {
 }
 
 #[test]
+fn seconds_of_stalls_leave_no_shard_starved() {
+    for seed in 1..=10 {
+        let fairness = play(Model { stalled_share: 0.14, intake_s: 2.0, seed, ..NEAR }).fairness();
+        assert!(fairness >= 0.8, "seed {seed}: {fairness}");
+    }
+}
+
+#[test]
 fn the_provider_stays_full_when_one_shard_runs_out_before_the_others() {
     for model in [NEAR, FAR] {
         let used = play(Model { shards: 3, backlog: 120_000, ..model }).used(FLOOD_S..END_S);
