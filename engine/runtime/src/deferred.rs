@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, IoSliceMut};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
@@ -72,19 +72,13 @@ impl Deferrable {
         Deferrable { stream, deferral, emptied_in_tick, waiting_since_tick, empty_ticks, control }
     }
 
-    fn ask_for_times(&self) -> io::Result<()> {
-        // glommio lends only a raw descriptor, so the option is set through a copy of it.
-        let copy = socket2_raw::SockRef::from(self.stream.get_ref()).try_clone()?;
-        Ok(setsockopt(&std::net::TcpStream::from(copy), sockopt::ReceiveTimestampns, &true)?)
-    }
-
     /// Returns false if there was no input.
     fn receive(&mut self, buffer: &mut ReadBuf) -> io::Result<bool> {
-        // With no descriptor to spare, input has no time until there is one.
-        if self.control.is_empty() && self.ask_for_times().is_ok() {
+        if self.control.is_empty() {
+            setsockopt(&self.stream, sockopt::ReceiveTimestampns, &true)?;
             self.control = nix::cmsg_space!(TimeSpec);
         }
-        let (socket, flags) = (self.stream.get_ref().as_raw_fd(), MsgFlags::MSG_DONTWAIT);
+        let (socket, flags) = (self.stream.as_fd().as_raw_fd(), MsgFlags::MSG_DONTWAIT);
         let mut parts = [IoSliceMut::new(buffer.initialize_unfilled())];
         let message = match recvmsg::<()>(socket, &mut parts, Some(&mut self.control), flags) {
             Err(Errno::EAGAIN) => return Ok(false),

@@ -1,15 +1,8 @@
 //! What a shard runs on: tasks, timers and sockets, rings to other threads, and an HTTP server. No
 //! other crate knows that the executor is glommio.
 //!
-//! A shard runs in rounds: it polls its sockets and timers, then runs every ready task in the order
-//! in which they became ready. A task with much to do splits it up with [`next_round`].
-//!
-//! glommio's preemption is left unused on purpose. If its latency ring gets an event just
-//! before the ready tasks are run, the executor goes to sleep without running them. A preemption
-//! timer and a wake from another thread are both such events, and under load they stalled a shard
-//! for seconds. So there are no latency queues, and other threads wake a task through [`remote`].
-//!
-//! glommio also leaks a task that is cancelled, so tasks are always detached, and never cancelled.
+//! A task with much to do splits it up with [`next_round`]. Other threads wake a task only through
+//! [`remote`].
 
 pub mod clock;
 mod deferred;
@@ -17,35 +10,36 @@ pub mod fatal;
 pub mod http;
 pub mod logging;
 mod net;
+mod poller;
 mod probe;
-mod relay;
+mod remote;
 pub mod ring;
+mod rounds;
 mod steps;
 mod timeout;
 mod timers;
+mod watched;
 
 use std::io;
-use std::task::Poll;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use futures_lite::{FutureExt, future};
-use glommio::LocalExecutorBuilder;
+use anyhow::Context;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// Lets the tasks run that are ready now.
 pub use futures_lite::future::yield_now;
 
 pub use self::deferred::{Deferrable, Deferral};
-pub use self::net::{Listener, Stream, connect, first_byte, peer_address};
+pub use self::net::{Listener, Stream, connect};
 pub use self::probe::probe;
-pub use self::relay::{remote, remote_until};
+pub use self::remote::{remote, remote_until};
+pub use self::rounds::{next_round, spawn};
 pub use self::steps::{rest_after_steps, wait_behind_steps};
 pub use self::timeout::rough_timeout;
-pub use self::timers::sleep;
+pub use self::timers::{sleep, timeout};
 
-/// Bounds the stall described above, for the rare events that glommio makes by itself.
+/// How late [`rough_timeout`] may give up.
 const HEARTBEAT: Duration = Duration::from_millis(100);
 /// How late [`remote_until`] may give up.
 const BEATS_PER_WAKE: usize = 5;
@@ -71,21 +65,14 @@ pub fn spawn_shard<F: Future<Output = ()>>(
     main: impl FnOnce() -> F + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     let run = move || -> anyhow::Result<()> {
-        let builder = LocalExecutorBuilder::default().io_memory(65_536);
-        let executor = builder.make().map_err(|error| anyhow!("{error}"))?;
         if let Some(cpu) = cpu {
             let mut only = CpuSet::new();
             only.set(cpu);
             sched_setaffinity(None, &only).with_context(|| format!("pinning to CPU {cpu}"))?;
         }
-        executor.run(async {
-            relay::start()?;
-            timers::run(async {
-                spawn(beat());
-                main().await;
-            })
-            .await;
-            Ok(())
+        rounds::run(async {
+            spawn(beat());
+            main().await;
         })
     };
     std::thread::Builder::new().name(name).spawn(move || {
@@ -103,14 +90,9 @@ async fn beat() {
         sleep(HEARTBEAT).await;
         timeout::wake_overdue();
         if beat == 0 {
-            relay::wake_all();
+            remote::wake_all();
         }
     }
-}
-
-/// Runs a task until it first waits, and then leaves it to the executor.
-pub fn spawn(task: impl Future<Output = ()> + 'static) {
-    glommio::spawn_local(task).detach();
 }
 
 /// Lets hyper start its tasks.
@@ -120,75 +102,5 @@ pub struct Spawner;
 impl<F: Future<Output = ()> + 'static> hyper::rt::Executor<F> for Spawner {
     fn execute(&self, task: F) {
         spawn(task);
-    }
-}
-
-/// Lets all other tasks run, and the executor poll its sockets. It does that only when no task is
-/// ready, so this waits for a timer that is due at once. The executor's timers must stay few, so a
-/// request uses [`rest`] instead.
-pub async fn next_round() {
-    let mut started = None;
-    future::poll_fn(|context| match &mut started {
-        None => {
-            let (timer, due) = timers::pending_timer(Duration::ZERO, context);
-            // For a timer that is not due when the executor looks, it would go to sleep, which
-            // costs far more than waiting out a microsecond here.
-            while Instant::now() < due {
-                std::hint::spin_loop();
-            }
-            started = Some(timer);
-            Poll::Pending
-        }
-        Some(timer) => timer.poll(context).map(drop),
-    })
-    .await;
-}
-
-/// Like [`next_round`], but an executor with nothing else to do sleeps. Intake goes by this: without
-/// the pauses, a long burst took up to 20 MiB more.
-pub async fn rest() {
-    sleep(Duration::from_micros(1)).await;
-}
-
-pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    let expiry = async {
-        sleep(limit).await;
-        None
-    };
-    future::or(async { Some(work.await) }, expiry).await
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-    use std::rc::Rc;
-
-    use futures_channel::oneshot;
-
-    use super::*;
-
-    #[test]
-    fn wakes_from_other_threads_reach_their_tasks_while_one_task_never_rests() {
-        let shard = spawn_shard("test".into(), None, || async {
-            let (jobs, inbox) = std::sync::mpsc::channel::<(u64, oneshot::Sender<u64>)>();
-            std::thread::spawn(move || inbox.iter().for_each(|(n, reply)| reply.send(n).unwrap()));
-            let sum = Rc::new(Cell::new(0));
-            for _ in 0..10 {
-                let (jobs, sum) = (jobs.clone(), sum.clone());
-                spawn(async move {
-                    for number in 1..=1000 {
-                        let (reply, replied) = oneshot::channel();
-                        jobs.send((number, reply)).unwrap();
-                        let echo = remote(replied).await.unwrap();
-                        sum.update(|sum| sum + echo);
-                    }
-                });
-            }
-            while Rc::strong_count(&sum) > 1 {
-                next_round().await;
-            }
-            assert_eq!(sum.get(), 10 * 500_500);
-        });
-        shard.unwrap().join().unwrap();
     }
 }

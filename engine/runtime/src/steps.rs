@@ -17,7 +17,7 @@ thread_local! {
 pub async fn rest_after_steps(lane: Lane, steps: usize) {
     let permits = PERMITS.with(Rc::clone);
     let _held = permits[lane].acquire_many(steps.min(STEPS_PER_ROUND) as u32).await;
-    super::rest().await;
+    crate::next_round().await;
 }
 
 /// For a task that may be about to do much. It waits only if the lane has used up this round.

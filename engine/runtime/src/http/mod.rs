@@ -95,7 +95,7 @@ pub struct Client {
     pub is_peer: bool,
 }
 
-pub fn serve(api: Rc<impl Handler>, listener: Listener) {
+pub fn serve(api: Rc<impl Handler>, mut listener: Listener) {
     crate::spawn(async move {
         let connections = Rc::new(Connections::default());
         let read_budget = Rc::new(ReadBudget::default());
@@ -132,7 +132,7 @@ type MaybeSecure = Either<Stream, Box<tokio_rustls::server::TlsStream<Stream>>>;
 
 /// One port takes plain text, clients' TLS and other nodes' TLS. Also returns whether it is a node.
 async fn negotiate(
-    stream: Stream,
+    mut stream: Stream,
     public_tls: Option<Arc<ServerConfig>>,
     peer_tls: Option<Arc<ServerConfig>>,
     limits: Limits,
@@ -142,7 +142,7 @@ async fn negotiate(
         (None, Some(_)) => limits.idle_timeout,
         (Some(_), _) => limits.header_timeout,
     };
-    if crate::timeout(silence, crate::first_byte(&stream)).await?.ok()? != TLS_HANDSHAKE {
+    if crate::timeout(silence, stream.first_byte()).await?.ok()? != TLS_HANDSHAKE {
         return Some((Either::Left(stream), false));
     }
     let handshake = Box::pin(async {
@@ -161,7 +161,7 @@ async fn serve_connection<H: Handler>(
     read_budget: Rc<ReadBudget>,
     ticket: Rc<Ticket>,
 ) -> Option<()> {
-    let (limits, address) = (api.limits(), crate::peer_address(&stream).ok()?);
+    let (limits, address) = (api.limits(), stream.peer_address().ok()?);
     let needs_tls = public_tls.is_some();
     let (stream, is_peer) = negotiate(stream, public_tls, api.peer_tls(), limits).await?;
     let lacks_tls = needs_tls && matches!(stream, Either::Left(_));

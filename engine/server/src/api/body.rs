@@ -58,7 +58,7 @@ pub async fn read<'a>(
                 bytes.reserve(paid - bytes.len());
             }
             if !body.is_end_stream() {
-                runtime::rest().await;
+                runtime::next_round().await;
             }
         }
         Ok(())
@@ -100,7 +100,7 @@ pub async fn discard(head: &Parts, mut body: Incoming) {
 async fn drain(body: &mut Incoming) {
     let draining = async {
         while let Some(Ok(_)) = body.frame().await {
-            runtime::rest().await;
+            runtime::next_round().await;
         }
     };
     runtime::timeout(DISCARD_TIMEOUT, draining).await;

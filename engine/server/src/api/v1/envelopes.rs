@@ -147,7 +147,7 @@ async fn members(names: &[Name]) -> ApiResult<Members> {
     for some in names.chunks(MEMBERS_PER_STEP) {
         keys.extend(some.iter().map(|name| Key::of_member(&name.0)));
         if some.len() == MEMBERS_PER_STEP {
-            runtime::rest().await;
+            runtime::next_round().await;
         }
     }
     Ok(Members::only(keys))
