@@ -85,9 +85,8 @@ impl Poller {
 
     fn turn(&mut self, alarm: Option<(WaitId, Timespec)>, may_sleep: bool) -> io::Result<()> {
         let mut entries = std::mem::take(&mut self.unsubmitted);
-        let timeout = |(id, delay): &(WaitId, _)| {
-            Timeout::new(delay).build().user_data(id.data().as_ffi())
-        };
+        let timeout =
+            |(id, delay): &(WaitId, _)| Timeout::new(delay).build().user_data(id.data().as_ffi());
         let mut has_woken = false;
         for entry in entries.drain(..).chain(alarm.as_ref().map(timeout)) {
             // SAFETY: only the timeout points to memory, which is `alarm`. The kernel copies that as
@@ -102,22 +101,27 @@ impl Poller {
         if may_sleep && !has_woken {
             self.enter(true)?;
         }
-        while self.needs_entering() {
+        // The kernel may say that it holds completions back when it has none, until the next comes.
+        while self.holds_completions() && self.enter(false)? {}
+        while !self.ring.submission().is_empty() {
             self.enter(false)?;
         }
         self.wake_those_ready();
         Ok(())
     }
 
-    fn needs_entering(&mut self) -> bool {
+    fn holds_completions(&mut self) -> bool {
         let submissions = self.ring.submission();
-        !submissions.is_empty() || submissions.taskrun() || submissions.cq_overflow()
+        submissions.taskrun() || submissions.cq_overflow()
     }
 
     /// Returns whether any wait has ended.
     fn enter(&mut self, sleeps: bool) -> io::Result<bool> {
         if let Err(error) = self.ring.submit_and_wait(sleeps.into())
-            && !matches!(Errno::from_io_error(&error), Some(Errno::INTR | Errno::BUSY | Errno::AGAIN))
+            && !matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::INTR | Errno::BUSY | Errno::AGAIN)
+            )
         {
             return Err(error);
         }
