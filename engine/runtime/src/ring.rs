@@ -154,6 +154,21 @@ impl<T> Sender<T> {
         Ok(())
     }
 
+    /// Like [`send`](Self::send), but the reader wakes once, and finds them all.
+    pub fn send_together(&mut self, items: impl Iterator<Item = T>) {
+        let mut has_sent = false;
+        for item in items {
+            has_sent = true;
+            if let Err(PushError::Full(item)) = self.ring.push(item) {
+                self.bell.ring();
+                self.send(item);
+            }
+        }
+        if has_sent {
+            self.bell.ring();
+        }
+    }
+
     /// For rings that are sized to hold all that can be outstanding. Should one fill all the same,
     /// this waits for the reader. Only a reader that has shut down loses the item.
     pub fn send(&mut self, mut item: T) {

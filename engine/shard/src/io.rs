@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use corelane_core::control::Directive;
 use corelane_core::dispatch::{
-    self, Attempt, AttemptId, Claim, Ending, Lease, Progress, Record, Verdict,
+    self, Attempt, AttemptId, Claim, Commit, Ending, Lease, Progress, Record, Verdict,
 };
 use corelane_core::identity::UserKey;
 use corelane_core::policy::Policy;
@@ -71,6 +71,11 @@ pub trait Io: Logs + Observer {
 
     /// How many more requests the store takes now.
     fn store_room(&self) -> usize;
+
+    /// The store is to find them all at once, so that they share a write.
+    fn start_commits(&mut self, wave: impl Iterator<Item = Commit>) {
+        wave.for_each(|commit| self.ask_store(requests::Request::Commit(commit)));
+    }
 
     fn ask_store(&mut self, request: requests::Request);
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use corelane_channels::{Answered, Opener, Start};
 use corelane_core::control::Directive;
 use corelane_core::dispatch::{
-    Answer, Attempt, Ending, Lease, Progress, Record, Reply, Request, Verdict,
+    Answer, Attempt, Commit, Ending, Lease, Progress, Record, Reply, Request, Verdict,
 };
 use corelane_core::identity::UserKey;
 use corelane_core::{Lane, Now, PerLane};
@@ -133,10 +133,12 @@ impl Io for ShardIo {
         self.store.requests.room()
     }
 
+    fn start_commits(&mut self, wave: impl Iterator<Item = Commit>) {
+        let wave = wave.inspect(|it| self.local.metrics.snapshots.add(it.floor.is_some().into()));
+        self.store.requests.send_together(wave.map(requests::Request::Commit));
+    }
+
     fn ask_store(&mut self, request: requests::Request) {
-        if let requests::Request::Commit(commit) = &request {
-            self.local.metrics.snapshots.add(commit.floor.is_some().into());
-        }
         self.store.requests.send(request);
     }
 

@@ -216,13 +216,13 @@ impl<I: Io> DispatchDriver<I> {
         }
         self.io.start_leases(std::iter::from_fn(|| self.dispatcher.poll_lease()));
         let mut bytes = 0;
-        while bytes < COMMIT_BYTES_PER_TURN
-            && let Some(commit) = self.dispatcher.poll_commit(now)
-        {
+        self.io.start_commits(std::iter::from_fn(|| {
+            (bytes < COMMIT_BYTES_PER_TURN).then_some(())?;
+            let commit = self.dispatcher.poll_commit(now)?;
             let blocks = commit.flush.iter().flat_map(|flush| &flush.blocks);
             bytes += commit.entry.len() + blocks.map(|(_, block)| block.len()).sum::<usize>();
-            self.io.ask_store(Request::Commit(commit));
-        }
+            Some(commit)
+        }));
     }
 
     pub fn send_replies_and_endings(&mut self, now: Now) {

@@ -21,7 +21,7 @@ impl Urgency {
     fn interval_us(self) -> u64 {
         match self {
             Urgency::None => 200_000,
-            Urgency::Bulk => 20_000,
+            Urgency::Bulk => 50_000,
             Urgency::Normal => 2_000,
             Urgency::AtOnce => 0,
         }
@@ -30,12 +30,14 @@ impl Urgency {
 
 #[derive(Default)]
 pub struct CommitQueue {
-    /// Partitions with changes and no write in flight, for the next wave.
+    /// Partitions with changes and no write in flight, for a later wave.
     dirty: VecDeque<u32>,
     wave: VecDeque<u32>,
-    /// By partition: whether it is in one of those, or its entry is being closed.
-    is_queued: Vec<bool>,
+    /// By partition: its urgency, if it is in one of those or its entry is being closed.
+    queued: Vec<Option<Urgency>>,
     last_wave_us: Option<u64>,
+    /// Of the last wave that left no dirty partition out.
+    last_full_wave_us: Option<u64>,
     urgency: Urgency,
     /// The weight of all entries that are not yet durable.
     uncommitted: PerLane<Tally>,
@@ -43,18 +45,20 @@ pub struct CommitQueue {
 
 impl CommitQueue {
     pub fn new(partitions: u32) -> CommitQueue {
-        CommitQueue { is_queued: vec![false; partitions as usize], ..CommitQueue::default() }
+        CommitQueue { queued: vec![None; partitions as usize], ..CommitQueue::default() }
     }
 
     pub fn push(&mut self, number: u32, urgency: Urgency) {
         self.urgency = self.urgency.max(urgency);
-        if !std::mem::replace(&mut self.is_queued[number as usize], true) {
+        let queued = &mut self.queued[number as usize];
+        if queued.is_none() {
             self.dirty.push_back(number);
         }
+        *queued = Some(urgency).max(*queued);
     }
 
     pub fn contains(&self, number: u32) -> bool {
-        self.is_queued[number as usize]
+        self.queued[number as usize].is_some()
     }
 
     pub fn deadline_us(&self) -> Option<u64> {
@@ -62,20 +66,39 @@ impl CommitQueue {
             return Some(0);
         }
         let due_us = self.last_wave_us.map_or(0, |last_us| last_us + self.urgency.interval_us());
-        (!self.dirty.is_empty()).then_some(due_us)
+        (!self.dirty.is_empty()).then(|| due_us.min(self.full_wave_due_us()))
+    }
+
+    fn full_wave_due_us(&self) -> u64 {
+        self.last_full_wave_us.map_or(0, |last_us| last_us + Urgency::None.interval_us())
     }
 
     /// It cannot be queued again before [`CommitQueue::end_turn`].
     pub fn next(&mut self, now_us: u64) -> Option<u32> {
         if self.wave.is_empty() && self.deadline_us()? <= now_us {
-            std::mem::swap(&mut self.wave, &mut self.dirty);
-            (self.last_wave_us, self.urgency) = (Some(now_us), Urgency::None);
+            self.begin_wave(now_us);
         }
         self.wave.pop_front()
     }
 
+    /// Each entry has a cost of its own, so the frequent waves of lower lanes take only the
+    /// partitions that they are for.
+    fn begin_wave(&mut self, now_us: u64) {
+        let is_full = self.urgency == Urgency::AtOnce || now_us >= self.full_wave_due_us();
+        let CommitQueue { dirty, wave, queued, .. } = self;
+        dirty.retain(|&number| {
+            let stays = !is_full && queued[number as usize] == Some(Urgency::None);
+            wave.extend((!stays).then_some(number));
+            stays
+        });
+        if self.dirty.is_empty() {
+            self.last_full_wave_us = Some(now_us);
+        }
+        (self.last_wave_us, self.urgency) = (Some(now_us), Urgency::None);
+    }
+
     pub fn end_turn(&mut self, number: u32) {
-        self.is_queued[number as usize] = false;
+        self.queued[number as usize] = None;
     }
 
     pub fn forget(&mut self, number: u32) {
@@ -122,11 +145,26 @@ mod tests {
         queue.push(0, Urgency::Bulk);
         assert_eq!(wave(&mut queue, 1_000), [0]);
         queue.push(1, Urgency::Bulk);
-        assert_eq!((wave(&mut queue, 2_000), queue.deadline_us()), (vec![], Some(21_000)));
+        assert_eq!((wave(&mut queue, 2_000), queue.deadline_us()), (vec![], Some(51_000)));
         queue.push(2, Urgency::Normal);
-        queue.push(3, Urgency::None);
-        assert_eq!(wave(&mut queue, 3_000), [1, 2, 3]);
+        assert_eq!(wave(&mut queue, 3_000), [1, 2]);
         queue.push(0, Urgency::Bulk);
-        assert_eq!(wave(&mut queue, 23_000), [0]);
+        assert_eq!(wave(&mut queue, 53_000), [0]);
+    }
+
+    #[test]
+    fn a_partition_in_no_hurry_skips_the_waves_of_lower_lanes_until_its_own_time() {
+        let mut queue = CommitQueue::new(4);
+        queue.push(0, Urgency::None);
+        assert_eq!(wave(&mut queue, 0), [0]);
+        queue.push(3, Urgency::None);
+        for now_us in [60_000, 120_000, 180_000] {
+            queue.push(1, Urgency::None);
+            queue.push(1, Urgency::Bulk);
+            assert_eq!(wave(&mut queue, now_us), [1]);
+        }
+        queue.push(1, Urgency::Bulk);
+        assert_eq!(queue.deadline_us(), Some(200_000));
+        assert_eq!(wave(&mut queue, 200_000), [3, 1]);
     }
 }
