@@ -5,6 +5,7 @@ mod chunk;
 mod disk_log;
 mod log_file;
 mod migration;
+mod rest;
 mod worker;
 
 use std::path::Path;

@@ -7,13 +7,11 @@ use corelane_runtime::ring::{Doorbell, Receiver, Sender};
 
 use super::chunk::Chunk;
 use super::disk_log::DiskLog;
+use super::rest::{Group, Rest};
 use crate::log::{Confirm, NewRecord};
 use crate::status::PartitionMap;
 
 const TRIM_INTERVAL: Duration = Duration::from_millis(250);
-/// After a sync, `normal` and `bulk` rest, so that the next one is shared by more appends.
-const SHORTEST_NORMAL_REST: Duration = Duration::from_millis(2);
-const LONGEST_REST: Duration = Duration::from_millis(5);
 /// A group of appends is closed once it is this large.
 const GROUP_BYTES: usize = 4 << 20;
 
@@ -67,13 +65,16 @@ impl Worker {
     }
 
     pub fn run(mut self, bell: &Doorbell) -> anyhow::Result<()> {
+        let mut rest = Rest::new(self.lane);
         while !self.shards.iter().all(|link| link.seeks.is_abandoned()) {
             self.take_seeks()?;
             let started = Instant::now();
-            let has_appended = self.append()?;
+            let group = self.append()?;
+            let has_appended = group.is_some();
             self.feed()?;
-            if has_appended && self.lane != Lane::Critical {
-                std::thread::sleep(self.rest(started.elapsed()));
+            if let Some(group) = group {
+                let is_behind = (0..self.shards.len()).any(|it| self.next_behind(it).is_some());
+                std::thread::sleep(rest.after(group, started.elapsed(), is_behind));
             }
             let has_more_to_trim = Instant::now() >= self.next_trim && self.trim()?;
             if !has_appended && !has_more_to_trim {
@@ -81,17 +82,6 @@ impl Worker {
             }
         }
         Ok(())
-    }
-
-    /// Syncs from all lanes meet at the disk, so a slow one is followed by a longer rest.
-    fn rest(&self, worked: Duration) -> Duration {
-        let shortest = match self.lane {
-            // No shard is fed meanwhile.
-            _ if (0..self.shards.len()).any(|it| self.next_behind(it).is_some()) => Duration::ZERO,
-            Lane::Bulk => LONGEST_REST,
-            _ => SHORTEST_NORMAL_REST,
-        };
-        (2 * worked).clamp(shortest, LONGEST_REST)
     }
 
     fn take_seeks(&mut self) -> anyhow::Result<()> {
@@ -107,7 +97,7 @@ impl Worker {
         Ok(())
     }
 
-    fn append(&mut self) -> anyhow::Result<bool> {
+    fn append(&mut self) -> anyhow::Result<Option<Group>> {
         let (mut records, mut confirms) = (Vec::new(), Vec::new());
         let share_bytes = GROUP_BYTES / self.shards.len();
         for link in &mut self.shards {
@@ -121,10 +111,12 @@ impl Worker {
             }
         }
         if confirms.is_empty() {
-            return Ok(false);
+            return Ok(None);
         }
         let chunks = Chunk::pack(records, self.log.ends());
         self.log.append(&chunks, Instant::now())?;
+        let bytes = chunks.iter().map(|chunk| chunk.packed().len()).sum();
+        let had_company = confirms.len() > 1 || self.shards.iter().any(|it| !it.appends.is_empty());
         for chunk in chunks {
             self.map.set_end(self.lane, chunk.partition, chunk.end);
             // A shard that keeps up gets the chunk straight away, without a read.
@@ -135,7 +127,7 @@ impl Worker {
             }
         }
         confirms.into_iter().for_each(|confirm| _ = confirm.send(Ok(())));
-        Ok(true)
+        Ok(Some(Group { bytes, had_company }))
     }
 
     fn offer(&mut self, chunk: Chunk) {
