@@ -45,7 +45,7 @@ pub struct Reply {
     pub status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
-    /// How long it had been here when it was read.
+    /// It had been here for at least so long when it was read.
     unread: Duration,
 }
 

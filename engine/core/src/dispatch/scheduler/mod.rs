@@ -47,6 +47,8 @@ struct ReadyQueue {
     messages: BTreeSet<(u64, Handle)>,
     /// Whether the route is among its channel's turns.
     has_turn: bool,
+    /// How many have left it.
+    taken: usize,
 }
 
 impl Scheduler {
@@ -86,6 +88,11 @@ impl Scheduler {
     /// The next to leave comes first.
     pub fn ready(&self, route: RouteId) -> impl ExactSizeIterator<Item = Handle> {
         self.queues[route].messages.iter().map(|&(_, handle)| handle)
+    }
+
+    /// How many messages have left a route's ready queue.
+    pub fn taken(&self, route: RouteId) -> usize {
+        self.queues[route].taken
     }
 
     pub fn retain(&mut self, route: RouteId, mut keep: impl FnMut(Handle) -> bool) {
@@ -131,6 +138,7 @@ impl Scheduler {
             if self.may_send(route)
                 && let Some(handle) = self.pop(route, &due_ms)
             {
+                self.queues[route].taken += 1;
                 self.give_turn(route);
                 return Some(handle);
             }

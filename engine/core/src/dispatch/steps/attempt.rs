@@ -81,7 +81,8 @@ pub fn start(p: &mut Pipeline, handle: Handle) -> bool {
 
 /// Takes a message out of flight. If it ends, or has reached some of its devices, a crash would
 /// repeat it until the next commit. A failure counts until then too, or any number of retries could
-/// lie ahead of a send that a crash loses. A retry that is still in the log has been counted already.
+/// lie ahead of a send that a crash loses. A retry that is still in the log has been counted already,
+/// so this must come before the failure is added to the message's attempts.
 pub fn land(p: &mut Pipeline, handle: Handle, has_outcome: bool) {
     let held = &mut p.messages[handle];
     let Held { partition: number, lane, channel, .. } = *held;

@@ -45,9 +45,8 @@ pub fn for_queueing(p: &Pipeline, handles: &[Handle]) {
 
 /// Follows each message that leaves a ready queue.
 pub fn for_sending(p: &Pipeline, route: RouteId) {
-    let ready = p.scheduler.ready(route);
-    if ready.len() > 0 && ready.len().is_multiple_of(SENDS_AHEAD) {
-        let batch = gather(p, ready.take(SENDS_AHEAD));
+    if p.scheduler.taken(route).is_multiple_of(SENDS_AHEAD) {
+        let batch = gather(p, p.scheduler.ready(route).take(SENDS_AHEAD));
         read_each(&batch, |held, _| read_lines::<TEXT_LINES>(&held.stored.text));
         read_each(&batch, |held, it| it.state.profiles.get(held.stored.user).is_some());
         read_each(&batch, |held, it| it.state.devices.tokens(held.stored.user));

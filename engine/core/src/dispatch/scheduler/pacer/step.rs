@@ -6,7 +6,7 @@
 
 /// At 1,000 requests a second, and with feedback after 20 ms.
 const FINEST_US: f64 = 140.0;
-/// It keeps the queue at the start of a flood under 10 ms.
+/// It bounds the queue that the start of a flood builds.
 const COARSEST_US: f64 = 4000.0;
 /// With a distant provider, the rate may still grow by this share in each time of feedback.
 const FAR_SHARE: f64 = 1.0 / 32.0;
