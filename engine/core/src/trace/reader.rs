@@ -26,6 +26,8 @@ pub struct Query {
     pub since_ms: i64,
     /// What it covers is left out.
     pub erasure: Erasure,
+    /// Whether the page may end with the newest message that may have arrived.
+    pub ends_at_arrival: bool,
 }
 
 /// Holds one trace more than the limit, however many it reads.
@@ -93,7 +95,10 @@ impl Reader {
     pub fn needs(&self, flushed_ms: i64) -> bool {
         let is_full = self.traces.len() > self.query.limit;
         let oldest = self.traces.first_key_value().filter(|_| is_full);
-        oldest.is_none_or(|(&(accepted_ms, ..), _)| flushed_ms >= accepted_ms)
+        let has_arrived = |(_, trace): &(_, &MessageTrace)| trace.may_have_arrived();
+        let arrival = self.query.ends_at_arrival.then(|| self.traces.iter().rfind(has_arrived));
+        let last = arrival.flatten().or(oldest);
+        last.is_none_or(|(&(accepted_ms, ..), _)| flushed_ms >= accepted_ms)
     }
 
     /// The page, newest first, and where the next one starts.
@@ -136,4 +141,34 @@ fn put_in_order(trace: &mut MessageTrace) {
         }
     }
     trace.steps = kept;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::{Cause, Reach};
+    use crate::{format, journal};
+
+    fn ending(accepted_ms: i64, outcome: Outcome, reach: Reach) -> Vec<u8> {
+        let (mut label, mut block) = (Vec::new(), vec![format::FORMAT_VERSION]);
+        Label { tenant: "t", campaign: "", user: "u", id: "1", scene: "", channel: "" }
+            .pack(&mut label);
+        let (lane, offset) = (Lane::Bulk, accepted_ms as u64);
+        let subject = Subject { label: &label, lane, offset, accepted_ms };
+        let step = Step::Ended { outcome, cause: Cause::None, reach };
+        journal::pack(&mut block, &Event { subject, after_ms: 5, step });
+        format::seal(block)
+    }
+
+    #[test]
+    fn a_page_that_ends_at_an_arrival_needs_no_block_from_before_that_message() {
+        for ends_at_arrival in [true, false] {
+            let query = Query { user: "u".into(), limit: 9, ends_at_arrival, ..Query::default() };
+            let mut reader = Reader::new(query);
+            reader.add_block(&ending(2000, Outcome::Capped, Reach::NeverArrived)).unwrap();
+            assert!(reader.needs(0));
+            reader.add_block(&ending(1000, Outcome::Delivered, Reach::MayHaveArrived)).unwrap();
+            assert_eq!([1000, 999].map(|it| reader.needs(it)), [true, !ends_at_arrival]);
+        }
+    }
 }

@@ -6,7 +6,9 @@ use corelane_storage::{StoreError, StoreResult, TraceStore};
 
 use super::directives::Directives;
 
-const BLOCKS_PER_READ: usize = 256;
+/// For a page that ends at an arrival, which is mostly in the newest blocks. Later reads grow.
+const FIRST_READ_BLOCKS: usize = 4;
+const MOST_READ_BLOCKS: usize = 256;
 
 pub struct TracePage {
     /// Each with when its campaign was recalled, if it was.
@@ -26,10 +28,11 @@ pub(super) async fn page(
     let bucket = bucket_of(Digest::of_user(&query.user), partitions);
     let corrupt =
         |error| StoreError::Broken(format!("a trace block of partition {partition}: {error}"));
+    let mut count = if query.ends_at_arrival { FIRST_READ_BLOCKS } else { MOST_READ_BLOCKS };
     let (mut reader, mut before) = (Reader::new(query), u64::MAX);
     reader.add_block(newest).map_err(corrupt)?;
     'reading: loop {
-        let blocks = store.blocks((partition, bucket, before), BLOCKS_PER_READ).await?;
+        let blocks = store.blocks((partition, bucket, before), count).await?;
         // The embedded store never waits, and a long trace must not hold up a pause.
         tokio::task::yield_now().await;
         for block in &blocks {
@@ -38,8 +41,8 @@ pub(super) async fn page(
             }
             reader.add_block(&block.bytes).map_err(corrupt)?;
         }
-        let Some(last) = blocks.get(BLOCKS_PER_READ - 1) else { break };
-        before = last.sequence;
+        let Some(last) = blocks.get(count - 1) else { break };
+        (before, count) = (last.sequence, MOST_READ_BLOCKS.min(4 * count));
     }
     let (traces, next) = reader.finish();
     let with_recall = |trace: MessageTrace| {

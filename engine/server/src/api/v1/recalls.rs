@@ -5,7 +5,7 @@ use corelane_core::dispatch::{Note, Reply, Request};
 use corelane_core::funnel::Stage;
 use corelane_core::limits::TENANT_RECALLS;
 use corelane_core::state::MessageRecall;
-use corelane_core::trace::{MessageTrace, Step};
+use corelane_core::trace::{MessageTrace, Query, Step};
 use corelane_runtime::clock;
 use http::StatusCode;
 use serde::Deserialize;
@@ -87,7 +87,8 @@ async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> ApiResu
         }
         _ => None,
     };
-    let noted = annotate(api, user, recall.tenant, recall.id, |traces| {
+    let (user, tenant, id) = (user.into(), recall.tenant, Some(recall.id));
+    let noted = annotate(api, Query { user, tenant, id, ..Query::default() }, |traces| {
         Ok(traces.iter().find_map(|trace| Some((trace, missing_note(trace)?))))
     });
     noted.await

@@ -1,7 +1,7 @@
 //! `POST /v1/receipts`. The trace tells the message's campaign, and whether the receipt is a repeat.
 
 use corelane_core::dispatch::Note;
-use corelane_core::trace::{self, Step};
+use corelane_core::trace::{self, Query, Step};
 use http::StatusCode;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -40,7 +40,9 @@ pub async fn receive(mut call: Call<'_>) -> ApiResult {
         ReceiptEvent::Opened => trace::Receipt::Opened,
         ReceiptEvent::Clicked => trace::Receipt::Clicked,
     };
-    let noted = annotate(call.api, &user.0, tenant, id.0, |traces| {
+    let (user, id) = (user.0, Some(id.0));
+    let query = Query { user, tenant, id, ends_at_arrival: true, ..Query::default() };
+    let noted = annotate(call.api, query, |traces| {
         match traces.iter().find(|trace| trace.may_have_arrived()) {
             Some(trace) if trace.has(&Step::Receipt(receipt)) => Ok(None),
             Some(trace) => Ok(Some((trace, Note::Receipt(receipt)))),

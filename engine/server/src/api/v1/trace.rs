@@ -140,19 +140,16 @@ async fn read(api: &Api, mut query: Query) -> ApiResult<(Version, TracePage)> {
 /// decided on traces that no other request has added to since.
 pub(super) async fn annotate(
     api: &Api,
-    user: &str,
-    tenant: Option<String>,
-    id: String,
+    query: Query,
     next: impl Fn(&[MessageTrace]) -> ApiResult<Option<(&MessageTrace, Note)>>,
 ) -> ApiResult<()> {
-    let (id, limit) = (Some(id), TRACES_OF_AN_ID);
-    let query = Query { user: user.into(), tenant, id, limit, ..Query::default() };
+    let query = Query { limit: TRACES_OF_AN_ID, ..query };
     for _ in 0..NOTE_TRIES + TRACES_OF_AN_ID {
         let (version, page) = read(api, query.clone()).await?;
         let traces: Vec<_> = page.traces.into_iter().map(|(trace, _)| trace).collect();
         let Some((trace, note)) = next(&traces)? else { return Ok(()) };
         let request = Request::Note(version, trace.clone().into(), note);
-        let reply = api.ask_owner(api.key_of(user), request).await?;
+        let reply = api.ask_owner(api.key_of(&query.user), request).await?;
         // A receipt is the only note of its request.
         if let (Reply::Done, Note::Receipt(_)) = (reply, note) {
             return Ok(());
