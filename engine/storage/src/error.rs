@@ -1,6 +1,6 @@
 //! How a call to a store fails.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Worth trying again. A write may or may not have happened.
     #[error("the store is unavailable: {0}")]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use corelane_core::device::DeviceKey;
 use corelane_core::dispatch::{Reply, Request};
 use corelane_core::identity::UserKey;
 use corelane_runtime as runtime;
@@ -9,7 +10,7 @@ use futures_channel::oneshot;
 
 use super::{Api, ApiResult, Problem};
 use crate::peers::{Ask, Job, PeerClient};
-use crate::query_worker::{Answer, Inquiry};
+use crate::query_worker::{Answer, Holder, HolderChange, HolderInquiry, Inquiry};
 use crate::status::Figures;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,14 +25,31 @@ async fn answer<T>(answer: oneshot::Receiver<T>) -> ApiResult<T> {
     })
 }
 
+async fn ask_store<T>(send: impl FnOnce(Answer<T>) -> Option<()>) -> ApiResult<T> {
+    let (reply, replied) = oneshot::channel();
+    send(reply).ok_or_else(Problem::busy)?;
+    answer(replied).await?.map_err(|error| Problem::unavailable(error.to_string()))
+}
+
 impl Api {
     pub(super) async fn ask_query_worker<T>(
         &self,
         inquiry: impl FnOnce(Answer<T>) -> Inquiry,
     ) -> ApiResult<T> {
-        let (reply, replied) = oneshot::channel();
-        self.query_worker.try_send(inquiry(reply)).ok_or_else(Problem::busy)?;
-        answer(replied).await?.map_err(|error| Problem::unavailable(error.to_string()))
+        ask_store(|answer| self.query_worker.try_send(inquiry(answer))).await
+    }
+
+    /// For each token, who may have it once the change is made.
+    pub(super) async fn change_holders(
+        &self,
+        tokens: &[DeviceKey],
+        change: HolderChange,
+    ) -> ApiResult<Vec<Vec<Holder>>> {
+        if tokens.is_empty() {
+            return Ok(Vec::new());
+        }
+        let inquiry = |answer| HolderInquiry { tokens: tokens.into(), change, answer };
+        ask_store(|answer| self.query_worker.try_send_about_holders(inquiry(answer))).await
     }
 
     pub(super) fn key_of(&self, user: &str) -> UserKey {

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelane_core::control::{Controls, Directive, Limits};
-use corelane_core::device::DeviceKey;
 use corelane_core::policy::Policy;
 use corelane_core::trace::Query;
 use corelane_runtime::ring::{Receiver, Sender, funnel, ring};
@@ -32,7 +31,7 @@ use tokio::time::sleep;
 use self::directives::Directives;
 pub use self::failures::{FailurePage, FailureQuery, KeptFailure};
 pub use self::funnel::{FunnelCursor, FunnelOrder, FunnelPage, FunnelQuery, FunnelRow};
-pub use self::holders::{Holder, HolderChange};
+pub use self::holders::{Holder, HolderChange, HolderInquiry};
 pub use self::trace::TracePage;
 use crate::status::Node;
 use crate::threads;
@@ -53,7 +52,6 @@ pub enum Inquiry {
     /// With the newest events, which the owner has.
     Trace(Query, Vec<u8>, Answer<TracePage>),
     Funnel(FunnelQuery, Answer<FunnelPage>),
-    Holders(DeviceKey, HolderChange, Answer<Vec<Holder>>),
     Failures(FailureQuery, Answer<FailurePage>),
     DropFailures(Vec<String>, Answer<()>),
     /// Answered once it is durable, or with false if the tenant may recall no more campaigns.
@@ -62,14 +60,23 @@ pub enum Inquiry {
     Limits(Arc<Policy>, Answer<Vec<Limits>>),
 }
 
-/// A shard's two rings: for reads, and for controls. So no tenant's reads can hold up its own pause.
-pub struct InquirySender([RefCell<Sender<Box<Inquiry>>>; 2]);
+/// A shard's rings. Controls have their own, so that no tenant's reads can hold up its own pause.
+pub struct InquirySender {
+    reads: RefCell<Sender<Box<Inquiry>>>,
+    controls: RefCell<Sender<Box<Inquiry>>>,
+    holders: RefCell<Sender<Box<HolderInquiry>>>,
+}
 
+/// Each fails if its ring is full.
 impl InquirySender {
-    /// Fails if its ring is full.
     pub fn try_send(&self, inquiry: Inquiry) -> Option<()> {
         let is_control = matches!(inquiry, Inquiry::Direct(..) | Inquiry::Limits(..));
-        self.0[usize::from(is_control)].borrow_mut().try_send(inquiry.into()).ok()
+        let ring = if is_control { &self.controls } else { &self.reads };
+        ring.borrow_mut().try_send(inquiry.into()).ok()
+    }
+
+    pub fn try_send_about_holders(&self, inquiry: HolderInquiry) -> Option<()> {
+        self.holders.borrow_mut().try_send(inquiry.into()).ok()
     }
 }
 
@@ -96,12 +103,14 @@ pub fn spawn(
     }
     let [(reads, read_inbox), (changes, control_inbox)] =
         [(); 2].map(|()| funnel(node.bells.len(), INQUIRIES));
-    let link = |(reads, changes, bell)| {
-        let inquiries = InquirySender([reads, changes].map(RefCell::new));
+    let (holders, holder_inbox) = funnel(node.bells.len(), INQUIRIES);
+    let link = |(reads, changes, holders, bell)| {
+        let [reads, changes] = [reads, changes].map(RefCell::new);
+        let inquiries = InquirySender { reads, controls: changes, holders: RefCell::new(holders) };
         let (outbox, directives) = ring(INQUIRIES, bell);
         (QueryWorkerLink { inquiries, controls: controls.clone(), directives }, outbox)
     };
-    let (links, outboxes) = izip!(reads, changes, &node.bells).map(link).unzip();
+    let (links, outboxes) = izip!(reads, changes, holders, &node.bells).map(link).unzip();
     let thread = threads::spawn_async("query-worker", runtime, async move || {
         let directives = Directives::new(controls, outboxes);
         let worker = Rc::new(QueryWorker { store, policy: &node.config.policy, directives });
@@ -110,6 +119,8 @@ pub fn spawn(
             let answer = async move |inquiry: Box<_>| worker.answer(*inquiry).await;
             spawn_local(threads::serve(inbox, CONCURRENT_INQUIRIES, answer));
         }
+        let owner = worker.clone();
+        spawn_local(async move { holders::serve(&owner.store, holder_inbox, TIMEOUT).await });
         spawn_local(worker.clone().purge());
         // Only in a cluster do others write to the control log.
         if node.config.backend.kafka().is_some() {
@@ -140,7 +151,6 @@ impl<S: Journal + TraceStore + Kv + 'static> QueryWorker<S> {
                 reply(to, trace::page(store, directives, policy.partitions, query, &newest)).await;
             }
             Inquiry::Funnel(query, to) => reply(to, funnel::page(store, directives, query)).await,
-            Inquiry::Holders(token, how, to) => reply(to, holders::change(store, token, how)).await,
             Inquiry::Failures(query, to) => {
                 reply(to, failures::page(store, query, self.retained_since_ms())).await;
             }

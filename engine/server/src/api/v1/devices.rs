@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use super::users::{self, Settings};
 use crate::api::{Api, ApiResult, Call, Problem, no_content};
-use crate::query_worker::{Holder, HolderChange, Inquiry};
+use crate::query_worker::{Holder, HolderChange};
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,31 +64,31 @@ pub(super) async fn register(api: &Api, user: &str, patch: SettingsPatch) -> Api
         Some(DeviceChange::Add(one)) => vec![one.key()],
         Some(DeviceChange::Remove(_)) | None => Vec::new(),
     };
-    for &token in &tokens {
-        holders(api, token, HolderChange::Add(user)).await?;
-    }
+    api.change_holders(&tokens, HolderChange::Add(user)).await?;
     let reply = api.ask_owner(user, Request::ChangeSettings(patch)).await?;
-    for token in tokens {
-        take_from_others(api, user, token).await.map_err(Problem::half_done)?;
+    let lists =
+        api.change_holders(&tokens, HolderChange::None).await.map_err(Problem::half_done)?;
+    for (token, holders) in tokens.into_iter().zip(lists) {
+        take_from_others(api, user, token, holders).await.map_err(Problem::half_done)?;
     }
     Ok(reply)
 }
 
-async fn take_from_others(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<()> {
-    let mut earlier = holders(api, token, HolderChange::None).await?;
+async fn take_from_others(
+    api: &Api,
+    user: UserKey,
+    token: DeviceKey,
+    mut earlier: Vec<Holder>,
+) -> ApiResult<()> {
     // Someone else has registered it since, and may have come for it too soon.
     if earlier.pop().is_none_or(|latest| latest.user != user) {
         take_from(api, user, token).await?;
     }
     for holder in earlier {
         take_from(api, holder.user, token).await?;
-        holders(api, token, HolderChange::Remove(holder)).await?;
+        api.change_holders(&[token], HolderChange::Remove(holder)).await?;
     }
     Ok(())
-}
-
-async fn holders(api: &Api, token: DeviceKey, change: HolderChange) -> ApiResult<Vec<Holder>> {
-    api.ask_query_worker(|it| Inquiry::Holders(token, change, it)).await
 }
 
 async fn take_from(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<Reply> {
