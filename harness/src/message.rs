@@ -45,19 +45,24 @@ pub enum Dialect {
 
 pub struct Composer {
     dialect: Dialect,
-    filler: Vec<u8>,
+    filler: String,
 }
 
 impl Composer {
     pub fn new(dialect: Dialect, mut random: impl Rng) -> Self {
         let length = FILLER_BYTES + *MESSAGE_BYTES.end() as usize;
-        let mut filler = Vec::with_capacity(length + WORD_LENGTHS.end());
+        let mut filler = String::with_capacity(length + WORD_LENGTHS.end());
         while filler.len() < length {
             let letters = 0..random.random_range(WORD_LENGTHS);
-            filler.extend(letters.map(|_| random.random_range(LETTERS) as u8));
-            filler.push(b' ');
+            filler.extend(letters.map(|_| random.random_range(LETTERS)));
+            filler.push(' ');
         }
         Self { dialect, filler }
+    }
+
+    /// Random words, which differ from one sequence to the next.
+    pub fn text(&self, sequence: u32, bytes: usize) -> &str {
+        &self.filler[sequence as usize * bytes % FILLER_BYTES..][..bytes]
     }
 
     /// In Corelane's dialect, the line has exactly `bytes` before its end, unless its fields alone
@@ -83,8 +88,7 @@ impl Composer {
             out.extend_from_slice(br#""topic":"test.corelane.bench","title":"Bench","message":""#);
             text_bytes = text_bytes.min(APNS_TEXT_BYTES);
         }
-        let filler = &self.filler[sequence as usize * bytes as usize % FILLER_BYTES..];
-        out.extend_from_slice(&filler[..text_bytes]);
+        out.extend_from_slice(&self.text(sequence, bytes as usize).as_bytes()[..text_bytes]);
         out.extend_from_slice(ENDING);
         out.push(b'\n');
         Ok(())

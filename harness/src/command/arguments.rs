@@ -124,21 +124,28 @@ impl WorkArgs {
 
     pub fn stack(&self, subjects: &[Subject], needs_servers: bool) -> Result<Stack> {
         let needs_servers = needs_servers || subjects.iter().any(|it| it.target.needs_services());
-        let kind = match &self.stack {
-            None if needs_servers => StackKind::Local,
-            None => StackKind::Embedded,
-            Some(word) if word.as_os_str() == "embedded" => StackKind::Embedded,
-            Some(word) if word.as_os_str() == "local" => StackKind::Local,
-            Some(config) => {
-                let endpoints = Endpoints::read(config).with_context(|| {
-                    let config = config.display();
-                    format!("--stack {config} is not embedded, local or a config with [kafka] and [mongodb]")
-                })?;
-                return Ok(Stack { kind: StackKind::Own, endpoints: Some(endpoints) });
-            }
-        };
-        Ok(Stack { kind, endpoints: None })
+        stack(self.stack.as_deref(), needs_servers)
     }
+}
+
+/// From the value of `--stack`.
+pub fn stack(given: Option<&Path>, needs_servers: bool) -> Result<Stack> {
+    let kind = match given {
+        None if needs_servers => StackKind::Local,
+        None => StackKind::Embedded,
+        Some(word) if word.as_os_str() == "embedded" => StackKind::Embedded,
+        Some(word) if word.as_os_str() == "local" => StackKind::Local,
+        Some(config) => {
+            let endpoints = Endpoints::read(config).with_context(|| {
+                let config = config.display();
+                format!(
+                    "--stack {config} is not embedded, local or a config with [kafka] and [mongodb]"
+                )
+            })?;
+            return Ok(Stack { kind: StackKind::Own, endpoints: Some(endpoints) });
+        }
+    };
+    Ok(Stack { kind, endpoints: None })
 }
 
 impl ReplayArgs {

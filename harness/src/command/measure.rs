@@ -5,21 +5,24 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use clap::value_parser;
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ValueEnum, value_parser};
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::arguments::{ReplayArgs, SubjectArgs, WorkArgs, subject, subjects};
+use super::arguments::{ReplayArgs, SubjectArgs, WorkArgs, stack, subject, subjects};
 use super::{Exit, Job};
 use crate::lane::Lane;
 use crate::page::Results;
 use crate::run::{RunMode, Testbed};
 use crate::scenario::{self, AnyScenario, Variation};
+use crate::stack::StackKind;
 use crate::study::compare::{self, Comparison, Side};
 use crate::study::gate::{self, Decision, Gate};
+use crate::study::interfaces::{self, Interface, Interfaces};
 use crate::study::max_rate::{self, Goal, Search};
 use crate::study::scaling::{self, Scaling, ScalingArgs};
-use crate::target::{Subject, Target};
+use crate::target::{self, Subject, Target};
 use crate::{deployment, envelopes, files, report};
 
 const GATE_RUN_LENGTH: Duration = Duration::from_secs(2);
@@ -161,6 +164,59 @@ pub(super) fn prepare_scaling(arguments: ScalingArgs) -> Result<Job> {
         save(&Scaling::run(&arguments, scenario)?, &arguments.out.join(scaling::SUMMARY_FILE))?;
         Ok(Exit::Good)
     }))
+}
+
+#[derive(clap::Args)]
+pub struct InterfacesArgs {
+    /// Those to time beside `plain` [default: all that the stack allows]
+    #[arg(value_enum, value_name = "INTERFACE")]
+    interfaces: Vec<Interface>,
+    /// embedded, local, or an engine's config that names your own servers [default: embedded, or
+    /// local if an interface is named that needs Kafka]
+    #[arg(long, value_name = "STACK")]
+    stack: Option<PathBuf>,
+    /// Corelane's binary [default: this program]
+    #[arg(long, value_name = "BINARY")]
+    engine: Option<PathBuf>,
+    /// The deliveries, receipts or devices of each run
+    #[arg(long, value_name = "N", default_value = "100000", value_parser = value_parser!(u32).range(100..=1_000_000))]
+    messages: u32,
+    /// How often each interface runs
+    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=100))]
+    rounds: u32,
+    /// Where the result goes
+    #[arg(long, value_name = "DIR", default_value = "bench-out/interfaces")]
+    out: PathBuf,
+}
+
+impl InterfacesArgs {
+    pub(super) fn prepare(self) -> Result<Job> {
+        let Self { interfaces: mut chosen, messages, rounds, out, .. } = self;
+        let subject = subject(Target::Corelane, self.engine.as_deref())?;
+        let with_topic = chosen.iter().copied().find(|it| it.has_topic());
+        let stack = stack(self.stack.as_deref(), with_topic.is_some())?;
+        let has_kafka = stack.kind != StackKind::Embedded;
+        if let Some(interface) = with_topic.filter(|_| !has_kafka) {
+            bail!("{interface} needs Kafka: give --stack local, or a config");
+        }
+        if chosen.is_empty() {
+            chosen.extend(
+                Interface::value_variants().iter().filter(|it| has_kafka || !it.has_topic()),
+            );
+        }
+        let chosen = [Interface::Plain].into_iter().chain(chosen).unique().collect_vec();
+        let written = [&target::FILES[..], &[interfaces::SUMMARY_FILE]].concat();
+        if let Some(config) = self.stack.filter(|it| files::is_among(it, &out, &written)) {
+            bail!("the results would overwrite {}: give another --out", config.display());
+        }
+        files::clear(&out, &[interfaces::SUMMARY_FILE])?;
+        Ok(Box::new(move || {
+            let testbed = Testbed::open(&stack)?;
+            let result = Interfaces::run(&testbed, &subject, &chosen, (messages, rounds), &out)?;
+            save(&result, &out.join(interfaces::SUMMARY_FILE))?;
+            Ok(Exit::Good)
+        }))
+    }
 }
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use self::measure::{CompareArgs, GateArgs, MaxRateArgs, RunArgs, print};
+use self::measure::{CompareArgs, GateArgs, InterfacesArgs, MaxRateArgs, RunArgs, print};
 use crate::page::Results;
 use crate::report::Verdict;
 use crate::stack::StackCommand;
@@ -23,6 +23,8 @@ pub enum BenchCommand {
     Compare(CompareArgs),
     /// Weigh one shard against more, with the log, the store and the receiver in memory
     Scaling(ScalingArgs),
+    /// Time each way in and out of the engine, beside the plain path
+    Interfaces(InterfacesArgs),
     /// Find the highest rate that holds a p99 with no growing backlog
     MaxRate(MaxRateArgs),
     /// Judge whether one build is slower than another, for CI
@@ -68,6 +70,7 @@ impl BenchCommand {
             Self::Run(arguments) => arguments.prepare(),
             Self::Compare(arguments) => arguments.prepare(),
             Self::Scaling(arguments) => measure::prepare_scaling(arguments),
+            Self::Interfaces(arguments) => arguments.prepare(),
             Self::MaxRate(arguments) => arguments.prepare(),
             Self::Gate(arguments) => arguments.prepare(),
             Self::Report(arguments) => arguments.prepare(),

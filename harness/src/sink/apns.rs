@@ -3,8 +3,6 @@
 //! A client with no setting for its endpoint can still be given a proxy. This one never connects to
 //! anything: it answers for Apple's hosts itself, under a certificate made for the run.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, Version, request};
@@ -13,15 +11,12 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use super::provider_token::{Verifier, key_pair};
 use super::server::{Inbox, http_server, read_body};
+use super::tls::acceptor_for;
 use crate::message::{Delivery, device_token, read_deliveries};
 
 const HOSTS: [&str; 2] = ["api.push.apple.com", "api.sandbox.push.apple.com"];
@@ -39,23 +34,13 @@ pub struct Apns {
 
 impl Apns {
     pub fn new() -> Result<Self> {
-        let mut ca = CertificateParams::default();
-        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        ca.distinguished_name.push(DnType::CommonName, "Corelane benchmark");
-        let ca = CertifiedIssuer::self_signed(ca, key_pair()?)?;
-        let key = key_pair()?;
-        let leaf = CertificateParams::new(HOSTS.map(str::to_owned))?.signed_by(&key, &ca)?;
-        let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![leaf.into()], PrivateKeyDer::from(key))?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        let (ca_pem, acceptor) = acceptor_for(&HOSTS)?;
         let signing_key = key_pair()?;
         Ok(Self {
-            ca_pem: ca.pem(),
+            ca_pem,
             key_pem: signing_key.serialize_pem(),
             verifier: Verifier::new(&signing_key),
-            acceptor: Arc::new(config).into(),
+            acceptor,
         })
     }
 
@@ -126,9 +111,11 @@ fn refusal(
 #[cfg(test)]
 mod tests {
     use std::net::SocketAddr;
+    use std::sync::Arc;
 
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio_rustls::TlsConnector;
+    use tokio_rustls::rustls::crypto::aws_lc_rs;
     use tokio_rustls::rustls::pki_types::CertificateDer;
     use tokio_rustls::rustls::pki_types::pem::PemObject;
     use tokio_rustls::rustls::{ClientConfig, RootCertStore};

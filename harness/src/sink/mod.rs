@@ -5,6 +5,7 @@ mod log;
 mod provider;
 mod provider_token;
 mod server;
+mod tls;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
@@ -14,6 +15,8 @@ use tokio::sync::watch;
 pub use self::apns::Apns;
 pub use self::log::{Admission, Arrival, SinkLog};
 use self::provider::Provider;
+pub use self::server::{http_server, read_body};
+pub use self::tls::acceptor_for;
 use crate::clock::Clock;
 use crate::scenario::{Scenario, SinkSettings};
 use crate::tally::Tallies;

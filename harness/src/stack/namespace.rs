@@ -46,16 +46,20 @@ impl Namespace {
         format!("{}.{lane}", self.name)
     }
 
-    /// Returns once every partition's leader answers.
     pub fn create_topics(&self, partitions: u32) -> Result<()> {
-        let (admin, names) = (self.admin()?, Lane::ALL.map(|lane| self.topic(lane)));
+        self.create_named_topics(&Lane::ALL.map(|lane| self.topic(lane)), partitions)
+    }
+
+    /// Returns once every partition's leader answers.
+    pub fn create_named_topics(&self, names: &[String], partitions: u32) -> Result<()> {
+        let admin = self.admin()?;
         let brokers = admin.inner().fetch_metadata(None, TIMEOUT)?.brokers().len();
         let replicas = || TopicReplication::Fixed(brokers.min(MOST_REPLICAS) as i32);
         let topics =
-            names.each_ref().map(|name| NewTopic::new(name, partitions as i32, replicas()));
+            Vec::from_iter(names.iter().map(|it| NewTopic::new(it, partitions as i32, replicas())));
         block_on(TIMEOUT, async { succeeded(admin.create_topics(&topics, &options()).await?) })
             .context("make the topics")?;
-        kafka::await_leaders(&self.endpoints.kafka_client(), &names, partitions)
+        kafka::await_leaders(&self.endpoints.kafka_client(), names, partitions)
     }
 
     /// On disk, with the indexes.

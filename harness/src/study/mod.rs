@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod gate;
+pub mod interfaces;
 pub mod max_rate;
 pub mod ratios;
 pub mod scaling;

@@ -18,8 +18,14 @@ const BLOCKLIST_FILE: &str = "blocked.txt";
 
 /// Writes the config, and the files that it names.
 pub fn command(launch: &Launch) -> Result<Command> {
+    command_with(launch, Table::new())
+}
+
+/// The same, with some keys of the config replaced.
+pub fn command_with(launch: &Launch, replaced: Table) -> Result<Command> {
     let (mut command, config_file) = (Command::new(launch.binary), launch.out.join(CONFIG_FILE));
-    files::write(&config_file, config(launch, &mut command)?.to_string())?;
+    let config = Table::from_iter(config(launch, &mut command)?.into_iter().chain(replaced));
+    files::write(&config_file, config.to_string())?;
     let (scenario, list_file) = (launch.scenario, launch.data_dir.join(BLOCKLIST_FILE));
     // Another node of the run may be reading it.
     if scenario.blocked_words > 0 && !list_file.exists() {

@@ -18,7 +18,7 @@ use strum::Display;
 
 pub use self::api::{Api, Funnel};
 pub use self::baseline::{BaselineArgs, envelope_baseline};
-pub use self::corelane::write_embedded_config;
+pub use self::corelane::{command_with, write_embedded_config};
 pub use self::metrics::Metrics;
 use crate::audit::Promises;
 use crate::files;
