@@ -2,7 +2,7 @@
 
 use super::recall::Recalls;
 use crate::dispatch::held::Stage;
-use crate::dispatch::partition::{Partition, Writer};
+use crate::dispatch::partition::{Partition, Urgency, Writer};
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::requests::{Note, Reply, Request, Version};
 use crate::dispatch::settle::retractions;
@@ -29,6 +29,9 @@ pub fn answer(
         return Some(Reply::NotOwner);
     };
     let is_busy = journal.open.replies.len() >= MOST_REPLIES;
+    // Receipts come in crowds, and no send waits for one.
+    let is_receipt = matches!(request, Request::Note(.., Note::Receipt(_)));
+    let urgency = if is_receipt { Urgency::Normal } else { Urgency::AtOnce };
     let (reply, is_change) = match request {
         Request::Look => (look(p, user), false),
         Request::ReadSettings => {
@@ -75,7 +78,7 @@ pub fn answer(
     if is_busy {
         return Some(Reply::Busy);
     }
-    p.writer(number).reply_after_commit(asker, reply);
+    p.writer(number).reply_after_commit(asker, reply, urgency);
     None
 }
 

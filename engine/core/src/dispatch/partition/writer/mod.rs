@@ -72,9 +72,10 @@ impl<'a> Writer<'a> {
         devices
     }
 
-    pub fn reply_after_commit(&mut self, asker: usize, reply: Reply) {
+    pub fn reply_after_commit(&mut self, asker: usize, reply: Reply, urgency: Urgency) {
         self.partition.journal.open.replies.push((asker, reply));
-        self.force_commit();
+        self.partition.needs_commit = true;
+        self.urge(urgency);
     }
 
     /// Has the next entry written without waiting for the wave.
