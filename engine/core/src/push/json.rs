@@ -4,12 +4,16 @@ use std::borrow::Cow;
 
 use crate::json::{Members, read_members, split_at_string, write_string};
 
+/// Room for further members, so that most objects are allocated once.
+const SPARE_BYTES: usize = 384;
+
 /// An object that is being written.
 #[derive(Default)]
 pub(super) struct Object(Vec<u8>);
 
 impl Object {
-    fn key(&mut self, key: &str) {
+    fn key(&mut self, key: &str, value_bytes: usize) {
+        self.0.reserve(key.len() + value_bytes + if self.0.is_empty() { SPARE_BYTES } else { 8 });
         self.0.push(if self.0.is_empty() { b'{' } else { b',' });
         write_string(key, &mut self.0);
         self.0.push(b':');
@@ -17,7 +21,7 @@ impl Object {
 
     pub fn json(&mut self, key: &str, json: Option<impl AsRef<str>>) -> &mut Object {
         if let Some(json) = json {
-            self.key(key);
+            self.key(key, json.as_ref().len());
             self.0.extend_from_slice(json.as_ref().as_bytes());
         }
         self
@@ -25,7 +29,7 @@ impl Object {
 
     pub fn text(&mut self, key: &str, text: Option<impl AsRef<str>>) -> &mut Object {
         if let Some(text) = text {
-            self.key(key);
+            self.key(key, text.as_ref().len());
             write_string(text.as_ref(), &mut self.0);
         }
         self
@@ -33,9 +37,9 @@ impl Object {
 
     /// Nothing, if it has no member.
     pub fn finish(&mut self) -> Option<String> {
-        let mut json = std::mem::take(&mut self.0);
+        let mut json = Some(std::mem::take(&mut self.0)).filter(|json| !json.is_empty())?;
         json.push(b'}');
-        String::from_utf8(json).ok().filter(|json| json.len() > 1)
+        String::from_utf8(json).ok()
     }
 }
 

@@ -8,6 +8,9 @@ use crate::log::NewRecord;
 
 const CHUNK_BYTES: usize = 31 * 1024;
 
+/// About what a record takes beside its payload.
+const PACKING_BYTES: usize = 12;
+
 /// How a record is packed, by postcard.
 type Packed<'a> = (i64, Provenance, &'a [u8]);
 
@@ -33,7 +36,10 @@ impl Chunk {
             let partition = records[0].partition;
             let mut end = ends[partition as usize];
             while !records.is_empty() {
-                let (first, mut bytes) = (end, Vec::new());
+                // A partition's records are mostly of like size.
+                let room =
+                    CHUNK_BYTES.min(records.len() * (records[0].payload.len() + PACKING_BYTES));
+                let (first, mut bytes) = (end, Vec::with_capacity(room));
                 while let [record, rest @ ..] = records
                     && (bytes.is_empty() || bytes.len() + record.payload.len() <= CHUNK_BYTES)
                 {
