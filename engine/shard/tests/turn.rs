@@ -280,6 +280,21 @@ fn a_critical_message_is_on_the_wire_before_its_turn_takes_an_answer_or_a_commit
 }
 
 #[test]
+fn turns_are_shorter_once_a_critical_message_has_come() {
+    let bulk_read_in_a_turn = |has_critical: bool| {
+        let mut node = Node::start();
+        node.end_recovery();
+        node.settle();
+        has_critical.then(|| node.append(Lane::Critical));
+        node.settle();
+        (0..100).for_each(|_| node.append(Lane::Bulk));
+        node.turn();
+        node.script.borrow().positions[Lane::Bulk]
+    };
+    assert_eq!([false, true].map(bulk_read_in_a_turn), [Some(32), Some(8)]);
+}
+
+#[test]
 fn each_step_of_a_handover_waits_for_the_requests_that_are_out() {
     let mut node = Node::start();
     node.end_recovery();

@@ -22,6 +22,10 @@ const RECORD_BYTES: usize = 1024;
 /// Messages sent, and messages answered, in a turn. One batch may go past it.
 const MESSAGES_PER_TURN: usize = 64;
 const ATTEMPTS_PER_TURN: usize = 32;
+/// A critical message waits for the turn that is under way. So for a while after one has come, the
+/// other lanes' work counts several times toward each of these limits.
+const SHORT_TURNS_US: u64 = 1_000_000;
+const SHORT_TURN_FACTOR: usize = 4;
 /// Taken from each shard in a turn.
 const ASKS_PER_TURN: usize = 8;
 /// A wave of commits that copies more than this goes on in the next turn.
@@ -41,6 +45,7 @@ pub struct DispatchDriver<I: Io> {
     askers: Slab<I::Asker>,
     /// Empty between turns, and kept for its room.
     finished: Vec<Finished>,
+    short_turns_until_us: u64,
     /// In this turn.
     pub worked_on: PerLane<bool>,
 }
@@ -56,6 +61,7 @@ impl<I: Io> DispatchDriver<I> {
             reroutes: Reroutes::default(),
             askers: Slab::new(),
             finished: Vec::new(),
+            short_turns_until_us: 0,
             worked_on: PerLane::default(),
         }
     }
@@ -92,12 +98,18 @@ impl<I: Io> DispatchDriver<I> {
         self.dispatcher.handle_timeout(now);
     }
 
+    /// How many times a lane's work counts toward the limits of a turn.
+    fn factor(&self, lane: Lane, now: Now) -> usize {
+        let is_short = lane != Lane::Critical && now.steady_us < self.short_turns_until_us;
+        if is_short { SHORT_TURN_FACTOR } else { 1 }
+    }
+
     /// Returns whether it came to the log's end.
     pub fn read(&mut self, lane: Lane, now: Now) -> bool {
         // A turn's own cost weighs less on more records, so an unused share passes on.
         let share =
             if lane == Lane::Bulk && !self.worked_on[Lane::Normal] { Lane::Normal } else { lane };
-        let budget = share.weight() as usize * RECORDS_PER_WEIGHT;
+        let budget = share.weight() as usize * RECORDS_PER_WEIGHT / self.factor(lane, now);
         let (mut read, mut is_at_end) = (0, false);
         self.dispatcher.handle_records(now, |batch| {
             while read < budget && !is_at_end && batch.wants(lane) {
@@ -109,6 +121,9 @@ impl<I: Io> DispatchDriver<I> {
             }
         });
         self.worked_on[lane] |= read > 0;
+        if lane == Lane::Critical && read > 0 {
+            self.short_turns_until_us = now.steady_us + SHORT_TURNS_US;
+        }
         is_at_end
     }
 
@@ -118,7 +133,8 @@ impl<I: Io> DispatchDriver<I> {
             && let Some(attempt) = self.dispatcher.poll_attempt(now)
         {
             self.worked_on[attempt.lane] = true;
-            sent += attempt.deliveries.len().max(MESSAGES_PER_TURN / ATTEMPTS_PER_TURN);
+            let messages = attempt.deliveries.len().max(MESSAGES_PER_TURN / ATTEMPTS_PER_TURN);
+            sent += messages * self.factor(attempt.lane, now);
             self.io.start_attempt(attempt, now);
         }
     }
@@ -163,7 +179,7 @@ impl<I: Io> DispatchDriver<I> {
             && let Some(finished) = self.io.next_finished(now)
         {
             taken += match &finished {
-                Finished::Attempt { messages, .. } => *messages,
+                &Finished::Attempt { messages, lane, .. } => messages * self.factor(lane, now),
                 Finished::Reroutes(batch) => batch.records.len(),
             };
             self.finished.push(finished);
@@ -215,9 +231,9 @@ impl<I: Io> DispatchDriver<I> {
             self.io.ask_store(Request::Scan(scan));
         }
         self.io.start_leases(std::iter::from_fn(|| self.dispatcher.poll_lease()));
-        let mut bytes = 0;
+        let (mut bytes, most_bytes) = (0, COMMIT_BYTES_PER_TURN / self.factor(Lane::Bulk, now));
         self.io.start_commits(std::iter::from_fn(|| {
-            (bytes < COMMIT_BYTES_PER_TURN).then_some(())?;
+            (bytes < most_bytes).then_some(())?;
             let commit = self.dispatcher.poll_commit(now)?;
             let blocks = commit.flush.iter().flat_map(|flush| &flush.blocks);
             bytes += commit.entry.len() + blocks.map(|(_, block)| block.len()).sum::<usize>();
