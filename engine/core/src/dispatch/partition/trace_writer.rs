@@ -8,8 +8,9 @@ use crate::dispatch::events::Flush;
 use crate::state::State;
 use crate::trace::BLOCK_BYTES;
 
-/// Counts are sealed this often, and less often the more campaigns they are of.
-const SEAL_INTERVAL_US: u64 = 500_000;
+/// Counts are sealed this often, and less often the more campaigns they are of. At an ordinary
+/// rate, adding them to their rows is most of MongoDB's work.
+const SEAL_INTERVAL_US: u64 = 1_000_000;
 const SEAL_INTERVAL_PER_CAMPAIGN_US: u64 = 20_000;
 const LONGEST_SEAL_INTERVAL_US: u64 = 10_000_000;
 /// With counts of so many campaigns, they are sealed at once.
