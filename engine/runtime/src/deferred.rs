@@ -16,7 +16,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, socko
 use nix::sys::time::TimeSpec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::Stream;
+use crate::net::{Stream, fill};
 
 const TICK: Duration = Duration::from_micros(corelane_core::limits::TICK_US);
 /// After so many ticks without input, a stream goes back to waking the shard.
@@ -72,17 +72,18 @@ impl Deferrable {
         Deferrable { stream, deferral, emptied_in_tick, waiting_since_tick, empty_ticks, control }
     }
 
-    /// Returns false if there was no input.
-    fn receive(&mut self, buffer: &mut ReadBuf) -> io::Result<bool> {
+    /// With no input it is pending, and wakes nobody.
+    fn receive(&mut self, room: &mut [u8]) -> Poll<io::Result<usize>> {
         if self.control.is_empty() {
-            setsockopt(&self.stream, sockopt::ReceiveTimestampns, &true)?;
+            setsockopt(&self.stream, sockopt::ReceiveTimestampns, &true)
+                .map_err(io::Error::from)?;
             self.control = nix::cmsg_space!(TimeSpec);
         }
         let (socket, flags) = (self.stream.as_fd().as_raw_fd(), MsgFlags::MSG_DONTWAIT);
-        let mut parts = [IoSliceMut::new(buffer.initialize_unfilled())];
+        let mut parts = [IoSliceMut::new(room)];
         let message = match recvmsg::<()>(socket, &mut parts, Some(&mut self.control), flags) {
-            Err(Errno::EAGAIN) => return Ok(false),
-            message => message?,
+            Err(Errno::EAGAIN) => return Poll::Pending,
+            message => message.map_err(io::Error::from)?,
         };
         let unread = message.cmsgs().into_iter().flatten().find_map(|control| match control {
             ControlMessageOwned::ScmTimestampns(came) => {
@@ -91,9 +92,7 @@ impl Deferrable {
             _ => None,
         });
         self.deferral.unread.set(unread.unwrap_or_default());
-        let bytes = message.bytes;
-        buffer.advance(bytes);
-        Ok(true)
+        Poll::Ready(Ok(message.bytes))
     }
 }
 
@@ -111,7 +110,7 @@ impl AsyncRead for Deferrable {
             return Poll::Ready(read);
         }
         if this.emptied_in_tick != tick {
-            if this.receive(buffer)? {
+            if fill(buffer, |room| this.receive(room))?.is_ready() {
                 this.empty_ticks = 0;
                 // A full buffer may have left more.
                 this.emptied_in_tick = tick.filter(|_| buffer.remaining() > 0);

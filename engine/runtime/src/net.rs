@@ -1,5 +1,6 @@
 //! TCP on a shard.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
 use std::net::{IpAddr, Shutdown, SocketAddr};
@@ -19,6 +20,11 @@ use crate::watched::Watched;
 /// Keeps a firewall from forgetting an idle connection, which would cost the next message a timeout.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const BACKLOG: i32 = 1024;
+const INPUT_BYTES: usize = 64 * 1024;
+
+thread_local! {
+    static INPUT: RefCell<Vec<u8>> = RefCell::new(vec![0; INPUT_BYTES]);
+}
 
 /// A TCP stream with tokio's I/O traits, which hyper, h2 and rustls speak.
 pub struct Stream(Watched<Socket>);
@@ -106,12 +112,21 @@ impl AsyncRead for Stream {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        // The buffer is zeroed to be read into, which is not worth it for no input.
-        ready!(self.0.poll_input(context.waker(), |_| Ok(())))?;
-        let bytes = ready!(self.0.poll_read(context.waker(), buffer.initialize_unfilled()))?;
-        buffer.advance(bytes);
-        Poll::Ready(Ok(()))
+        fill(buffer, |room| self.0.poll_read(context.waker(), room))
     }
+}
+
+/// Reads by way of the shard's own buffer. The caller's would have to be zeroed first, all of it,
+/// and most reads bring little.
+pub(super) fn fill(
+    buffer: &mut ReadBuf,
+    read: impl FnOnce(&mut [u8]) -> Poll<io::Result<usize>>,
+) -> Poll<io::Result<()>> {
+    INPUT.with_borrow_mut(|input| {
+        let bytes = ready!(read(&mut input[..buffer.remaining().min(INPUT_BYTES)]))?;
+        buffer.put_slice(&input[..bytes]);
+        Poll::Ready(Ok(()))
+    })
 }
 
 impl AsyncWrite for Stream {

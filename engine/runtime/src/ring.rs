@@ -189,7 +189,11 @@ mod tests {
     fn a_parked_reader_misses_no_item_and_sees_the_end() {
         let bell = Doorbell::default();
         let (mut sender, mut receiver) = ring(4, &bell);
-        let writer = thread::spawn(move || (0..20_000).for_each(|item| sender.send(item)));
+        let writer = thread::spawn(move || {
+            (0..10_000).for_each(|item| sender.send(item));
+            // More at a time than the ring holds.
+            (1000..2000).for_each(|tens| sender.send_together(10 * tens..10 * (tens + 1)));
+        });
         let mut items = Vec::new();
         loop {
             let is_last_look = receiver.is_abandoned();
