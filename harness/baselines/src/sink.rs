@@ -101,7 +101,7 @@ impl Slot {
             Sender::Http2(sender) => {
                 poll_fn(|context| sender.poll_ready(context)).await?;
                 let (response, mut stream) = sender.send_request(request.body(())?, false)?;
-                stream.send_data(body, true)?;
+                corelane_runtime::http::send_body(&mut stream, body)?;
                 Ok(response.await?.status())
             }
         }

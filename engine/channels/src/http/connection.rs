@@ -141,7 +141,7 @@ impl Lease {
                 let (head, body) = request.into_parts();
                 let started = sender.send_request(Request::from_parts(head, ()), false);
                 let (response, mut stream) = started.inspect_err(|_| note_unsent())?;
-                stream.send_data(body, true)?;
+                runtime::http::send_body(&mut stream, body)?;
                 let response = response.await;
                 unread = connection.deferral.unread.get();
                 if response.as_ref().is_err_and(was_passed_over) {

@@ -1,6 +1,7 @@
 //! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them, with TLS or without.
 
 mod connections;
+mod frames;
 mod read_budget;
 mod watchdog;
 
@@ -15,6 +16,7 @@ use bytes::Bytes;
 use corelane_net::{Identity, server_config};
 use futures_lite::future;
 use http::header::CONTENT_TYPE;
+use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -28,6 +30,7 @@ use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::either::Either;
 
 use self::connections::Connections;
+pub use self::frames::send_body;
 use self::read_budget::{Metered, ReadBudget, Ticket};
 use crate::{Listener, Spawner, Stream};
 
@@ -63,7 +66,13 @@ pub struct Limits {
 }
 
 pub trait Handler: 'static {
-    fn handle(&self, request: Request<Incoming>, client: Client) -> impl Future<Output = Response>;
+    /// The future is copied several times on its way into a task, so it should box all that is large.
+    fn handle(
+        &self,
+        head: &mut Parts,
+        body: &mut Incoming,
+        client: Client,
+    ) -> impl Future<Output = Response>;
 
     /// Whether the connection of such a request is read at once. All others take turns.
     fn is_urgent(_path: &str) -> bool {
@@ -169,8 +178,10 @@ async fn serve_connection<H: Handler>(
     let service = service_fn(|request: Request<Incoming>| {
         ticket.takes_turns.set(!H::is_urgent(request.uri().path()));
         let (api, serving) = (api.clone(), ticket.watchdog.note_request());
+        let (mut head, mut body) = request.into_parts();
         async move {
-            let response = api.handle(request, Client { address, lacks_tls, is_peer }).await;
+            let response =
+                api.handle(&mut head, &mut body, Client { address, lacks_tls, is_peer }).await;
             drop(serving);
             Ok::<_, Infallible>(response)
         }

@@ -90,7 +90,8 @@ fn refuse_other_sites(head: &Parts) -> ApiResult<()> {
         return forbid("a node without keys takes no request from a web page but its own");
     }
     // Old browsers post forms with no Origin, and only this type of form can spell JSON.
-    if header(head, CONTENT_TYPE).to_ascii_lowercase().starts_with("text/plain") {
+    let start_of_type = header(head, CONTENT_TYPE).get(.."text/plain".len());
+    if start_of_type.is_some_and(|start| start.eq_ignore_ascii_case("text/plain")) {
         let detail = "send `Content-Type: application/json` or `application/x-ndjson`";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }

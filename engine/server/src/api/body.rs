@@ -91,9 +91,9 @@ pub fn first_text<'a>(json: &'a [u8], name: &str) -> Option<&'a str> {
 
 /// Many clients write the whole body before they read. Were it left unread, they would see a reset
 /// connection and not the error.
-pub async fn discard(head: &Parts, mut body: Incoming) {
+pub async fn discard(head: &Parts, body: &mut Incoming) {
     if !head.headers.contains_key(EXPECT) {
-        drain(&mut body).await;
+        drain(body).await;
     }
 }
 

@@ -23,7 +23,8 @@ use std::sync::Arc;
 use corelane_net::Identity;
 use corelane_runtime::http::{Client, Handler, Limits, Response, respond};
 use corelane_runtime::ring::Sender;
-use http::{Method, Request};
+use http::Method;
+use http::request::Parts;
 use hyper::body::Incoming;
 use tokio_rustls::rustls::ServerConfig;
 
@@ -69,8 +70,7 @@ impl Api {
 }
 
 impl Handler for Api {
-    async fn handle(&self, request: Request<Incoming>, client: Client) -> Response {
-        let (mut head, mut body) = request.into_parts();
+    async fn handle(&self, head: &mut Parts, body: &mut Incoming, client: Client) -> Response {
         if client.lacks_tls {
             return Problem::bad_request("use https://").into_response();
         }
@@ -80,14 +80,14 @@ impl Handler for Api {
         }
         let is_rpc = head.method == Method::POST && head.uri.path().starts_with(peers::PREFIX);
         let result = match is_rpc && self.local.peer_client.is_some() {
-            true => Box::pin(peer::answer(self, &head, &mut body, client)).await,
-            false => self.router.route(self, &head, &mut body).await,
+            true => Box::pin(peer::answer(self, head, body, client)).await,
+            false => self.router.route(self, head, body).await,
         };
         match result {
             Ok(response) => response,
             Err(problem) => {
                 self.local.metrics.refused_requests.add(1);
-                body::discard(&head, body).await;
+                Box::pin(body::discard(head, body)).await;
                 if is_gorush { problem.into_gorush_response() } else { problem.into_response() }
             }
         }

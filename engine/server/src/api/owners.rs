@@ -19,7 +19,7 @@ const OWNER_TIMEOUT: Duration = Duration::from_secs(8);
 const OWNER_PAUSE: Duration = Duration::from_millis(50);
 
 async fn answer<T>(answer: oneshot::Receiver<T>) -> ApiResult<T> {
-    let answer = runtime::timeout(TIMEOUT, runtime::remote(answer)).await.and_then(Result::ok);
+    let answer = runtime::remote_until(Instant::now() + TIMEOUT, answer).await.and_then(Result::ok);
     answer.ok_or_else(|| {
         Problem::unavailable("the store does not answer; a change may or may not have been made")
     })

@@ -12,7 +12,6 @@ use matchit::Params;
 use utoipa::openapi::OpenApi;
 use utoipa::openapi::path::ParameterIn;
 
-use super::v1::{claims, messages};
 use super::{Api, ApiResult, Call, Pool, Problem, access, gorush, openapi, service};
 use crate::config::Right;
 
@@ -30,9 +29,6 @@ pub enum Handler {
     /// The router asks for no key.
     Open(fn(&Api, &Parts) -> ApiResult),
     Boxed(fn(Call<'_>) -> LocalBoxFuture<'_, ApiResult>),
-    /// The two busiest are called directly, which takes no allocation.
-    Send,
-    Grab,
 }
 
 struct Endpoint {
@@ -85,8 +81,6 @@ impl Router {
         match handler {
             Handler::Open(handle) => handle(api, head),
             Handler::Boxed(handle) => handle(admit()?).await,
-            Handler::Send => messages::send(admit()?).await,
-            Handler::Grab => claims::grab(admit()?).await,
         }
     }
 

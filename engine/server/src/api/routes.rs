@@ -40,7 +40,7 @@ macro_rules! route {
 /// `Allow` lists a path's methods in this order.
 pub fn all() -> Vec<Route> {
     vec![
-        route!(messages::send, SEND, None, Handler::Send),
+        route!(messages::send, SEND, None),
         route!(previews::preview, SEND, Some(Queries)),
         route!(previews::read_template, SEND, Some(Queries)),
         route!(trace::read_trace, SEND, Some(Queries)),
@@ -64,7 +64,7 @@ pub fn all() -> Vec<Route> {
         route!(reconciliation::reconcile, FUNDS, Some(Queries)),
         route!(envelopes::send_envelope, ENVELOPES, None),
         route!(envelopes::read_envelope, ENVELOPES, None),
-        route!(claims::grab, ENVELOPES, None, Handler::Grab),
+        route!(claims::grab, ENVELOPES, None),
         route!(claims::open, ENVELOPES, None),
         route!(tenants::list_tenants, ADMIN, Some(Control)),
         route!(tenants::read_limits, ADMIN, Some(Control)),

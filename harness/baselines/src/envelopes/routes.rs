@@ -6,7 +6,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use corelane_runtime::http::{Client, Handler, Response, respond};
-use http::{Request, StatusCode};
+use http::StatusCode;
+use http::request::Parts;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use serde::Deserialize;
@@ -31,9 +32,9 @@ struct Visitor {
 }
 
 impl<S: Store> Handler for Routes<S> {
-    async fn handle(&self, request: Request<Incoming>, _: Client) -> Response {
+    async fn handle(&self, head: &mut Parts, body: &mut Incoming, _: Client) -> Response {
         let failure = |error| problem(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"));
-        self.route(request).await.unwrap_or_else(failure)
+        self.route(head, body).await.unwrap_or_else(failure)
     }
 }
 
@@ -42,8 +43,7 @@ impl<S: Store> Routes<S> {
         Self { store, sold_out: RefCell::default() }
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Response> {
-        let (head, body) = request.into_parts();
+    async fn route(&self, head: &Parts, body: &mut Incoming) -> Result<Response> {
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         // The rarer handlers are boxed, or every request would carry room for the largest of them.
         match (head.method.as_str(), &segments[..]) {
@@ -101,7 +101,7 @@ impl<S: Store> Routes<S> {
     }
 }
 
-async fn parse<T: DeserializeOwned>(body: Incoming) -> Result<T> {
+async fn parse<T: DeserializeOwned>(body: &mut Incoming) -> Result<T> {
     let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
     Ok(serde_json::from_slice(&body.map_err(anyhow::Error::from_boxed)?.to_bytes())?)
 }

@@ -102,12 +102,16 @@ impl Batch<'_> {
                 policy.check_push(&message, channel)?;
                 return self.intake.add(&message, lane, provenance).await;
             }
-            for copy in message.copies(&policy.templates)? {
-                let copy = copy?;
-                policy.check_push(&copy, channel)?;
-                self.intake.add(&copy, lane, provenance).await?;
-            }
-            Ok(())
+            // Boxed, or every request would carry room for the copies.
+            Box::pin(async {
+                for copy in message.copies(&policy.templates)? {
+                    let copy = copy?;
+                    policy.check_push(&copy, channel)?;
+                    self.intake.add(&copy, lane, provenance).await?;
+                }
+                Ok(())
+            })
+            .await
         };
         let Err(problem) = added.await else { return Ok(()) };
         // A template that fails has done its work all the same.
