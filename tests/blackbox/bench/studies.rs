@@ -1,8 +1,9 @@
-//! `bench compare`, `bench scaling`, `bench max-rate` and `bench report`.
+//! `bench compare`, `bench scaling`, `bench interfaces`, `bench max-rate` and `bench report`.
 
 use serde_json::{Value, json};
 
 use super::{Bench, FLOOD};
+use crate::support::list;
 
 fn compare_all(bench: &Bench) -> [Value; 3] {
     let printed = bench
@@ -126,6 +127,35 @@ fn shards_drain_the_same_backlog_in_memory() {
     let cells = &bench.json("scaling.json")["cells"];
     assert_eq!([&cells[0]["target"], &cells[1]["target"]], ["shards=1", "shards=2"]);
     assert!(cells[1]["ratio"].as_f64() > Some(0.0), "{cells}");
+}
+
+/// The command itself checks that just what was sent has arrived.
+#[test]
+fn every_interface_that_needs_no_kafka_is_timed_beside_the_plain_path() {
+    let bench = Bench::new(FLOOD);
+    bench.run("interfaces source --stack embedded").assert_failure(2, &["source needs Kafka"]);
+    bench.run("interfaces --messages 100 --rounds 1").assert_success();
+    let cells = bench.json("interfaces.json")["cpu_us"].take();
+    assert_eq!((list(&cells).len(), &cells[0]["target"]), (14, &json!("plain")));
+    assert!(list(&cells)[1..].iter().all(|cell| cell["ratio"].as_f64() > Some(0.0)), "{cells}");
+}
+
+#[test]
+#[ignore = "needs the local stack: use tests/run"]
+fn a_source_and_a_kafka_channel_are_timed_on_the_local_stack() {
+    let bench = Bench::new(FLOOD);
+    bench.run("interfaces source kafka-channel --messages 100 --rounds 1").assert_success();
+    let cells = bench.json("interfaces.json")["cpu_with_servers_us"].take();
+    let names = Vec::from_iter(list(&cells).iter().map(|cell| &cell["target"]));
+    assert_eq!(names, ["plain", "source", "kafka-channel"]);
+}
+
+#[test]
+fn an_interface_that_delivers_other_than_what_was_sent_fails() {
+    let bench = Bench::new(FLOOD);
+    bench.build("batching", "s/^batch = 1$/batch = 50/");
+    let ended = bench.run("interfaces plain --engine batching --messages 100 --rounds 1");
+    ended.assert_failure(1, &["deliveries arrived, and 100 were due"]);
 }
 
 #[test]

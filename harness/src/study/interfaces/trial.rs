@@ -25,6 +25,7 @@ use crate::wait::{self, Interrupt, TICK};
 use crate::{files, worker};
 
 const TIMEOUT: Duration = Duration::from_mins(10);
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// Enough for the kernel to spread them evenly over the shards.
 const CONNECTIONS: usize = 16;
 const SMALL_REQUESTS_IN_FLIGHT: usize = 512;
@@ -123,11 +124,12 @@ impl Trial<'_> {
         let topic = namespace.filter(|_| self.interface == Interface::KafkaChannel);
         let (receiver, node) = (&mut self.receiver, Api(self.node));
         let is_done = |text: String| Metrics::parse(&text).all_done() >= Some(messages.into());
-        let has_ended = wait::until(TIMEOUT, TICK, || {
+        let mut seen = 0;
+        let has_ended = wait::until(TIMEOUT, LOOK_INTERVAL, || {
             self.interrupt.check().and_then(|()| self.deployment.poll())?;
-            // The metrics cost the node CPU, so they are not asked for while it is known to be busy.
-            let may_have_ended = topic.is_some() || receiver.deliveries()? >= deliveries;
-            Ok((may_have_ended && node.metrics_text().is_some_and(is_done)).then_some(()))
+            // The metrics cost the node CPU, so they are not asked for while deliveries arrive.
+            let is_quiet = std::mem::replace(&mut seen, receiver.deliveries()?) == seen;
+            Ok((is_quiet && node.metrics_text().is_some_and(is_done)).then_some(()))
         })?;
         let arrived = topic.map_or_else(|| receiver.deliveries(), records_in_topic)?;
         let is_whole = has_ended.is_some() && arrived == deliveries;
