@@ -17,6 +17,8 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use slotmap::{Key, KeyData, SlotMap};
 
+use crate::fatal;
+
 const SUBMISSIONS: u32 = 128;
 const COMPLETIONS: u32 = 1024;
 /// How late the alarm may ring. Setting it is costly, and the same deadline comes a little shifted
@@ -56,12 +58,12 @@ fn with_poller<T>(act: impl FnOnce(&mut Poller) -> T) -> T {
 }
 
 /// Wakes the tasks whose descriptors are ready, and does not sleep.
-pub fn poll() -> io::Result<()> {
+pub fn poll() {
     with_poller(|poller| poller.turn(None, false))
 }
 
 /// Sleeps until a descriptor is ready or the deadline has come. It may return early.
-pub fn sleep(deadline: Option<Instant>) -> io::Result<()> {
+pub fn sleep(deadline: Option<Instant>) {
     with_poller(|poller| {
         let delay = deadline.and_then(|deadline| poller.replace_alarm(deadline));
         poller.turn(delay, true)
@@ -83,31 +85,29 @@ impl Poller {
         Some((id, at.saturating_duration_since(Instant::now()).into()))
     }
 
-    fn turn(&mut self, alarm: Option<(WaitId, Timespec)>, may_sleep: bool) -> io::Result<()> {
+    fn turn(&mut self, alarm: Option<(WaitId, Timespec)>, may_sleep: bool) {
         let mut entries = std::mem::take(&mut self.unsubmitted);
         let timeout =
             |(id, delay): &(WaitId, _)| Timeout::new(delay).build().user_data(id.data().as_ffi());
         let mut has_woken = false;
         for entry in entries.drain(..).chain(alarm.as_ref().map(timeout)) {
             // SAFETY: only the timeout points to memory, which is `alarm`. The kernel copies that as
-            // it takes the entry. This function returns once it has taken all, or else with an
-            // error, after which the ring is not entered again.
+            // it takes the entry, and this function does not return until it has taken all.
             #[expect(unsafe_code, reason = "a wake-up takes a quarter of the CPU of glommio's")]
             while unsafe { self.ring.submission().push(&entry) }.is_err() {
-                has_woken |= self.enter(false)?;
+                has_woken |= self.enter(false);
             }
         }
         self.unsubmitted = entries;
         if may_sleep && !has_woken {
-            self.enter(true)?;
+            self.enter(true);
         }
         // The kernel may say that it holds completions back when it has none, until the next comes.
-        while self.holds_completions() && self.enter(false)? {}
+        while self.holds_completions() && self.enter(false) {}
         while !self.ring.submission().is_empty() {
-            self.enter(false)?;
+            self.enter(false);
         }
         self.wake_those_ready();
-        Ok(())
     }
 
     fn holds_completions(&mut self) -> bool {
@@ -116,16 +116,16 @@ impl Poller {
     }
 
     /// Returns whether any wait has ended.
-    fn enter(&mut self, sleeps: bool) -> io::Result<bool> {
+    fn enter(&mut self, sleeps: bool) -> bool {
         if let Err(error) = self.ring.submit_and_wait(sleeps.into())
             && !matches!(
                 Errno::from_io_error(&error),
                 Some(Errno::INTR | Errno::BUSY | Errno::AGAIN)
             )
         {
-            return Err(error);
+            fatal::exit(format!("a shard cannot wait for its sockets: {error}"));
         }
-        Ok(self.wake_those_ready())
+        self.wake_those_ready()
     }
 
     /// A wait that has failed ends too. Its task meets the error when it reads or writes.

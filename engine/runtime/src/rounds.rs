@@ -17,8 +17,9 @@ use glommio::LocalExecutorBuilder;
 use crate::remote::Inbox;
 use crate::{fatal, poller, timers};
 
-/// How often glommio interrupts the tasks to look at its own rings.
-const PREEMPTION_INTERVAL: Duration = Duration::from_secs(1);
+/// glommio must never interrupt the tasks to look at its own rings. If that comes just before it
+/// runs the ready tasks, it goes to sleep instead, and nothing would wake it.
+const NO_PREEMPTION: Duration = Duration::from_hours(100 * 365 * 24);
 
 thread_local! {
     static HAS_RUN_A_TASK: Cell<bool> = const { Cell::new(false) };
@@ -30,24 +31,16 @@ thread_local! {
 /// Runs `main`, and the tasks that it spawns, on this thread.
 pub fn run(main: impl Future<Output = ()>) -> anyhow::Result<()> {
     let builder = LocalExecutorBuilder::default().io_memory(65_536);
-    let executor = builder.preempt_timer(PREEMPTION_INTERVAL).make();
+    let executor = builder.preempt_timer(NO_PREEMPTION).make();
     let executor = executor.map_err(|error| anyhow!("{error}"))?;
     let (poller, inbox) = (poller::start()?, Inbox::open()?);
     executor.run(async {
-        glommio::spawn_local(keep_glommio_awake()).detach();
         glommio::spawn_local(take_rounds(inbox)).detach();
         noted(main).await;
         IS_OVER.set(true);
     });
     drop(poller);
     Ok(())
-}
-
-/// If glommio is preempted just before it runs the ready tasks, it sleeps until its next timer.
-async fn keep_glommio_awake() {
-    loop {
-        glommio::timer::sleep(PREEMPTION_INTERVAL / 10).await;
-    }
 }
 
 async fn take_rounds(mut inbox: Inbox) {
@@ -59,7 +52,7 @@ async fn take_rounds(mut inbox: Inbox) {
         if !HAS_RUN_A_TASK.replace(false)
             && let Err(error) = begin_round(&mut inbox)
         {
-            fatal::exit(format!("a shard cannot wait for its sockets: {error}"));
+            fatal::exit(format!("a shard cannot be woken: {error}"));
         }
     }
 }
@@ -69,8 +62,8 @@ fn begin_round(inbox: &mut Inbox) -> io::Result<()> {
     let is_idle = AWAITING_ROUND.with_borrow(Vec::is_empty)
         && deadline.is_none_or(|deadline| deadline > Instant::now());
     match is_idle && inbox.prepare_to_sleep()? {
-        true => poller::sleep(deadline)?,
-        false => poller::poll()?,
+        true => poller::sleep(deadline),
+        false => poller::poll(),
     }
     inbox.deliver();
     timers::wake_those_due();
@@ -133,9 +126,9 @@ mod tests {
     }
 
     #[test]
-    fn a_shard_sleeps_through_a_wait_and_through_a_preemption() {
+    fn a_shard_sleeps_through_a_wait() {
         on_a_shard(async || {
-            timers::sleep(PREEMPTION_INTERVAL * 5 / 4).await;
+            timers::sleep(Duration::from_millis(100)).await;
             assert!(ROUND.get() < 10, "{}", ROUND.get());
         });
     }

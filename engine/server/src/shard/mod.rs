@@ -32,7 +32,7 @@ use crate::task_results::TaskResults;
 
 /// The requests that one shard may have waiting for another.
 pub const ASKS: usize = 2048;
-/// A busy shard polls its sockets this often. Each poll takes several system calls.
+/// A busy shard polls its sockets this often. What comes meanwhile is read together.
 const POLL_INTERVAL_US: u64 = 150;
 const FINISH_INTERVAL: Duration = Duration::from_millis(5);
 
