@@ -12,6 +12,9 @@ use crate::{Lane, Outcome};
 /// Of a producer's repeats, so many are shown.
 const MOST_REPEATS: usize = 100;
 
+/// A message may have had an earlier time of acceptance before a crash, and a receipt under that.
+const ARRIVAL_MARGIN_MS: i64 = 3_600_000;
+
 /// Orders a user's messages: the time of acceptance, then the place in the logs.
 pub type Position = (i64, Lane, u64);
 
@@ -97,8 +100,9 @@ impl Reader {
         let oldest = self.traces.first_key_value().filter(|_| is_full);
         let has_arrived = |(_, trace): &(_, &MessageTrace)| trace.may_have_arrived();
         let arrival = self.query.ends_at_arrival.then(|| self.traces.iter().rfind(has_arrived));
-        let last = arrival.flatten().or(oldest);
-        last.is_none_or(|(&(accepted_ms, ..), _)| flushed_ms >= accepted_ms)
+        let arrival_ms = arrival.flatten().map(|(at, _)| at.0.saturating_sub(ARRIVAL_MARGIN_MS));
+        let earliest_ms = arrival_ms.or(oldest.map(|(&(accepted_ms, ..), _)| accepted_ms));
+        earliest_ms.is_none_or(|earliest_ms| flushed_ms >= earliest_ms)
     }
 
     /// The page, newest first, and where the next one starts.
@@ -166,9 +170,12 @@ mod tests {
             let query = Query { user: "u".into(), limit: 9, ends_at_arrival, ..Query::default() };
             let mut reader = Reader::new(query);
             reader.add_block(&ending(2000, Outcome::Capped, Reach::NeverArrived)).unwrap();
-            assert!(reader.needs(0));
+            assert!(reader.needs(i64::MIN));
             reader.add_block(&ending(1000, Outcome::Delivered, Reach::MayHaveArrived)).unwrap();
-            assert_eq!([1000, 999].map(|it| reader.needs(it)), [true, !ends_at_arrival]);
+            assert_eq!(
+                [1000, 999].map(|it| reader.needs(it - ARRIVAL_MARGIN_MS)),
+                [true, !ends_at_arrival]
+            );
         }
     }
 }
