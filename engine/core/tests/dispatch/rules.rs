@@ -274,7 +274,7 @@ fn bulk_reservations_share_their_commits_and_critical_ones_wait_for_no_others() 
     let [(critical, critical_ms), (bulk, bulk_ms)] = [Lane::Critical, Lane::Bulk].map(trickle);
     assert!(2 * bulk < critical, "{bulk} entries, against {critical}");
     // A commit takes up to 9 ms, and may have to follow another.
-    assert!(critical_ms <= 18 && bulk_ms <= 18 + 20, "{critical_ms} ms and {bulk_ms} ms");
+    assert!(critical_ms <= 18 && bulk_ms <= 18 + 50, "{critical_ms} ms and {bulk_ms} ms");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Decides when a shard's partitions commit. They do so in waves, which a store can write together.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use crate::dispatch::held::Tally;
@@ -91,6 +92,8 @@ impl CommitQueue {
             wave.extend((!stays).then_some(number));
             stays
         });
+        // A large wave takes several turns.
+        wave.make_contiguous().sort_by_key(|&number| Reverse(queued[number as usize]));
         if self.dirty.is_empty() {
             self.last_full_wave_us = Some(now_us);
         }
@@ -136,7 +139,7 @@ mod tests {
         queue.push(0, Urgency::None);
         assert_eq!((wave(&mut queue, 1), queue.deadline_us()), (vec![], Some(200_000)));
         queue.push(3, Urgency::AtOnce);
-        assert_eq!(wave(&mut queue, 1), [0, 3]);
+        assert_eq!(wave(&mut queue, 1), [3, 0]);
     }
 
     #[test]
@@ -147,7 +150,7 @@ mod tests {
         queue.push(1, Urgency::Bulk);
         assert_eq!((wave(&mut queue, 2_000), queue.deadline_us()), (vec![], Some(51_000)));
         queue.push(2, Urgency::Normal);
-        assert_eq!(wave(&mut queue, 3_000), [1, 2]);
+        assert_eq!(wave(&mut queue, 3_000), [2, 1]);
         queue.push(0, Urgency::Bulk);
         assert_eq!(wave(&mut queue, 53_000), [0]);
     }
@@ -165,6 +168,6 @@ mod tests {
         }
         queue.push(1, Urgency::Bulk);
         assert_eq!(queue.deadline_us(), Some(200_000));
-        assert_eq!(wave(&mut queue, 200_000), [3, 1]);
+        assert_eq!(wave(&mut queue, 200_000), [1, 3]);
     }
 }
