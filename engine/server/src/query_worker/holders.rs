@@ -12,6 +12,7 @@ use corelane_storage::{Kv, StoreError, StoreResult, Table, within};
 use futures_channel::oneshot;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tokio::task::yield_now;
 
 const VERSION: u8 = 1;
 const TOKENS_PER_BATCH: usize = 1024;
@@ -62,7 +63,7 @@ pub(super) async fn serve(
         }
         answer(store, batch, timeout).await;
         // The embedded store never waits, and registrations must not hold up a pause.
-        tokio::task::yield_now().await;
+        yield_now().await;
     }
 }
 
@@ -98,7 +99,10 @@ async fn write(store: &impl Kv, mut changes: Changes) -> StoreResult<Lists> {
             }
             lists.insert(key, list);
         }
-        let swaps = changed.iter().map(|(key, old, new)| store.swap(Table::Tokens, key, old, new));
+        let swaps = changed.iter().map(async |(key, old, new)| {
+            yield_now().await;
+            store.swap(Table::Tokens, key, old, new).await
+        });
         let mut are_written: Vec<bool> =
             stream::iter(swaps).buffered(CONCURRENT_SWAPS).try_collect().await?;
         if !new.is_empty() {

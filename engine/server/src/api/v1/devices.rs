@@ -68,18 +68,16 @@ pub(super) async fn register(api: &Api, user: &str, patch: SettingsPatch) -> Api
     let reply = api.ask_owner(user, Request::ChangeSettings(patch)).await?;
     let lists =
         api.change_holders(&tokens, HolderChange::None).await.map_err(Problem::half_done)?;
-    for (token, holders) in tokens.into_iter().zip(lists) {
-        take_from_others(api, user, token, holders).await.map_err(Problem::half_done)?;
+    let is_contested = |list: &[Holder]| !matches!(list, [only] if only.user == user);
+    for (token, _) in tokens.into_iter().zip(lists).filter(|(_, list)| is_contested(list)) {
+        take_from_others(api, user, token).await.map_err(Problem::half_done)?;
     }
     Ok(reply)
 }
 
-async fn take_from_others(
-    api: &Api,
-    user: UserKey,
-    token: DeviceKey,
-    mut earlier: Vec<Holder>,
-) -> ApiResult<()> {
+async fn take_from_others(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<()> {
+    // Read anew, since the user's other tokens may have taken a while.
+    let mut earlier = api.change_holders(&[token], HolderChange::None).await?.concat();
     // Someone else has registered it since, and may have come for it too soon.
     if earlier.pop().is_none_or(|latest| latest.user != user) {
         take_from(api, user, token).await?;
