@@ -23,6 +23,7 @@ pub struct Funnel {
     pub tenant: String,
     pub lane: Lane,
     pub pending: u64,
+    pub opened: u64,
 }
 
 impl Api {
@@ -51,6 +52,21 @@ impl Api {
 
         let reply = self.send(&Request::get("/v1/stats"), PATIENT).context("ask for /v1/stats")?;
         Ok(reply.json::<Stats>()?.funnels)
+    }
+
+    pub fn tokens_of(self, user: &str) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Settings {
+            #[serde(default)]
+            devices: Vec<Device>,
+        }
+        #[derive(Deserialize)]
+        struct Device {
+            token: String,
+        }
+
+        let reply = self.send(&Request::get(format!("/v1/users/{user}")), PATIENT)?;
+        Ok(reply.json::<Settings>()?.devices.into_iter().map(|device| device.token).collect())
     }
 
     fn send(self, request: &Request, timeout: Duration) -> Result<Reply> {

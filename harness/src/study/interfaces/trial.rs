@@ -15,6 +15,7 @@ use super::receiver::Receiver;
 use super::requests::{self, DEVICES, Requests};
 use crate::client::{Connection, Http1Pool, Request, is_transient};
 use crate::deployment::Deployment;
+use crate::message::{device_token, user_name};
 use crate::run::Testbed;
 use crate::scenario::Scenario;
 use crate::sink::Protocol;
@@ -25,6 +26,7 @@ use crate::wait::{self, Interrupt, TICK};
 use crate::{files, worker};
 
 const TIMEOUT: Duration = Duration::from_mins(10);
+const FUNNEL_TIMEOUT: Duration = Duration::from_secs(30);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// Enough for the kernel to spread them evenly over the shards.
 const CONNECTIONS: usize = 16;
@@ -33,16 +35,24 @@ const LARGE_REQUESTS_IN_FLIGHT: usize = 4;
 const TOPIC_PARTITIONS: u32 = 8;
 
 /// For each delivery, receipt or device.
+#[derive(Clone, Copy)]
 pub struct Cost {
     pub cpu_us: f64,
     pub cpu_with_servers_us: f64,
     pub per_second: f64,
 }
 
+/// That of a source, or of a `kafka` channel.
+struct Topic {
+    name: String,
+    producer: BaseProducer,
+}
+
 struct Trial<'a> {
     interface: Interface,
     requests: Requests,
     receiver: Receiver,
+    topic: Option<Topic>,
     deployment: &'a Deployment,
     interrupt: &'a Interrupt,
     node: SocketAddr,
@@ -59,9 +69,7 @@ pub fn run(
     let (receiver, folder) = (Receiver::start(interface.has_tls())?, files::data_folder(out)?);
     let mut deployment = testbed.deploy(Target::Corelane, scenario, out)?;
     let namespace = deployment.namespace.as_ref();
-    if let Some(namespace) = namespace.filter(|_| interface.has_topic()) {
-        namespace.create_named_topics(&[topic(namespace)], TOPIC_PARTITIONS)?;
-    }
+    let topic = namespace.filter(|_| interface.has_topic()).map(Topic::create).transpose()?;
     let (data_dir, sink, protocol) = (folder.path(), receiver.address, &Protocol::Webhook);
     let launch =
         Launch { scenario, binary, out, data_dir, sink, protocol, namespace, address: None };
@@ -74,7 +82,7 @@ pub fn run(
         let ingress = deployment.await_ready(scenario.engine.partitions, pause)?;
         let node = ingress.first().and_then(|it| it.api()).context("it has no API")?;
         let requests = Requests::new(interface);
-        Trial { interface, requests, receiver, deployment, interrupt, node }.play(work)
+        Trial { interface, requests, receiver, topic, deployment, interrupt, node }.play(work)
     };
     let cost = play().map_err(|error| deployment.explain(error))?;
     deployment.stop_nodes().map(|()| cost)
@@ -83,58 +91,88 @@ pub fn run(
 impl Trial<'_> {
     fn play(&mut self, work: u32) -> Result<Cost> {
         match self.interface {
-            Interface::Devices => self
-                .time(work, |it| it.send(work, 1, |users| Ok(requests::one_device(users.start)))),
+            Interface::Devices => {
+                let cost = self.time(work, |it| it.send_each(work, requests::one_device))?;
+                let (user, token) = (user_name(work - 1), device_token(work - 1));
+                let tokens = Api(self.node).tokens_of(&user)?;
+                ensure!(tokens == [token], "{user} has the tokens {tokens:?}");
+                Ok(cost)
+            }
             Interface::Receipts => {
                 self.deliver(work, work)?;
-                self.time(work, |it| it.send(work, 1, |ids| Ok(requests::receipt(ids.start))))
+                let cost = self.time(work, |it| it.send_each(work, requests::receipt))?;
+                let are_counted = wait::until(FUNNEL_TIMEOUT, LOOK_INTERVAL, || {
+                    let opened: u64 = Api(self.node).funnels()?.iter().map(|it| it.opened).sum();
+                    Ok((opened == u64::from(work)).then_some(cost))
+                });
+                are_counted?.with_context(|| format!("the funnel does not have {work} receipts"))
             }
             Interface::ThreeDevices => {
                 let users = work / DEVICES;
-                self.send(users, 1, |users| Ok(requests::all_devices(users.start)))?;
+                self.send_each(users, requests::all_devices)?;
                 self.time(users * DEVICES, |it| it.deliver(users, users * DEVICES))
             }
             _ => self.time(work, |it| it.deliver(work, work)),
         }
     }
 
-    fn time(&mut self, count: u32, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<Cost> {
+    /// `work` returns when its last delivery or reply came. The CPU counts until it returns.
+    fn time(
+        &mut self,
+        count: u32,
+        work: impl FnOnce(&mut Self) -> Result<Instant>,
+    ) -> Result<Cost> {
         let processes = self.deployment.processes();
         let cpu_of = |is_counted: fn(&str) -> bool| -> Result<Duration> {
             processes.iter().filter(|(name, _)| is_counted(name)).map(|it| it.1.cpu_time()).sum()
         };
         let cpu = || anyhow::Ok([cpu_of(|it| it == TARGET)?, cpu_of(|it| it != HARNESS)?]);
         let (before, began) = (cpu()?, Instant::now());
-        work(self)?;
+        let took = work(self)? - began;
         let (after, count) = (cpu()?, f64::from(count));
         let [cpu_us, cpu_with_servers_us] =
             [0, 1].map(|at| (after[at] - before[at]).as_secs_f64() * 1e6 / count);
-        Ok(Cost { cpu_us, cpu_with_servers_us, per_second: count / began.elapsed().as_secs_f64() })
+        Ok(Cost { cpu_us, cpu_with_servers_us, per_second: count / took.as_secs_f64() })
     }
 
-    /// Returns once just so many deliveries have arrived, and the store has every ending.
-    fn deliver(&mut self, messages: u32, deliveries: u32) -> Result<()> {
-        let (deliveries, namespace) = (u64::from(deliveries), self.deployment.namespace.as_ref());
-        match namespace.filter(|_| self.interface == Interface::Source) {
-            Some(namespace) => self.produce(namespace, messages)?,
-            None => self.send(messages, self.requests.messages_in_each(), |it| {
+    /// Waits until the store has every ending. Returns when the last delivery was seen.
+    fn deliver(&mut self, messages: u32, deliveries: u32) -> Result<Instant> {
+        match &self.topic {
+            Some(topic) if self.interface == Interface::Source => self.produce(topic, messages)?,
+            _ => self.send(messages, self.requests.messages_in_each(), |it| {
                 self.requests.messages(it)
             })?,
         }
-        let topic = namespace.filter(|_| self.interface == Interface::KafkaChannel);
-        let (receiver, node) = (&mut self.receiver, Api(self.node));
         let is_done = |text: String| Metrics::parse(&text).all_done() >= Some(messages.into());
-        let mut seen = 0;
+        let (mut seen, mut seen_at) = (0, Instant::now());
         let has_ended = wait::until(TIMEOUT, LOOK_INTERVAL, || {
             self.interrupt.check().and_then(|()| self.deployment.poll())?;
+            let arrived = self.arrived()?;
             // The metrics cost the node CPU, so they are not asked for while deliveries arrive.
-            let is_quiet = std::mem::replace(&mut seen, receiver.deliveries()?) == seen;
-            Ok((is_quiet && node.metrics_text().is_some_and(is_done)).then_some(()))
+            if std::mem::replace(&mut seen, arrived) < arrived {
+                seen_at = Instant::now();
+                return Ok(None);
+            }
+            Ok(Api(self.node).metrics_text().is_some_and(is_done).then_some(()))
         })?;
-        let arrived = topic.map_or_else(|| receiver.deliveries(), records_in_topic)?;
-        let is_whole = has_ended.is_some() && arrived == deliveries;
+        let arrived = self.arrived()?;
+        let is_whole = has_ended.is_some() && arrived == u64::from(deliveries);
         ensure!(is_whole, "{arrived} deliveries arrived, and {deliveries} were due");
-        Ok(())
+        Ok(if arrived > seen { Instant::now() } else { seen_at })
+    }
+
+    fn arrived(&mut self) -> Result<u64> {
+        match &self.topic {
+            Some(Topic { name, producer }) if self.interface == Interface::KafkaChannel => {
+                let end = |at| Ok(producer.client().fetch_watermarks(name, at, TIMEOUT)?.1 as u64);
+                (0..TOPIC_PARTITIONS as i32).map(end).sum()
+            }
+            _ => self.receiver.deliveries(),
+        }
+    }
+
+    fn send_each(&self, count: u32, make: fn(u32) -> Request) -> Result<Instant> {
+        self.send(count, 1, |numbers| Ok(make(numbers.start))).map(|()| Instant::now())
     }
 
     /// Each request is made of a range of the numbers below `count`, and must succeed.
@@ -165,25 +203,23 @@ impl Trial<'_> {
         })
     }
 
-    fn produce(&self, namespace: &Namespace, messages: u32) -> Result<()> {
-        let mut client = namespace.endpoints.kafka_client();
-        let client = client.set("linger.ms", "20").set("queue.buffering.max.messages", "0");
-        let (producer, topic): (BaseProducer, _) = (client.create()?, topic(namespace));
+    fn produce(&self, Topic { name, producer }: &Topic, messages: u32) -> Result<()> {
         let mut line = Vec::new();
         for number in 0..messages {
             line.clear();
             self.requests.append_message(number, &mut line)?;
-            let record = BaseRecord::<(), _>::to(&topic).payload(line.trim_ascii_end());
+            let record = BaseRecord::<(), _>::to(name).payload(line.trim_ascii_end());
             producer.send(record).map_err(|(error, _)| error)?;
         }
         Ok(producer.flush(TIMEOUT)?)
     }
 }
 
-fn records_in_topic(namespace: &Namespace) -> Result<u64> {
-    let (client, topic): (BaseProducer, _) =
-        (namespace.endpoints.kafka_client().create()?, topic(namespace));
-    let end =
-        |partition| Ok(client.client().fetch_watermarks(&topic, partition, TIMEOUT)?.1 as u64);
-    (0..TOPIC_PARTITIONS as i32).map(end).sum()
+impl Topic {
+    fn create(namespace: &Namespace) -> Result<Topic> {
+        let (name, mut client) = (topic(namespace), namespace.endpoints.kafka_client());
+        namespace.create_named_topics(std::slice::from_ref(&name), TOPIC_PARTITIONS)?;
+        let client = client.set("linger.ms", "20").set("queue.buffering.max.messages", "0");
+        Ok(Topic { name, producer: client.create()? })
+    }
 }
