@@ -36,7 +36,9 @@ pub fn check_token(token: &str) -> Result<(), String> {
     if !(1..=TOKEN_BYTES).contains(&token.len()) {
         return Err(format!("a token must have 1 to {TOKEN_BYTES} bytes"));
     }
-    if token.trim() != token || token.chars().any(char::is_control) {
+    // Nearly all are such. With no early exit, the compiler checks many bytes at a time.
+    let is_graphic = token.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic());
+    if !is_graphic && (token.trim() != token || token.chars().any(char::is_control)) {
         return Err("a token must have no control character, and no space at either end".into());
     }
     Ok(())

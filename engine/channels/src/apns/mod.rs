@@ -59,7 +59,8 @@ impl Apns {
         let mut path = String::with_capacity(PATH.len() + delivery.token().len());
         path.extend([PATH].into_iter().chain(token));
         uri.path_and_query = Some(path.try_into()?);
-        let mut request = post_json(Uri::from_parts(uri)?);
+        let body = Bytes::copy_from_slice(parts.payload.as_bytes());
+        let mut request = post_json(Uri::from_parts(uri)?, body, APNS_HEADERS.len() + 1);
         for (name, value) in self.header_names.iter().zip(&parts.headers) {
             let value = match (value, name.as_str()) {
                 (Some(value), "apns-collapse-id" | "apns-expiration") => {
@@ -71,13 +72,13 @@ impl Apns {
                 (None, _) => None,
             };
             if let Some(value) = value {
-                request = request.header(name, value);
+                request.headers_mut().insert(name, value);
             }
         }
         if let Some(key) = &self.config.key {
-            request = request.header(AUTHORIZATION, self.token.header(key, now_ms)?);
+            request.headers_mut().insert(AUTHORIZATION, self.token.header(key, now_ms)?);
         }
-        Ok(request.body(Bytes::copy_from_slice(parts.payload.as_bytes()))?)
+        Ok(request)
     }
 }
 

@@ -55,8 +55,9 @@ impl Channel for Fcm {
             Err(error) => return provider::unfit(error),
         };
         let build = |_| {
-            let request = post_json(self.client.uri.clone());
-            Ok(request.header(AUTHORIZATION, &authorization).body(body.clone())?)
+            let mut request = post_json(self.client.uri.clone(), body.clone(), 1);
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+            Ok(request)
         };
         let judge = |reply: &Reply| {
             let verdict = verdict::judge(reply, attempt.lane, started_ms);

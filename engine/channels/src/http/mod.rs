@@ -18,8 +18,7 @@ use corelane_core::dispatch::{Answer, Attempt, Verdict};
 use corelane_core::{Lane, PerLane};
 use corelane_runtime::{self as runtime, clock};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
-use http::request::Builder;
-use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 
 use self::body::Body;
 use self::connection::Known;
@@ -30,6 +29,8 @@ use crate::warnings::Warnings;
 
 /// A request that a closing connection passed over goes at once on another, this many times.
 const RESENDS: usize = 2;
+/// The type, the length, the agent, and over HTTP/1.1 the host.
+const USUAL_HEADERS: usize = 4;
 /// How long a refusal's body is awaited. After that, its status has to do.
 const REASON_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -78,8 +79,14 @@ impl Reply {
     }
 }
 
-pub fn post_json(uri: Uri) -> Builder {
-    Request::post(uri).header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+/// It has room for so many further headers. A builder would copy all of the request for each.
+pub fn post_json(uri: Uri, body: Bytes, further_headers: usize) -> Request<Bytes> {
+    let mut request = Request::new(body);
+    (*request.method_mut(), *request.uri_mut()) = (Method::POST, uri);
+    let headers = request.headers_mut();
+    headers.reserve(USUAL_HEADERS + further_headers);
+    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    request
 }
 
 /// One shard's connections to one server.
@@ -142,7 +149,8 @@ impl Client {
                 pool.give_back(lease);
                 return Ok(());
             }
-            let request = complete(build(now_ms)?, lease.is_http2())?;
+            let mut request = build(now_ms)?;
+            complete(&mut request, lease.is_http2())?;
             let is_unsent = || matches!(*known.borrow(), Err(Answer::NOT_SENT));
             match lease.exchange(request, reply_may_wait, known).await {
                 Ok(mut body) => {
@@ -170,7 +178,7 @@ impl Client {
     }
 }
 
-fn complete(mut request: Request<Bytes>, is_http2: bool) -> anyhow::Result<Request<Bytes>> {
+fn complete(request: &mut Request<Bytes>, is_http2: bool) -> anyhow::Result<()> {
     let length = request.body().len().into();
     request.headers_mut().insert(CONTENT_LENGTH, length);
     let agent = const { HeaderValue::from_static(corelane_net::USER_AGENT) };
@@ -182,7 +190,7 @@ fn complete(mut request: Request<Bytes>, is_http2: bool) -> anyhow::Result<Reque
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         *request.uri_mut() = format!("{}{query}", uri.path()).try_into()?;
     }
-    Ok(request)
+    Ok(())
 }
 
 #[cfg(test)]

@@ -46,9 +46,9 @@ impl Webhook {
         let all = &attempt.deliveries[..];
         let only = all.first().filter(|_| all.len() == 1 && !self.is_batched);
         let body = only.map_or_else(|| Delivery::json_array(all), Delivery::json);
-        let mut request = post_json(self.client.uri.clone());
+        let mut request = post_json(self.client.uri.clone(), body, self.config.headers.len());
         for (name, value) in &self.config.headers {
-            request = request.header(name, value);
+            request.headers_mut().append(name, value.clone());
         }
         if let Some(key) = &self.config.signing_key {
             let id =
@@ -56,12 +56,15 @@ impl Webhook {
             let (id, timestamp) = (id.to_string(), now_ms / 1000);
             let mut signer = hmac::Context::with_key(key);
             signer.update(format!("{id}.{timestamp}.").as_bytes());
-            signer.update(&body);
+            signer.update(request.body());
             let signature = format!("v1,{}", BASE64_STANDARD.encode(signer.sign()));
-            request =
-                request.header(ID, id).header(TIMESTAMP, timestamp).header(SIGNATURE, signature);
+            request.headers_mut().extend([
+                (ID, id.try_into()?),
+                (TIMESTAMP, timestamp.into()),
+                (SIGNATURE, signature.try_into()?),
+            ]);
         }
-        request.body(body)
+        Ok(request)
     }
 }
 

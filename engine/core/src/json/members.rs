@@ -1,17 +1,20 @@
 //! Splits a JSON object into its members as written, so that each error can name its field.
 //!
-//! Reading JSON is the largest cost of a message, so `skim` steps over plain strings by itself.
-//! Every other value, and every object that it gives up on, is for serde_json to judge.
+//! Reading JSON is the largest cost of a message, so `skim` steps over objects and plain strings
+//! by itself. Every other value, and every object that it gives up on, is for serde_json to judge.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::plain::plain_len;
+
+/// Bounds the stack, and how often a text is read again when a level gives up on it.
+const SKIMMED_DEPTH: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Member<'a> {
@@ -36,24 +39,43 @@ pub(crate) fn read_members<'a>(
 }
 
 fn skim<'a>(object: &'a str, members: &mut Members<'a>) -> Option<()> {
-    let mut rest = after(object, '{')?;
+    let rest = after_object(object, SKIMMED_DEPTH, |key, json, plain| {
+        members.push(Member { key: key.into(), json, plain });
+    });
+    skip_space(rest?).is_empty().then_some(())
+}
+
+/// Hands on each member of the object that the JSON starts with, and returns what follows it.
+#[inline]
+fn after_object<'a>(
+    json: &'a str,
+    depth: usize,
+    mut each: impl FnMut(&'a str, &'a str, Option<&'a str>),
+) -> Option<&'a str> {
+    let mut rest = after(json, '{')?;
     loop {
         let key = plain_string(rest)?;
-        rest = after(&rest[key.len() + 2..], ':')?;
-        let plain = plain_string(rest);
-        let json = match plain {
-            Some(text) => &rest[..text.len() + 2],
-            None => {
-                <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?.get()
-            }
+        let value = after(&rest[key.len() + 2..], ':')?;
+        let plain = plain_string(value);
+        rest = match plain {
+            Some(text) => &value[text.len() + 2..],
+            None => after_value(value, depth)?,
         };
-        members.push(Member { key: key.into(), json, plain });
-        rest = &rest[json.len()..];
+        each(key, &value[..value.len() - rest.len()], plain);
         match after(rest, ',') {
             Some(next) => rest = next,
-            None => return after(rest, '}')?.is_empty().then_some(()),
+            None => return skip_space(rest).strip_prefix('}'),
         }
     }
+}
+
+/// `depth` is how many more levels of objects may be skimmed.
+fn after_value(json: &str, depth: usize) -> Option<&str> {
+    let skimmed = || after_object(json, depth.checked_sub(1)?, |_, _, _| {});
+    skimmed().or_else(|| {
+        let mut values = serde_json::Deserializer::from_str(json).into_iter::<IgnoredAny>();
+        values.next()?.ok().map(|_| &json[values.byte_offset()..])
+    })
 }
 
 /// What follows a punctuation mark and the white space around it, if the JSON starts with that.
@@ -110,8 +132,15 @@ mod tests {
 
     use super::*;
 
-    const OBJECT: &str =
-        r#" {"user":"订单 u1", "id" : -12,"":"a\"\u00e9","data":{"a":[1,"}"]},"b":null} "#;
+    const OBJECT: &str = r#" {"user":"订单 u1", "id" : -12,"":"a\"\u00e9","data":{"a":[1,"}"],"o":{"p":{}}},"b":null} "#;
+
+    #[test]
+    fn objects_nest_deeper_than_they_are_skimmed() {
+        let deep = format!("{}1{}", r#"{"a":"#.repeat(10_000), "}".repeat(10_000));
+        let mut members = Members::new();
+        read_members(&deep, &mut members).unwrap();
+        assert_eq!(members[0].json, &deep[5..deep.len() - 1]);
+    }
 
     #[test]
     fn what_is_skimmed_is_what_serde_json_reads() {

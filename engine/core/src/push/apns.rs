@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::RawValue;
-
 use super::json::{self, Object};
 use super::options::{Options, Priority};
 use super::{Content, ID_KEY, Occasion, too_large};
@@ -80,7 +78,7 @@ impl<'a> Content<'a> {
     ) -> Result<Cow<'a, str>, FieldError> {
         let limit = if named_type == Some("voip") { VOIP_PAYLOAD_BYTES } else { PAYLOAD_BYTES };
         let build = |id| -> Result<Cow<'a, str>, FieldError> {
-            let payload = match options.apns.payload.map(RawValue::get) {
+            let payload = match options.apns.payload {
                 Some(own) if self.is_as_given(options.apns.payload, options) => own.into(),
                 own => {
                     let is_silent = self.is_silent(options)
@@ -113,7 +111,7 @@ impl<'a> Content<'a> {
         let aps = finish_aps(Object::default().json("alert", alert), options, is_silent);
         let mut payload = Object::default();
         payload.json("aps", aps.as_deref().or(Some("{}")));
-        payload.json("image", options.image.map(RawValue::get));
+        payload.json("image", options.image);
         for member in json::members(&self.data_for_app(occasion)) {
             if member.key == "aps" || member.key == "image" && options.image.is_some() {
                 let problem = format!("for APNs it must not have the key {:?}", member.key);

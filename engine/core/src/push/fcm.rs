@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::RawValue;
-
 use super::apns::{finish_aps, type_of_payload, type_of_topic};
 use super::json::{self, Object};
 use super::options::{Options, Priority};
@@ -89,7 +87,7 @@ impl<'a> Draft<'a> {
         occasion: Occasion,
         labels: Labels,
     ) -> Draft<'a> {
-        let own = options.fcm.map_or("", RawValue::get);
+        let own = options.fcm.unwrap_or_default();
         let is_shown = match json::at(own, &["notification"]) {
             Some("null") => false,
             own => content.has_text() || options.image.is_some() || has_members(own),
@@ -103,7 +101,7 @@ impl<'a> Draft<'a> {
     fn fields(&self) -> String {
         let (Content { title, body, .. }, image) = (*self.content, self.options.image);
         let notification = (Object::default().json("title", title).json("body", body))
-            .json("image", image.map(RawValue::get))
+            .json("image", image)
             .finish();
         let built =
             (Object::default().json("notification", notification).json("data", self.data()))

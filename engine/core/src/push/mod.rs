@@ -10,7 +10,6 @@ mod token;
 use std::borrow::Cow;
 
 use corelane_content::{Filter, Finding};
-use serde_json::value::RawValue;
 
 pub use self::apns::{APNS_HEADERS, ApnsRequest};
 pub use self::fcm::{CONDITION_PREFIX, TOPIC_PREFIX};
@@ -112,14 +111,13 @@ impl<'a> Content<'a> {
     /// data and in payloads for providers.
     pub(crate) fn judge(&self, filter: &Filter, judged: &mut Judged) -> Option<Finding> {
         let shown = self.options.and_then(|json| Options::parse(json).ok());
-        let [image, apns, fcm] = shown
-            .map_or([None; 3], |options| [options.image, options.apns.payload, options.fcm])
-            .map(|part| part.map(RawValue::get));
+        let [image, apns, fcm] =
+            shown.map_or([None; 3], |options| [options.image, options.apns.payload, options.fcm]);
         judged.judge([self.title, self.body, self.data, image, apns, fcm], filter)
     }
 
     pub(crate) fn feedback(&self) -> Option<Feedback> {
-        serde_json::from_str(self.options().ok()?.gorush?.get()).ok()
+        serde_json::from_str(self.options().ok()?.gorush?).ok()
     }
 
     fn has_text(&self) -> bool {
@@ -131,7 +129,7 @@ impl<'a> Content<'a> {
     }
 
     /// With no other content, a provider's own payload in the options is sent as it is.
-    fn is_as_given(&self, own: Option<&RawValue>, options: &Options) -> bool {
+    fn is_as_given(&self, own: Option<&str>, options: &Options) -> bool {
         own.is_some() && !self.has_text() && self.data.is_none() && !options.has_common()
     }
 

@@ -1,19 +1,30 @@
 //! A message's `options`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::APNS_HEADERS;
 use crate::field_error::FieldError;
-use crate::json::Text;
+use crate::json::{Member, Members, Text, read_members};
 
 pub(super) const COLLAPSE_ID_BYTES: usize = 64;
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+const FIELDS: [&str; 10] = [
+    "sound",
+    "badge",
+    "category",
+    "thread_id",
+    "collapse_id",
+    "priority",
+    "image",
+    "apns",
+    "fcm",
+    "gorush",
+];
+
+/// Each `&str` is JSON, as it was written.
+#[derive(Default)]
 pub(super) struct Options<'a> {
     pub sound: Option<String>,
     pub badge: Option<u32>,
@@ -21,13 +32,11 @@ pub(super) struct Options<'a> {
     pub thread_id: Option<String>,
     pub collapse_id: Option<String>,
     pub priority: Option<Priority>,
-    #[serde(borrow)]
-    pub image: Option<&'a RawValue>,
-    #[serde(deserialize_with = "apns")]
+    pub image: Option<&'a str>,
     pub apns: Apns<'a>,
-    pub fcm: Option<&'a RawValue>,
+    pub fcm: Option<&'a str>,
     /// A [`Feedback`]. Only a node writes it.
-    pub gorush: Option<&'a RawValue>,
+    pub gorush: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -41,7 +50,7 @@ pub(super) enum Priority {
 pub(super) struct Apns<'a> {
     /// For each of [`APNS_HEADERS`].
     pub headers: [Option<Cow<'a, str>>; APNS_HEADERS.len()],
-    pub payload: Option<&'a RawValue>,
+    pub payload: Option<&'a str>,
 }
 
 /// What gorush's feedback hook is told of a notification that has failed.
@@ -65,30 +74,64 @@ impl Feedback {
     }
 }
 
-fn apns<'de: 'a, 'a, D: serde::Deserializer<'de>>(field: D) -> Result<Apns<'a>, D::Error> {
-    use serde::de::Error;
+/// Calls `set` with each member of an object that is not null. Only `known` keys may be there.
+fn read_fields<'a>(
+    object: &'a str,
+    known: &[&str],
+    mut set: impl FnMut(&Member<'a>) -> Result<(), String>,
+) -> Result<(), String> {
+    let mut members = Members::new();
+    let list = || known.join("`, `");
+    read_members(object, &mut members)
+        .map_err(|_| format!("a value is wrong; expected an object with `{}`", list()))?;
+    for (at, member @ Member { key, .. }) in members.iter().enumerate() {
+        if !known.contains(&&**key) {
+            return Err(format!("unknown field `{key}`, expected one of `{}`", list()));
+        } else if members[..at].iter().any(|earlier| earlier.key == *key) {
+            return Err(format!("duplicate field `{key}`"));
+        } else if member.json != "null" {
+            set(member)?;
+        }
+    }
+    Ok(())
+}
 
-    #[derive(Default, Deserialize)]
-    #[serde(deny_unknown_fields, expecting = r#"{"headers", "payload"}"#)]
-    struct Written<'a> {
-        #[serde(borrow)]
-        headers: Option<BTreeMap<Text<'a>, Option<&'a RawValue>>>,
-        payload: Option<&'a RawValue>,
+fn value<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|error| without_value(&error))
+}
+
+fn starting<'a>(start: char, json: &'a str, problem: &str) -> Result<Option<&'a str>, String> {
+    if json.starts_with(start) { Ok(Some(json)) } else { Err(problem.into()) }
+}
+
+impl<'a> Apns<'a> {
+    fn read(&mut self, json: &'a str) -> Result<(), String> {
+        read_fields(json, &["headers", "payload"], |&Member { ref key, json, .. }| {
+            if key == "headers" {
+                return self.read_headers(json);
+            }
+            self.payload = starting('{', json, "`apns.payload` must be an object")?;
+            Ok(())
+        })
     }
-    let Written { headers, payload } = Option::deserialize(field)?.unwrap_or_default();
-    let mut apns = Apns { payload, ..Apns::default() };
-    for (Text(name), json) in headers.into_iter().flatten() {
-        let place = APNS_HEADERS.iter().position(|known| known.eq_ignore_ascii_case(&name));
-        let unknown = || D::Error::custom(format!("APNs takes {}", APNS_HEADERS.join(", ")));
-        let (place, Some(json)) = (place.ok_or_else(unknown)?, json) else { continue };
-        let value = match json.get() {
-            digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.into(),
-            json => serde_json::from_str::<Text>(json).map_err(D::Error::custom)?.0,
-        };
-        check_header(APNS_HEADERS[place], &value).map_err(D::Error::custom)?;
-        apns.headers[place] = Some(value);
+
+    fn read_headers(&mut self, json: &'a str) -> Result<(), String> {
+        let mut headers = Members::new();
+        read_members(json, &mut headers).map_err(|_| "`apns.headers` must be an object")?;
+        for &Member { ref key, json, plain } in &headers {
+            let place = APNS_HEADERS.iter().position(|known| known.eq_ignore_ascii_case(key));
+            let place = place.ok_or_else(|| format!("APNs takes {}", APNS_HEADERS.join(", ")))?;
+            let text = match plain {
+                Some(text) => text.into(),
+                None if json == "null" => continue,
+                None if json.bytes().all(|byte| byte.is_ascii_digit()) => json.into(),
+                None => value::<Text>(json)?.0,
+            };
+            check_header(APNS_HEADERS[place], &text)?;
+            self.headers[place] = Some(text);
+        }
+        Ok(())
     }
-    Ok(apns)
 }
 
 fn check_header(name: &str, value: &str) -> Result<(), String> {
@@ -117,32 +160,33 @@ fn without_value(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem);
     match problem.rsplit_once(", expected ") {
-        Some((_, kind)) if !problem.starts_with("unknown field") => {
-            format!("a value is wrong; expected {kind}")
-        }
-        _ => problem.into(),
+        Some((_, kind)) => format!("a value is wrong; expected {kind}"),
+        None => problem.into(),
     }
 }
 
 impl<'a> Options<'a> {
     pub fn parse(json: &'a str) -> Result<Options<'a>, FieldError> {
-        let refusal = |problem: &str| FieldError::new("options", problem);
-        let options: Options =
-            serde_json::from_str(json).map_err(|error| refusal(&without_value(&error)))?;
-        if let Some(id) = &options.collapse_id {
-            check_header("collapse_id", id).map_err(|problem| refusal(&problem))?;
+        let mut options = Options::default();
+        read_fields(json, &FIELDS, |member| options.set(member))
+            .map_err(|problem| FieldError::new("options", problem))?;
+        Ok(options)
+    }
+
+    fn set(&mut self, &Member { ref key, json, .. }: &Member<'a>) -> Result<(), String> {
+        match &**key {
+            "sound" => self.sound = value(json)?,
+            "badge" => self.badge = value(json)?,
+            "category" => self.category = value(json)?,
+            "thread_id" => self.thread_id = value(json)?,
+            "collapse_id" => check_header(key, self.collapse_id.insert(value(json)?))?,
+            "priority" => self.priority = value(json)?,
+            "image" => self.image = starting('"', json, "`image` must be a string")?,
+            "apns" => self.apns.read(json)?,
+            "fcm" => self.fcm = starting('{', json, "`fcm` must be an object")?,
+            _ => self.gorush = Some(json),
         }
-        let kinds = [
-            (options.image, '"', "`image` must be a string"),
-            (options.apns.payload, '{', "`apns.payload` must be an object"),
-            (options.fcm, '{', "`fcm` must be an object"),
-        ];
-        let is_wrong = |json: &RawValue, start| !json.get().starts_with(start);
-        match kinds.iter().find(|(json, start, _)| json.is_some_and(|json| is_wrong(json, *start)))
-        {
-            Some((.., problem)) => Err(refusal(problem)),
-            None => Ok(options),
-        }
+        Ok(())
     }
 
     /// Whether it says anything that both providers have.

@@ -47,7 +47,8 @@ fn hex_digits(text: &str) -> Option<Cow<'_, str>> {
         digits = digits.replace(' ', "").into();
     }
     let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
-    (is_whole && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)
+    // No early exit, so that the compiler can check many bytes at a time.
+    digits.bytes().fold(is_whole, |all, byte| all & byte.is_ascii_hexdigit()).then_some(digits)
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ struct Push<'a> {
     call: &'a Call<'a>,
     intake: Intake<'a>,
     /// Messages' ids are this, a hyphen, and their number.
-    batch: u128,
+    batch_digits: String,
     provenance: Provenance,
     watch: Option<Watch>,
 }
@@ -50,10 +50,11 @@ pub async fn gorush_push(mut call: Call<'_>) -> ApiResult {
     let watching = options.sync.then(|| call.budget().charge(Pool::Watches, 2 * body.len()));
     let _watching = watching.transpose()?;
     let tenant = call.caller.tenant.unwrap_or_default();
+    let batch = key.map_or_else(rand::random, |key| hash_parts(&[tenant, key]));
     let mut push = Push {
         call: &call,
         intake: Intake::new(&call, body.len()),
-        batch: key.map_or_else(rand::random, |key| hash_parts(&[tenant, key])),
+        batch_digits: format!("{batch:032x}"),
         provenance: if key.is_some() { Provenance::Node } else { Provenance::NodeWithRandomId },
         watch: options.sync.then(Watch::default),
     };
@@ -63,7 +64,7 @@ pub async fn gorush_push(mut call: Call<'_>) -> ApiResult {
     }
     drop((body, charge));
 
-    let Push { intake, batch, watch, .. } = push;
+    let Push { intake, watch, .. } = push;
     let messages = intake.recipients;
     let counts: usize = notifications.iter().map(|it| it.counted).sum();
     if let Some(watch) = &watch {
@@ -88,7 +89,7 @@ pub async fn gorush_push(mut call: Call<'_>) -> ApiResult {
 
 impl Push<'_> {
     async fn add(&mut self, notification: &Notification) -> ApiResult<()> {
-        let (Call { api, policy, .. }, batch) = (self.call, self.batch);
+        let Call { api, policy, .. } = self.call;
         let config = &api.node.config.gorush;
         let lane = config.options.lane(notification.is_high_priority);
         let channel = channel_of(config, notification)?;
@@ -109,7 +110,9 @@ impl Push<'_> {
                 ..=NAME_BYTES => Cow::Borrowed(&*token),
                 _ => format!("{:032x}", hash_parts(&[&token])).into(),
             };
-            message.id = Some(format!("{batch:032x}-{}", self.intake.recipients).into());
+            message.id = Some(
+                [&self.batch_digits, "-", &self.intake.recipients.to_string()].concat().into(),
+            );
             message.channel = Some(policy.channels[channel].name.as_str().into());
             message.tokens.push(Cow::Borrowed(&token));
             message.set_options(&notification.options)?;
