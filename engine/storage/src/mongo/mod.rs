@@ -7,11 +7,11 @@ mod trace;
 
 use bytes::Bytes;
 use corelane_core::journal::SegmentId;
-use mongodb::bson::{Binary, Document, doc};
+use mongodb::bson::{Document, doc};
 use mongodb::options::ReturnDocument;
 use serde::{Deserialize, Serialize};
 
-use self::database::{Database, binary};
+use self::database::Database;
 use self::parts::Parts;
 use crate::error::{StoreError, StoreResult};
 use crate::host::Host;
@@ -41,7 +41,7 @@ struct EntryDocument {
     _id: i64,
     is_claim: bool,
     author: i64,
-    bytes: Binary,
+    bytes: Bytes,
     /// How many further [parts] it has, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parts: Option<u32>,
@@ -56,7 +56,7 @@ struct FloorDocument {
 #[derive(Serialize, Deserialize)]
 struct BytesDocument {
     _id: Document,
-    bytes: Binary,
+    bytes: Bytes,
 }
 
 impl MongoStore {
@@ -120,7 +120,7 @@ impl Journal for MongoStore {
                 });
             };
             let author = Author::from_parts(is_claim, author.cast_unsigned());
-            entries.push(Entry { partition, sequence, author, bytes: bytes.into() });
+            entries.push(Entry { partition, sequence, author, bytes });
         }
         Ok(entries)
     }
@@ -148,14 +148,14 @@ impl Segments for MongoStore {
     async fn insert_segments(&self, segments: &[(u32, SegmentId, Bytes)]) -> StoreResult<()> {
         let documents = segments.iter().map(|(partition, id, bytes)| BytesDocument {
             _id: segment_key(*partition, *id),
-            bytes: binary(bytes),
+            bytes: bytes.clone(),
         });
         self.database.insert(SEGMENTS, documents).await.map(drop)
     }
 
     async fn segment(&self, partition: u32, id: SegmentId) -> StoreResult<Option<Bytes>> {
         let document = self.database.find(SEGMENTS, segment_key(partition, id), 1).await?.pop();
-        Ok(document.map(|BytesDocument { bytes, .. }| bytes.bytes.into()))
+        Ok(document.map(|BytesDocument { bytes, .. }| bytes))
     }
 
     async fn segment_ids(&self, partition: u32) -> StoreResult<Vec<SegmentId>> {

@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 
-use mongodb::bson::{Binary, Document, doc};
+use bytes::Bytes;
+use mongodb::bson::{Document, doc};
 
 use super::BytesDocument;
-use super::database::{Database, binary};
+use super::database::Database;
 use crate::error::StoreResult;
 
 const PART_BYTES: usize = 8 << 20;
@@ -34,11 +35,11 @@ impl<'a> Parts<'a> {
     }
 
     /// Stores the further parts. Returns the first, and how many further ones there are, if any.
-    pub async fn split(&self, whole: Whole, bytes: &[u8]) -> StoreResult<(Binary, Option<u32>)> {
-        let mut parts = bytes.chunks(PART_BYTES);
-        let (first, mut count) = (binary(parts.next().unwrap_or_default()), None);
-        for (number, part) in (0_u32..).zip(parts) {
-            let document = BytesDocument { _id: key(whole, number.into()), bytes: binary(part) };
+    pub async fn split(&self, whole: Whole, bytes: &Bytes) -> StoreResult<(Bytes, Option<u32>)> {
+        let mut parts = bytes.chunks(PART_BYTES).map(|part| bytes.slice_ref(part));
+        let (first, mut count) = (parts.next().unwrap_or_default(), None);
+        for (number, bytes) in (0_u32..).zip(parts) {
+            let document = BytesDocument { _id: key(whole, number.into()), bytes };
             self.database.insert(&self.collection, [document]).await?;
             count = Some(number + 1);
         }
@@ -49,15 +50,16 @@ impl<'a> Parts<'a> {
     pub async fn join(
         &self,
         whole: Whole,
-        Binary { mut bytes, .. }: Binary,
+        first: Bytes,
         count: Option<u32>,
-    ) -> StoreResult<Option<Vec<u8>>> {
-        let Some(count) = count else { return Ok(Some(bytes)) };
+    ) -> StoreResult<Option<Bytes>> {
+        let Some(count) = count else { return Ok(Some(first)) };
         let ids = doc! { "$gte": key(whole, 0), "$lt": key(whole, count.into()) };
         let parts: Vec<BytesDocument> =
             self.database.find(&self.collection, ids, count as usize).await?;
-        parts.iter().for_each(|part| bytes.extend(&part.bytes.bytes));
-        Ok((parts.len() == count as usize).then_some(bytes))
+        let mut bytes = Vec::from(first);
+        parts.iter().for_each(|part| bytes.extend_from_slice(&part.bytes));
+        Ok((parts.len() == count as usize).then(|| bytes.into()))
     }
 
     pub async fn delete(&self, ids: Range<i64>) -> StoreResult<()> {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use corelane_core::funnel::{Counts, Stage};
 use mongodb::IndexModel;
-use mongodb::bson::{Binary, Bson, Document, doc};
+use mongodb::bson::{Bson, Document, doc};
 use serde::{Deserialize, Serialize};
 
 use super::MongoStore;
@@ -16,6 +17,8 @@ use crate::trace::{Addition, Block, BlockKey, TraceStore};
 const TRACE: &str = "trace";
 const FUNNEL: &str = "funnel";
 const SEQUENCE_BITS: u32 = 44;
+/// Buckets tend to fill at the same time, and the driver holds two copies of what it sends.
+const BLOCKS_PER_COMMAND: usize = 256;
 const UPDATES_PER_COMMAND: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -24,7 +27,7 @@ struct BlockDocument {
     _id: i64,
     #[serde(rename = "filed_ms")]
     flushed_ms: i64,
-    bytes: Binary,
+    bytes: Bytes,
     /// How many further [parts](super::parts) it has, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parts: Option<u32>,
@@ -68,7 +71,10 @@ impl TraceStore for MongoStore {
             let (bytes, parts) = further.split((_id, 0), bytes).await?;
             documents.push(BlockDocument { _id, flushed_ms, bytes, parts });
         }
-        self.database.insert(TRACE, documents).await.map(drop)
+        for some in documents.chunks(BLOCKS_PER_COMMAND) {
+            self.database.insert(TRACE, some).await?;
+        }
+        Ok(())
     }
 
     async fn blocks(&self, before: BlockKey, limit: usize) -> StoreResult<Vec<Block>> {
@@ -81,7 +87,7 @@ impl TraceStore for MongoStore {
             let bytes = further.join((_id, 0), bytes, parts).await?;
             // It may be on its way out, past the retention.
             let lacking = || StoreError::Unavailable("a trace block lacks a part".into());
-            let (sequence, bytes) = ((_id - start) as u64, bytes.ok_or_else(lacking)?.into());
+            let (sequence, bytes) = ((_id - start) as u64, bytes.ok_or_else(lacking)?);
             blocks.push(Block { partition, bucket, sequence, flushed_ms, bytes });
         }
         Ok(blocks)
