@@ -66,7 +66,8 @@ fn entry_with_segment() -> Vec<u8> {
 }
 
 pub fn trace(input: &[u8]) -> bool {
-    let mut reader = Reader::new(Query { user: "ann".into(), limit: 3, ..Query::default() });
+    let query = Query { user: "ann".into(), limit: 3, ..Query::default() };
+    let mut reader = Reader::new(query, Default::default()).expect("an empty block is whole");
     let is_taken = split(input).into_iter().all(|block| reader.add_block(&seal(block)).is_ok());
     for trace in reader.finish().0 {
         _ = (trace.status(false, NOW.wall_ms), trace.may_have_arrived(), trace.label());
@@ -123,7 +124,7 @@ pub fn serve(controls: Controls, state: State, messages: &[StoredMessage]) -> Ve
     dispatcher.handle_request(0, ann, Request::Look, now);
     dispatcher.release(0, now);
     match dispatcher.poll_reply() {
-        Some((_, Reply::Looked(_, block, _))) => block,
+        Some((_, Reply::Looked(_, newest))) => newest.block,
         other => panic!("a look got {other:?}"),
     }
 }

@@ -14,7 +14,7 @@
 //! - `pipeline` moves a message from one part to the next.
 //! - `settle` and `rules` say what an ending writes, and whether a message may leave.
 //! - The parts own the state: `messages`, `scheduler`, `timers`, `delay_index`, `spill_queues`,
-//!   `watches`, and in `partition` what each partition has of its own.
+//!   `open_reservations`, `watches`, and in `partition` what each partition has of its own.
 //! - `context`, `routes`, `held`, `text_block`, `events` and `requests` are the plain data that all
 //!   of them share.
 
@@ -23,6 +23,7 @@ mod delay_index;
 mod events;
 mod held;
 mod messages;
+mod open_reservations;
 mod partition;
 mod pipeline;
 mod requests;
@@ -301,13 +302,20 @@ impl Dispatcher {
     }
 
     pub fn poll_ending(&mut self) -> Option<Ending> {
+        if self.pipeline.endings.is_empty() {
+            // It then starts again at its front, which is still in the cache.
+            self.pipeline.endings.clear();
+        }
         self.pipeline.endings.pop_front()
     }
 
     /// The runtime must keep trying until the commit is durable, or else `abandon` the partition.
     pub fn poll_commit(&mut self, now: Now) -> Option<Commit> {
         self.set_time(now);
-        self.pipeline.partitions.poll_commit(&self.pipeline.cx)
+        let Pipeline { partitions, open_reservations, cx, .. } = &mut self.pipeline;
+        let commit = partitions.poll_commit(cx)?;
+        open_reservations.remove(partitions[commit.claim.partition].journal.committing());
+        Some(commit)
     }
 
     /// Returns the progress that is now durable, unless the claim is over.
@@ -319,7 +327,7 @@ impl Dispatcher {
         p.release_all_held_back(number);
         if !p.partitions[number].is_releasing() {
             prefetch::for_queueing(p, &entry.reserved);
-            entry.reserved.into_iter().for_each(|handle| p.make_ready(handle));
+            entry.reserved.into_iter().for_each(|(handle, _)| p.make_ready(handle));
             entry.segments.into_iter().for_each(|(id, _)| p.schedule_segment(number, id));
         }
         p.writer(number).queue_commit();

@@ -8,7 +8,7 @@ use crate::device::Device;
 use crate::fatigue::{Settings, SettingsPatch};
 use crate::identity::Digest;
 use crate::state::{Erasure, MessageRecall};
-use crate::trace::{MessageTrace, Receipt};
+use crate::trace::{MessageTrace, Newest, Receipt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -51,8 +51,7 @@ pub struct Version {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// A trace block of the user's newest events, and what must not be shown of any block.
-    Looked(Version, Vec<u8>, Erasure),
+    Looked(Version, Box<Newest>),
     Settings(Settings, Vec<Device>),
     Seen(Vec<Sighting>),
     Done,

@@ -11,7 +11,7 @@ mod wording;
 use serde::{Deserialize, Serialize};
 
 pub use self::message::{MessageTrace, Status};
-pub use self::reader::{Position, Query, Reader};
+pub use self::reader::{Newest, Position, Query, Reader};
 pub use self::wording::{ending_reason, failed_attempt};
 use crate::format::{self, FormatError};
 use crate::identity::Digest;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Event, MessageTrace, Step, Subject};
 use crate::journal::{Erasure, FormatError};
 use crate::label::Label;
-use crate::{Lane, Outcome};
+use crate::{Lane, Outcome, PerLane};
 
 /// Of a producer's repeats, so many are shown.
 const MOST_REPEATS: usize = 100;
 
-/// A message may have had an earlier time of acceptance before a crash, and a receipt under that.
+/// How long before its time of acceptance a message may have events, if that time is in doubt.
 const ARRIVAL_MARGIN_MS: i64 = 3_600_000;
 
 /// Orders a user's messages: the time of acceptance, then the place in the logs.
@@ -27,15 +28,28 @@ pub struct Query {
     pub limit: usize,
     /// A message that ended before this is past the retention.
     pub since_ms: i64,
-    /// What it covers is left out.
-    pub erasure: Erasure,
     /// Whether the page may end with the newest message that may have arrived.
     pub ends_at_arrival: bool,
+}
+
+/// What a user's owner knows of their trace.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Newest {
+    /// The events that the store does not have.
+    pub block: Vec<u8>,
+    /// What it covers is left out, of any block.
+    pub erasure: Erasure,
+    /// The store has no later block of the bucket.
+    pub flushed_ms: i64,
+    /// A record below these offsets was first read by another owner, or before a step of the clock.
+    /// It may have had an earlier time of acceptance then.
+    pub doubted_below: PerLane<u64>,
 }
 
 /// Holds one trace more than the limit, however many it reads.
 pub struct Reader {
     query: Query,
+    newest: Newest,
     /// Until `finish`, steps are newest first.
     traces: BTreeMap<Position, MessageTrace>,
     /// A record stamped by a clock ahead of ours gets another time when a crash has it read again.
@@ -44,16 +58,23 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(query: Query) -> Reader {
-        Reader { query, traces: BTreeMap::new(), accepted: HashMap::new(), repeats: Vec::new() }
+    pub fn new(query: Query, mut newest: Newest) -> Result<Reader, FormatError> {
+        let (block, (traces, accepted, repeats)) =
+            (std::mem::take(&mut newest.block), Default::default());
+        let mut reader = Reader { query, newest, traces, accepted, repeats };
+        reader.add_block(&block).map(|()| reader)
+    }
+
+    pub fn query(&self) -> &Query {
+        &self.query
     }
 
     pub fn add_block(&mut self, block: &[u8]) -> Result<(), FormatError> {
-        let (mut events, Query { user, tenant, id, erasure, .. }) = (Vec::new(), &self.query);
+        let (mut events, Query { user, tenant, id, .. }) = (Vec::new(), &self.query);
         super::read_block(block, |event, label| {
             let Subject { lane, offset, accepted_ms, .. } = event.subject;
             if label.user == user
-                && !erasure.covers(lane, offset, accepted_ms)
+                && !self.newest.erasure.covers(lane, offset, accepted_ms)
                 && tenant.as_deref().is_none_or(|tenant| tenant == label.tenant)
                 && id.as_deref().is_none_or(|id| id == label.id)
             {
@@ -94,13 +115,21 @@ impl Reader {
         }
     }
 
+    /// Whether any of the store's blocks can add to the page.
+    pub fn needs_store(&self) -> bool {
+        self.needs(self.newest.flushed_ms)
+    }
+
     /// Whether a block that was flushed at this time, or any before it, can add to the page.
     pub fn needs(&self, flushed_ms: i64) -> bool {
         let is_full = self.traces.len() > self.query.limit;
         let oldest = self.traces.first_key_value().filter(|_| is_full);
         let has_arrived = |(_, trace): &(_, &MessageTrace)| trace.may_have_arrived();
         let arrival = self.query.ends_at_arrival.then(|| self.traces.iter().rfind(has_arrived));
-        let arrival_ms = arrival.flatten().map(|(at, _)| at.0.saturating_sub(ARRIVAL_MARGIN_MS));
+        let arrival_ms = arrival.flatten().map(|(&(accepted_ms, lane, offset), _)| {
+            let is_doubted = offset < self.newest.doubted_below[lane];
+            accepted_ms.saturating_sub(if is_doubted { ARRIVAL_MARGIN_MS } else { 0 })
+        });
         let earliest_ms = arrival_ms.or(oldest.map(|(&(accepted_ms, ..), _)| accepted_ms));
         earliest_ms.is_none_or(|earliest_ms| flushed_ms >= earliest_ms)
     }
@@ -166,14 +195,17 @@ mod tests {
 
     #[test]
     fn a_page_that_ends_at_an_arrival_needs_no_block_from_before_that_message() {
-        for ends_at_arrival in [true, false] {
+        for (ends_at_arrival, doubted_below, margin_ms) in
+            [(true, 1000, 0), (true, 1001, ARRIVAL_MARGIN_MS), (false, 0, 0)]
+        {
             let query = Query { user: "u".into(), limit: 9, ends_at_arrival, ..Query::default() };
-            let mut reader = Reader::new(query);
+            let newest = Newest { doubted_below: PerLane([doubted_below; 3]), ..Newest::default() };
+            let mut reader = Reader::new(query, newest).unwrap();
             reader.add_block(&ending(2000, Outcome::Capped, Reach::NeverArrived)).unwrap();
             assert!(reader.needs(i64::MIN));
             reader.add_block(&ending(1000, Outcome::Delivered, Reach::MayHaveArrived)).unwrap();
             assert_eq!(
-                [1000, 999].map(|it| reader.needs(it - ARRIVAL_MARGIN_MS)),
+                [1000, 999].map(|it| reader.needs(it - margin_ms)),
                 [true, !ends_at_arrival]
             );
         }

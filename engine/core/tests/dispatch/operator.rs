@@ -28,13 +28,10 @@ impl World {
     }
 
     pub fn read_trace(&mut self, query: Query) -> (Version, Vec<MessageTrace>, Option<Position>) {
-        let Reply::Looked(version, newest, erasure) = self.ask(&query.user, Request::Look) else {
-            panic!()
-        };
+        let Reply::Looked(version, newest) = self.ask(&query.user, Request::Look) else { panic!() };
         let store = &self.stores[partition_of(&query.user, PARTITIONS) as usize];
         let bucket = bucket_of(Digest::of_user(&query.user), PARTITIONS);
-        let mut reader = Reader::new(Query { erasure, ..query });
-        reader.add_block(&newest).unwrap();
+        let mut reader = Reader::new(query, *newest).unwrap();
         for (_, block) in store.blocks.range((bucket, 0)..=(bucket, u64::MAX)).rev() {
             reader.add_block(block).unwrap();
         }

@@ -300,6 +300,32 @@ fn the_end_of_a_capped_burst_follows_the_rest_without_a_pause() {
     assert_eq!(world.delivered().len(), 1610);
 }
 
+/// Delivers 30,000 capped messages that come so many each millisecond. Returns the most entries that
+/// a partition took, and when the last message left.
+fn flood(each_ms: usize, slots: usize) -> (u64, i64) {
+    let policy = with_cap(policy(&["hook"], slots, 1), 3, DAY_MS);
+    // So that the answers call for no commit.
+    let mut world = World::new(policy, Bounds { uncommitted_sends: 8192, ..Bounds::default() }, 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 1));
+    for user in 1..=30_000 {
+        world.send(Lane::Bulk, json!({"user": format!("u{user}")}));
+        if user % each_ms == 0 {
+            world.run_for(1);
+        }
+    }
+    world.run_to_rest();
+    assert_eq!(world.delivered().len(), 30_000);
+    let entries = world.stores.iter().filter_map(|store| store.entries.keys().last());
+    (*entries.max().unwrap(), world.seen.last().unwrap().at_ms)
+}
+
+#[test]
+fn a_capped_flood_commits_in_few_waves_and_keeps_its_pace() {
+    let [backlog, stream] = [flood(30_000, 40), flood(30, 200)];
+    assert!(backlog.0 <= 35 && backlog.1 <= 1000, "{backlog:?}");
+    assert!(stream.0 <= 70 && stream.1 <= 1070, "{stream:?}");
+}
+
 #[test]
 fn large_bulk_messages_that_fill_their_window_wait_for_no_more() {
     let bounds = Bounds { window_bytes: 10_000, ..Bounds::default() };

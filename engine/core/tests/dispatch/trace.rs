@@ -3,7 +3,7 @@
 use corelane_core::dispatch::{Answer, Note, Reply, Request};
 use corelane_core::funnel::Stage;
 use corelane_core::limits::{Bounds, DAY_MS};
-use corelane_core::trace::{Cause, Holdup, Query, Reach, Receipt, Status, Step};
+use corelane_core::trace::{Cause, Holdup, Query, Reach, Reader, Receipt, Status, Step};
 use corelane_core::{Lane, Outcome};
 use serde_json::json;
 
@@ -90,6 +90,42 @@ fn of_two_receipts_decided_on_the_same_trace_one_counts() {
     world.crash();
     world.run_to_rest();
     assert_eq!(world.funnel(Some("c")).get(Stage::Opened), 1);
+}
+
+fn receipt_needs_store(world: &mut World, id: &str) -> bool {
+    let Reply::Looked(_, newest) = world.ask("u", Request::Look) else { panic!() };
+    let (user, id) = ("u".into(), Some(id.into()));
+    let query = Query { user, id, limit: 9, ends_at_arrival: true, ..Query::default() };
+    Reader::new(query, *newest).unwrap().needs_store()
+}
+
+#[test]
+fn a_receipt_needs_the_store_only_if_that_may_have_events_of_its_message() {
+    let mut world = World::new(policy(&["hook"], 4, 1), Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 1));
+    let send = |world: &mut World, message| {
+        world.run_for(10);
+        world.send(Lane::Bulk, message);
+        world.run_for(1000);
+    };
+    send(&mut world, json!({"id": "a", "user": "u"}));
+    assert!(!receipt_needs_store(&mut world, "a") && receipt_needs_store(&mut world, "none"));
+
+    // Its first event is flushed, and its ending is not.
+    send(&mut world, json!({"id": "slow", "user": "u", "delay": "5s"}));
+    (0..200).for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u"})));
+    world.run_for(6000);
+    assert!(world.trace("u", "slow").1.has_ended() && receipt_needs_store(&mut world, "slow"));
+
+    let doubts: [fn(&mut World); 2] = [World::crash, |world| world.clock_step_ms = -60_000];
+    for (id, doubt) in ["b", "c"].into_iter().zip(doubts) {
+        world.run_for(10_000);
+        send(&mut world, json!({"id": id, "user": "u"}));
+        assert!(!receipt_needs_store(&mut world, id));
+        doubt(&mut world);
+        world.run_for(1000);
+        assert!(receipt_needs_store(&mut world, id));
+    }
 }
 
 #[test]

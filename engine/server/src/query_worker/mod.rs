@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use corelane_core::control::{Controls, Directive, Limits};
 use corelane_core::policy::Policy;
-use corelane_core::trace::Query;
+use corelane_core::trace::Reader;
 use corelane_runtime::ring::{Receiver, Sender, funnel, ring};
 use corelane_runtime::{clock, fatal};
 use corelane_storage::{
@@ -49,8 +49,7 @@ const LONGEST_PURGE_INTERVAL: Duration = Duration::from_secs(60);
 pub type Answer<T> = oneshot::Sender<StoreResult<T>>;
 
 pub enum Inquiry {
-    /// With the newest events, which the owner has.
-    Trace(Query, Vec<u8>, Answer<TracePage>),
+    Trace(Box<Reader>, Answer<TracePage>),
     Funnel(FunnelQuery, Answer<FunnelPage>),
     Failures(FailureQuery, Answer<FailurePage>),
     DropFailures(Vec<String>, Answer<()>),
@@ -147,8 +146,8 @@ impl<S: Journal + TraceStore + Kv + 'static> QueryWorker<S> {
     async fn answer(&self, inquiry: Inquiry) {
         let QueryWorker { store, directives, policy } = self;
         match inquiry {
-            Inquiry::Trace(query, newest, to) => {
-                reply(to, trace::page(store, directives, policy.partitions, query, &newest)).await;
+            Inquiry::Trace(reader, to) => {
+                reply(to, trace::page(store, directives, policy.partitions, *reader)).await;
             }
             Inquiry::Funnel(query, to) => reply(to, funnel::page(store, directives, query)).await,
             Inquiry::Failures(query, to) => {

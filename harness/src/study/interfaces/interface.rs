@@ -47,8 +47,10 @@ pub enum Interface {
     KafkaChannel,
     /// Messages come from a source
     Source,
-    /// `POST /v1/receipts` for messages that have been delivered
+    /// `POST /v1/receipts` for messages that have just been delivered
     Receipts,
+    /// The same, after four times as many other messages
+    LateReceipts,
     /// `POST /v1/users/{user}/devices` with a new token
     Devices,
 }

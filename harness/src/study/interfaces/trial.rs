@@ -98,8 +98,9 @@ impl Trial<'_> {
                 ensure!(tokens == [token], "{user} has the tokens {tokens:?}");
                 Ok(cost)
             }
-            Interface::Receipts => {
-                self.deliver(work, work)?;
+            Interface::Receipts | Interface::LateReceipts => {
+                let messages = work * if self.interface == Interface::Receipts { 1 } else { 5 };
+                self.deliver(messages, messages)?;
                 let cost = self.time(work, |it| it.send_each(work, requests::receipt))?;
                 let are_counted = wait::until(FUNNEL_TIMEOUT, LOOK_INTERVAL, || {
                     let opened: u64 = Api(self.node).funnels()?.iter().map(|it| it.opened).sum();

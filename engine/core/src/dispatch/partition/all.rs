@@ -177,7 +177,7 @@ mod tests {
     fn an_ending_weighs_on_its_lane_until_it_is_committed_and_then_replays() {
         let (cx, claim, lane) = (context(), Claim { partition: 0, sequence: 0 }, Lane::Bulk);
         let mut partitions = Partitions::new(1);
-        partitions.insert(Partition::new(claim, State::new(&cx.policy), &cx.policy));
+        partitions.insert(Partition::new(claim, State::new(&cx.policy), &cx));
         let (place, outcome) = (Place::Log { offset: 0 }, Outcome::Delivered);
         partitions.writer(0, &cx).journal(Change::Ended { lane, place, outcome });
         let commit = partitions.poll_commit(&cx).unwrap();

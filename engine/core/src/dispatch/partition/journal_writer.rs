@@ -6,7 +6,9 @@ use super::commit_queue::Urgency;
 use crate::PerLane;
 use crate::dispatch::events::{Claim, Commit, Progress};
 use crate::dispatch::held::{Handle, Tally};
+use crate::dispatch::open_reservations::Reserved;
 use crate::dispatch::requests::Reply;
+use crate::dispatch::routes::RouteId;
 use crate::failed::FailureRecord;
 use crate::journal::{self, Change, SegmentId};
 
@@ -36,7 +38,7 @@ pub struct Entry {
     pub failures: Vec<FailureRecord>,
     pub released: Vec<SegmentId>,
     /// Messages whose reservation is in this entry.
-    pub reserved: Vec<Handle>,
+    pub reserved: Vec<(Handle, RouteId)>,
     pub replies: Vec<(usize, Reply)>,
     /// Messages that ended or moved, and the bytes of the segments.
     pub weight: PerLane<Tally>,
@@ -90,6 +92,11 @@ impl JournalWriter {
 
     pub fn is_writing(&self) -> bool {
         self.writing.is_some()
+    }
+
+    /// The reservations of the entry that is being written.
+    pub fn committing(&self) -> &Reserved {
+        self.writing.as_ref().map_or(&[], |entry| &entry.reserved)
     }
 
     /// Closes the open entry.

@@ -81,8 +81,8 @@ pub struct RetractionSearch {
 }
 
 impl Partition {
-    pub fn new(claim: Claim, state: State, policy: &Policy) -> Partition {
-        let trace = TraceWriter::new(&state);
+    pub fn new(claim: Claim, state: State, cx: &Context) -> Partition {
+        let (trace, policy) = (TraceWriter::new(&state, cx.now.wall_ms), &cx.policy);
         let mut partition = Partition {
             claim,
             phase: Phase::Serving,

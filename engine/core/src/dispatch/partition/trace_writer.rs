@@ -4,6 +4,7 @@
 //! durable as it is. A flush copies them to records of their own, after the commit that holds them.
 //! A new owner starts afresh, and at worst repeats one.
 
+use crate::PerLane;
 use crate::dispatch::events::Flush;
 use crate::state::State;
 use crate::trace::BLOCK_BYTES;
@@ -21,6 +22,10 @@ const LATE_FACTOR: usize = 8;
 pub struct TraceWriter {
     /// For each bucket, how many receipts and retractions it has taken.
     notes: Vec<u32>,
+    /// For each bucket, a time after which it has not been flushed.
+    flushed_ms: Vec<i64>,
+    /// As in [`Newest`](crate::trace::Newest).
+    doubted_below: PerLane<u64>,
     /// Whether sealed counts have yet to reach the store.
     has_unposted: bool,
     next_seal_us: u64,
@@ -37,9 +42,11 @@ pub struct UnderWay {
 }
 
 impl TraceWriter {
-    pub fn new(state: &State) -> TraceWriter {
+    pub fn new(state: &State, now_ms: i64) -> TraceWriter {
         TraceWriter {
             notes: vec![0; state.trace.count()],
+            flushed_ms: vec![now_ms; state.trace.count()],
+            doubted_below: state.base.funnel.read_to,
             has_unposted: state.base.funnel.has_sealed(),
             next_seal_us: 0,
             flushes_everything: false,
@@ -53,6 +60,18 @@ impl TraceWriter {
 
     pub fn count_note(&mut self, bucket: u8) {
         self.notes[usize::from(bucket)] = self.notes(bucket).wrapping_add(1);
+    }
+
+    pub fn flushed_ms(&self, bucket: u8) -> i64 {
+        self.flushed_ms[usize::from(bucket)]
+    }
+
+    pub fn doubted_below(&self) -> PerLane<u64> {
+        self.doubted_below
+    }
+
+    pub fn follow_clock_step(&mut self, state: &State) {
+        self.doubted_below = state.base.funnel.read_to;
     }
 
     pub fn has_unposted(&self) -> bool {
@@ -102,6 +121,9 @@ impl TraceWriter {
         if blocks.is_empty() && !has_counts && !is_everything {
             return None;
         }
+        for &(bucket, _) in &blocks {
+            self.flushed_ms[usize::from(bucket)] = at_ms.max(self.flushed_ms(bucket));
+        }
         let flush = Flush {
             at_ms,
             blocks: blocks.iter().map(|&(at, _)| (at, state.trace.block(at, &[]).into())).collect(),
@@ -124,7 +146,7 @@ mod tests {
     #[test]
     fn counts_that_are_sealed_during_a_flush_go_with_the_next() {
         let state = State::new(&policy(&[]));
-        let mut writer = TraceWriter::new(&state);
+        let mut writer = TraceWriter::new(&state, 0);
         assert!(writer.begin_flush(&state, 1, 0).is_none());
         writer.flush_everything();
         assert!(writer.begin_flush(&state, 2, 0).is_some_and(|it| it.counts.is_none()));

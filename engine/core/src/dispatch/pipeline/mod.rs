@@ -13,6 +13,7 @@ use super::delay_index::DelayIndex;
 use super::events::Ending;
 use super::held::{Handle, Held, Hold, Stage, Way};
 use super::messages::Messages;
+use super::open_reservations::OpenReservations;
 use super::partition::{Partitions, Writer};
 use super::routes::{Route, RouteId};
 use super::rules::{self, Objection};
@@ -33,6 +34,7 @@ pub struct Pipeline {
     pub messages: Messages,
     pub partitions: Partitions,
     pub scheduler: Scheduler,
+    pub open_reservations: OpenReservations,
     pub timers: Timers,
     pub delay_index: DelayIndex,
     pub spill_queues: SpillQueues,
@@ -46,6 +48,7 @@ impl Pipeline {
             messages: Messages::default(),
             partitions: Partitions::new(cx.policy.partitions),
             scheduler: Scheduler::new(&cx, seed),
+            open_reservations: OpenReservations::default(),
             timers: Timers::new(cx.policy.partitions, cx.now),
             delay_index: DelayIndex::default(),
             spill_queues: SpillQueues::default(),
@@ -60,6 +63,7 @@ impl Pipeline {
     /// Returns the tenants that are new.
     pub fn add_routes(&mut self) -> std::ops::Range<usize> {
         self.messages.add_routes(&self.cx);
+        self.open_reservations.add_routes(&self.cx.routes);
         self.delay_index.add_routes(&self.cx.routes);
         self.spill_queues.add_routes(&self.cx);
         self.scheduler.add_routes(&self.cx)

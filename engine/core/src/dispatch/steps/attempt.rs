@@ -90,7 +90,7 @@ pub fn land(p: &mut Pipeline, handle: Handle, has_outcome: bool) {
     let awaits_commit = has_outcome || held.stored.attempts == 0 || held.is_from_store();
     let partition = &mut p.partitions[number];
     let unwritten = partition.sends.end(channel, lane, awaits_commit);
-    let is_urgent = unwritten >= p.cx.bounds.uncommitted_sends / 4;
+    let is_urgent = unwritten >= p.cx.bounds.uncommitted_sends / 2;
     if !has_outcome {
         if awaits_commit && is_urgent {
             // A failure may journal nothing, and only a commit frees its room.

@@ -12,7 +12,7 @@ use crate::state::State;
 use crate::{Lane, PerLane};
 
 pub fn adopt(p: &mut Pipeline, claim @ Claim { partition: number, .. }: Claim, state: State) {
-    let mut partition = Partition::new(claim, state, &p.cx.policy);
+    let mut partition = Partition::new(claim, state, &p.cx);
     // What `default` stored while it stood for all goes to the shared routes, where the tenants' later
     // messages line up behind it. During a pause it stays `default`'s, and holds up nobody.
     if p.cx.policy.leaves_out_default() && !p.cx.is_default_paused() {
@@ -63,6 +63,7 @@ pub fn abandon(p: &mut Pipeline, number: u32) -> Vec<usize> {
         }
     }
     p.watches.forget(number);
+    p.open_reservations.remove(&p.partitions[number].journal.open.reserved);
     let replies = p.partitions.remove(number).into_iter().flat_map(|entry| entry.replies);
     replies.map(|(asker, _)| asker).collect()
 }

@@ -10,6 +10,7 @@ use std::hint::black_box;
 use smallvec::SmallVec;
 
 use crate::dispatch::held::{Handle, Held};
+use crate::dispatch::open_reservations::Reserved;
 use crate::dispatch::partition::Partition;
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::routes::RouteId;
@@ -37,8 +38,8 @@ pub fn for_intake<'a>(
 }
 
 /// For messages whose reservations have been committed.
-pub fn for_queueing(p: &Pipeline, handles: &[Handle]) {
-    for held in handles.iter().filter_map(|&handle| p.messages.get(handle)) {
+pub fn for_queueing(p: &Pipeline, reserved: &Reserved) {
+    for held in reserved.iter().filter_map(|&(handle, _)| p.messages.get(handle)) {
         black_box((held.route, held.ticket, held.stage));
     }
 }

@@ -11,7 +11,7 @@ use crate::identity::{Digest, UserKey};
 use crate::journal::{self, Change};
 use crate::limits::{PARTITION_RECALLS, USER_RECALLS};
 use crate::state::{Erasure, MessageRecall, Profile};
-use crate::trace::{self, Event, Holdup, MessageTrace, Receipt, Step};
+use crate::trace::{self, Event, Holdup, MessageTrace, Newest, Receipt, Step};
 use crate::{PerLane, funnel};
 
 /// Replies that wait for one commit.
@@ -147,9 +147,15 @@ fn look(p: &Pipeline, user: UserKey) -> Reply {
         let (after_ms, step) = (p.cx.now.wall_ms - held.stored.accepted_ms, Step::Held(holdup));
         journal::pack(&mut in_memory, &Event { subject: held.subject(), after_ms, step });
     }
-    let state = &p.partitions[user.partition].state;
-    let block = state.trace.block(bucket_of(p, user), &in_memory);
-    Reply::Looked(version(p, user), block, state.erasures.of(user.digest))
+    let (Partition { state, trace, .. }, bucket) =
+        (&p.partitions[user.partition], bucket_of(p, user));
+    let newest = Newest {
+        block: state.trace.block(bucket, &in_memory),
+        erasure: state.erasures.of(user.digest),
+        flushed_ms: trace.flushed_ms(bucket),
+        doubted_below: trace.doubted_below(),
+    };
+    Reply::Looked(version(p, user), newest.into())
 }
 
 fn add_note(

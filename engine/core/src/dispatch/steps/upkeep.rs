@@ -220,6 +220,8 @@ pub fn follow_clock_step(p: &mut Pipeline) {
     waiting.into_iter().for_each(|it| p.timers.set(it, p.messages[it].stored.wake_ms, now));
     for number in p.partitions.numbers() {
         p.writer(number).journal(Change::ClockStepped { to_ms: now.wall_ms, by_ms: step.by_ms });
+        let partition = &mut p.partitions[number];
+        partition.trace.follow_clock_step(&partition.state);
         mend_future_times(p, number);
     }
 }

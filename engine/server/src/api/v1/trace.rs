@@ -2,7 +2,7 @@
 
 use corelane_core::Lane;
 use corelane_core::dispatch::{Note, Reply, Request, Version};
-use corelane_core::trace::{MessageTrace, Position, Query};
+use corelane_core::trace::{MessageTrace, Position, Query, Reader};
 use corelane_runtime::clock;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -115,7 +115,8 @@ pub async fn read_trace(call: Call<'_>) -> ApiResult {
     let (tenant, before) = (call.caller.scope(tenant)?, cursor("before", before, read_cursor)?);
     let (limit, partition) = (page_size(limit)?, call.api.key_of(&user).partition);
     let query = Query { user, tenant, id, before, limit, ..Query::default() };
-    let (_, page) = read(call.api, query).await?;
+    let (_, reader) = look(call.api, query).await?;
+    let page = read_store(call.api, reader).await?;
 
     let now_ms = clock::wall_ms();
     let messages = page.traces.iter().map(|(trace, recalled_ms)| show(trace, *recalled_ms, now_ms));
@@ -128,12 +129,16 @@ pub async fn read_trace(call: Call<'_>) -> ApiResult {
 }
 
 /// The owner goes first, so that what it flushes meanwhile is read twice and not missed.
-async fn read(api: &Api, mut query: Query) -> ApiResult<(Version, TracePage)> {
+async fn look(api: &Api, mut query: Query) -> ApiResult<(Version, Box<Reader>)> {
     query.since_ms = clock::wall_ms() - api.node.config.policy.trace_retention_ms;
     let reply = api.ask_owner(api.key_of(&query.user), Request::Look).await?;
-    let Reply::Looked(version, newest, erasure) = reply else { return Err(Problem::wrong_reply()) };
-    query.erasure = erasure;
-    Ok((version, api.ask_query_worker(|answer| Inquiry::Trace(query, newest, answer)).await?))
+    let Reply::Looked(version, newest) = reply else { return Err(Problem::wrong_reply()) };
+    let corrupt = |error| Problem::unavailable(format!("the owner's trace block: {error}"));
+    Ok((version, Reader::new(query, *newest).map_err(corrupt)?.into()))
+}
+
+async fn read_store(api: &Api, reader: Box<Reader>) -> ApiResult<TracePage> {
+    api.ask_query_worker(|answer| Inquiry::Trace(reader, answer)).await
 }
 
 /// Adds notes to the traces of an id, one at a time, until `next` has none to add. Each is
@@ -145,8 +150,11 @@ pub(super) async fn annotate(
 ) -> ApiResult<()> {
     let query = Query { limit: TRACES_OF_AN_ID, ..query };
     for _ in 0..NOTE_TRIES + TRACES_OF_AN_ID {
-        let (version, page) = read(api, query.clone()).await?;
-        let traces: Vec<_> = page.traces.into_iter().map(|(trace, _)| trace).collect();
+        let (version, reader) = look(api, query.clone()).await?;
+        let traces = match reader.needs_store() {
+            true => read_store(api, reader).await?.traces.into_iter().map(|it| it.0).collect(),
+            false => reader.finish().0,
+        };
         let Some((trace, note)) = next(&traces)? else { return Ok(()) };
         let request = Request::Note(version, trace.clone().into(), note);
         let reply = api.ask_owner(api.key_of(&query.user), request).await?;
