@@ -75,6 +75,10 @@ impl Drain {
                 self.next_offset += 1;
             }
         });
+        if lane == Lane::Bulk {
+            // This calls for a commit at once, where so few reservations would wait for more.
+            self.dispatcher.doubt(0);
+        }
         self.commit();
         let mut requests = 0;
         while let Some(attempt) = self.dispatcher.poll_attempt(now) {

@@ -14,6 +14,8 @@ pub enum Urgency {
     Bulk,
     Normal,
     AtOnce,
+    /// It also goes ahead of the rest of its wave.
+    Critical,
 }
 
 impl Urgency {
@@ -24,7 +26,7 @@ impl Urgency {
             Urgency::None => 200_000,
             Urgency::Bulk => 50_000,
             Urgency::Normal => 2_000,
-            Urgency::AtOnce => 0,
+            Urgency::AtOnce | Urgency::Critical => 0,
         }
     }
 }
@@ -50,12 +52,24 @@ impl CommitQueue {
     }
 
     pub fn push(&mut self, number: u32, urgency: Urgency) {
-        self.urgency = self.urgency.max(urgency);
-        let queued = &mut self.queued[number as usize];
-        if queued.is_none() {
+        let earlier = self.queued[number as usize];
+        if earlier.is_none() {
             self.dirty.push_back(number);
         }
-        *queued = Some(urgency).max(*queued);
+        self.queued[number as usize] = Some(urgency).max(earlier);
+        if urgency == Urgency::Critical && !self.wave.is_empty() {
+            self.put_first(number);
+        } else {
+            self.urgency = self.urgency.max(urgency);
+        }
+    }
+
+    fn put_first(&mut self, number: u32) {
+        let take =
+            |queue: &mut VecDeque<u32>| queue.remove(queue.iter().position(|&it| it == number)?);
+        if take(&mut self.wave).or_else(|| take(&mut self.dirty)).is_some() {
+            self.wave.push_front(number);
+        }
     }
 
     pub fn contains(&self, number: u32) -> bool {
@@ -85,7 +99,7 @@ impl CommitQueue {
     /// Each entry has a cost of its own, so the frequent waves of lower lanes take only the
     /// partitions that they are for.
     fn begin_wave(&mut self, now_us: u64) {
-        let is_full = self.urgency == Urgency::AtOnce || now_us >= self.full_wave_due_us();
+        let is_full = self.urgency >= Urgency::AtOnce || now_us >= self.full_wave_due_us();
         let CommitQueue { dirty, wave, queued, .. } = self;
         dirty.retain(|&number| {
             let stays = !is_full && queued[number as usize] == Some(Urgency::None);
@@ -140,6 +154,17 @@ mod tests {
         assert_eq!((wave(&mut queue, 1), queue.deadline_us()), (vec![], Some(200_000)));
         queue.push(3, Urgency::AtOnce);
         assert_eq!(wave(&mut queue, 1), [3, 0]);
+    }
+
+    #[test]
+    fn critical_goes_first_even_in_a_wave_that_has_begun() {
+        let mut queue = CommitQueue::new(6);
+        (0..5).for_each(|number| queue.push(number, Urgency::AtOnce));
+        queue.push(4, Urgency::Critical);
+        assert_eq!(queue.next(0), Some(4));
+        // The entry of 4 is being closed.
+        [2, 5, 4].into_iter().for_each(|number| queue.push(number, Urgency::Critical));
+        assert_eq!(wave(&mut queue, 0), [5, 2, 0, 1, 3]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub fn reserve(p: &mut Pipeline, handle: Handle) {
     let route = p.messages[handle].route;
     let has_token = p.scheduler.keep_token(route);
     p.open_reservations.add(route);
-    let urgency = if has_token { Urgency::AtOnce } else { urgency(p, &p.messages[handle]) };
+    let urgency = urgency(p, &p.messages[handle], has_token);
     let (held, mut writer) = p.open(handle);
     (held.stage, held.is_reserved) = (Stage::Reserving { has_token }, true);
     let (user, cx) = (held.stored.user, writer.cx);
@@ -30,11 +30,16 @@ fn plenty(p: &Pipeline, route: RouteId) -> usize {
     p.messages.window(route) / 4
 }
 
-fn urgency(p: &Pipeline, &Held { partition, lane, route, ref stored, .. }: &Held) -> Urgency {
+fn urgency(
+    p: &Pipeline,
+    &Held { partition, lane, route, ref stored, .. }: &Held,
+    has_token: bool,
+) -> Urgency {
     // Each of a user's messages waits for a commit of its own.
     let line = || p.partitions[partition].key_order.line(stored.order);
     match urgency_when_low(p, route) {
-        _ if lane == Lane::Critical => Urgency::AtOnce,
+        _ if lane == Lane::Critical => Urgency::Critical,
+        _ if has_token => Urgency::AtOnce,
         _ if p.scheduler.ready(route).len() >= plenty(p, route) => Urgency::None,
         Urgency::Bulk if line().is_some_and(|line| line.len() > 1) => Urgency::Normal,
         urgency => urgency,

@@ -98,7 +98,7 @@ pub fn land(p: &mut Pipeline, handle: Handle, has_outcome: bool) {
         }
         p.release_held_back(number, channel, lane);
     } else if is_urgent {
-        partition.journal.open.urgency = Urgency::AtOnce;
+        partition.journal.open.urgency = partition.journal.open.urgency.max(Urgency::AtOnce);
     }
 }
 

@@ -46,11 +46,8 @@ impl<'a> Writer<'a> {
             is_urgent |=
                 count >= bounds.uncommitted_endings / 4 || bytes >= bounds.uncommitted_bytes / 4;
         }
-        if is_urgent {
-            self.partition.journal.open.urgency = Urgency::AtOnce;
-        }
         self.partition.state.apply(change);
-        self.queue_commit();
+        self.urge(if is_urgent { Urgency::AtOnce } else { Urgency::None });
     }
 
     fn weigh(&mut self, lane: Lane, weight: Tally) {
