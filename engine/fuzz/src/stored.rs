@@ -67,7 +67,8 @@ fn entry_with_segment() -> Vec<u8> {
 
 pub fn trace(input: &[u8]) -> bool {
     let query = Query { user: "ann".into(), limit: 3, ..Query::default() };
-    let mut reader = Reader::new(query, Default::default()).expect("an empty block is whole");
+    let newest = Default::default();
+    let mut reader = Reader::new(query, &newest).expect("an empty block is whole");
     let is_taken = split(input).into_iter().all(|block| reader.add_block(&seal(block)).is_ok());
     for trace in reader.finish().0 {
         _ = (trace.status(false, NOW.wall_ms), trace.may_have_arrived(), trace.label());

@@ -32,6 +32,8 @@ pub struct Context {
     /// The wall clock less the steady one, as of the last step.
     pub clock_offset_ms: i64,
     pub last_step: ClockStep,
+    /// The latest that the wall clock has shown since then. It may go back by less than a step.
+    pub latest_wall_ms: i64,
 }
 
 impl Context {
@@ -58,6 +60,7 @@ impl Context {
             is_disk_short: PerLane::default(),
             clock_offset_ms: now.offset_ms(),
             last_step: ClockStep::default(),
+            latest_wall_ms: now.wall_ms,
             policy,
             controls,
         }
@@ -74,11 +77,11 @@ impl Context {
     /// Returns whether the wall clock has stepped.
     #[inline]
     pub fn set_time(&mut self, now: Now) -> bool {
-        self.now = now;
+        (self.now, self.latest_wall_ms) = (now, self.latest_wall_ms.max(now.wall_ms));
         let has_stepped = now.has_stepped_from(self.clock_offset_ms);
         if has_stepped {
             let by_ms = now.offset_ms() - self.clock_offset_ms;
-            self.clock_offset_ms = now.offset_ms();
+            (self.clock_offset_ms, self.latest_wall_ms) = (now.offset_ms(), now.wall_ms);
             self.last_step = ClockStep { from_ms: now.wall_ms - by_ms, by_ms };
         }
         has_stepped

@@ -103,7 +103,7 @@ fn parse(object: &str) -> serde_json::Result<Members<'_>> {
 }
 
 /// A string that is borrowed unless it has an escape. Serde would always copy a bare `Cow`.
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Deserialize)]
 pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 struct Object;

@@ -47,9 +47,9 @@ pub struct Newest {
 }
 
 /// Holds one trace more than the limit, however many it reads.
-pub struct Reader {
+pub struct Reader<'a> {
     query: Query,
-    newest: Newest,
+    newest: &'a Newest,
     /// Until `finish`, steps are newest first.
     traces: BTreeMap<Position, MessageTrace>,
     /// A record stamped by a clock ahead of ours gets another time when a crash has it read again.
@@ -57,16 +57,11 @@ pub struct Reader {
     repeats: Vec<(Vec<u8>, i64, Step)>,
 }
 
-impl Reader {
-    pub fn new(query: Query, mut newest: Newest) -> Result<Reader, FormatError> {
-        let (block, (traces, accepted, repeats)) =
-            (std::mem::take(&mut newest.block), Default::default());
+impl<'a> Reader<'a> {
+    pub fn new(query: Query, newest: &'a Newest) -> Result<Self, FormatError> {
+        let (traces, accepted, repeats) = Default::default();
         let mut reader = Reader { query, newest, traces, accepted, repeats };
-        reader.add_block(&block).map(|()| reader)
-    }
-
-    pub fn query(&self) -> &Query {
-        &self.query
+        reader.add_block(&newest.block).map(|()| reader)
     }
 
     pub fn add_block(&mut self, block: &[u8]) -> Result<(), FormatError> {
@@ -200,7 +195,7 @@ mod tests {
         {
             let query = Query { user: "u".into(), limit: 9, ends_at_arrival, ..Query::default() };
             let newest = Newest { doubted_below: PerLane([doubted_below; 3]), ..Newest::default() };
-            let mut reader = Reader::new(query, newest).unwrap();
+            let mut reader = Reader::new(query, &newest).unwrap();
             reader.add_block(&ending(2000, Outcome::Capped, Reach::NeverArrived)).unwrap();
             assert!(reader.needs(i64::MIN));
             reader.add_block(&ending(1000, Outcome::Delivered, Reach::MayHaveArrived)).unwrap();

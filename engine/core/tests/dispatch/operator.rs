@@ -31,7 +31,7 @@ impl World {
         let Reply::Looked(version, newest) = self.ask(&query.user, Request::Look) else { panic!() };
         let store = &self.stores[partition_of(&query.user, PARTITIONS) as usize];
         let bucket = bucket_of(Digest::of_user(&query.user), PARTITIONS);
-        let mut reader = Reader::new(query, *newest).unwrap();
+        let mut reader = Reader::new(query, &newest).unwrap();
         for (_, block) in store.blocks.range((bucket, 0)..=(bucket, u64::MAX)).rev() {
             reader.add_block(block).unwrap();
         }

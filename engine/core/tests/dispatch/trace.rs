@@ -96,7 +96,7 @@ fn receipt_needs_store(world: &mut World, id: &str) -> bool {
     let Reply::Looked(_, newest) = world.ask("u", Request::Look) else { panic!() };
     let (user, id) = ("u".into(), Some(id.into()));
     let query = Query { user, id, limit: 9, ends_at_arrival: true, ..Query::default() };
-    Reader::new(query, *newest).unwrap().needs_store()
+    Reader::new(query, &newest).unwrap().needs_store()
 }
 
 #[test]
@@ -125,7 +125,22 @@ fn a_receipt_needs_the_store_only_if_that_may_have_events_of_its_message() {
         doubt(&mut world);
         world.run_for(1000);
         assert!(receipt_needs_store(&mut world, id));
+        let Reply::Looked(_, newest) = world.ask("u", Request::Look) else { panic!() };
+        assert_eq!(newest.doubted_below[Lane::Bulk], world.trace("u", id).1.offset + 1);
     }
+}
+
+#[test]
+fn a_flush_is_no_earlier_than_its_events_when_the_clock_slips_back() {
+    let mut world = World::new(policy(&["hook"], 100, 1), Bounds::default(), 0);
+    world.receiver = Box::new(|_, _, _| (Answer::Delivered, 0));
+    world.run_for(1000);
+    world.send(Lane::Bulk, json!({"id": "slow", "user": "u", "delay": "5s"}));
+    world.run_for(1);
+    world.clock_step_ms = -450;
+    (0..200).for_each(|id| world.send(Lane::Bulk, json!({"id": id, "user": "u"})));
+    world.run_for(6000);
+    assert!(world.trace("u", "slow").1.has_ended() && receipt_needs_store(&mut world, "slow"));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use corelane_core::control::{Controls, Directive, Limits};
 use corelane_core::policy::Policy;
-use corelane_core::trace::Reader;
+use corelane_core::trace::{Newest, Query};
 use corelane_runtime::ring::{Receiver, Sender, funnel, ring};
 use corelane_runtime::{clock, fatal};
 use corelane_storage::{
@@ -49,7 +49,7 @@ const LONGEST_PURGE_INTERVAL: Duration = Duration::from_secs(60);
 pub type Answer<T> = oneshot::Sender<StoreResult<T>>;
 
 pub enum Inquiry {
-    Trace(Box<Reader>, Answer<TracePage>),
+    Trace(Query, Box<Newest>, Answer<TracePage>),
     Funnel(FunnelQuery, Answer<FunnelPage>),
     Failures(FailureQuery, Answer<FailurePage>),
     DropFailures(Vec<String>, Answer<()>),
@@ -146,8 +146,8 @@ impl<S: Journal + TraceStore + Kv + 'static> QueryWorker<S> {
     async fn answer(&self, inquiry: Inquiry) {
         let QueryWorker { store, directives, policy } = self;
         match inquiry {
-            Inquiry::Trace(reader, to) => {
-                reply(to, trace::page(store, directives, policy.partitions, *reader)).await;
+            Inquiry::Trace(query, newest, to) => {
+                reply(to, trace::page(store, directives, policy.partitions, query, &newest)).await;
             }
             Inquiry::Funnel(query, to) => reply(to, funnel::page(store, directives, query)).await,
             Inquiry::Failures(query, to) => {

@@ -1,7 +1,7 @@
 //! Reads a user's trace from the blocks of their bucket, newest first.
 
 use corelane_core::identity::{Digest, partition_of};
-use corelane_core::trace::{MessageTrace, Position, Reader, bucket_of};
+use corelane_core::trace::{MessageTrace, Newest, Position, Query, Reader, bucket_of};
 use corelane_storage::{StoreError, StoreResult, TraceStore};
 
 use super::directives::Directives;
@@ -20,15 +20,15 @@ pub(super) async fn page(
     store: &impl TraceStore,
     directives: &Directives,
     partitions: u32,
-    mut reader: Reader,
+    query: Query,
+    newest: &Newest,
 ) -> StoreResult<TracePage> {
-    let query = reader.query();
     let partition = partition_of(&query.user, partitions);
     let bucket = bucket_of(Digest::of_user(&query.user), partitions);
     let corrupt =
         |error| StoreError::Broken(format!("a trace block of partition {partition}: {error}"));
     let mut count = if query.ends_at_arrival { FIRST_READ_BLOCKS } else { MOST_READ_BLOCKS };
-    let mut before = u64::MAX;
+    let (mut reader, mut before) = (Reader::new(query, newest).map_err(corrupt)?, u64::MAX);
     'reading: loop {
         let blocks = store.blocks((partition, bucket, before), count).await?;
         // The embedded store never waits, and a long trace must not hold up a pause.

@@ -2,7 +2,7 @@
 
 use corelane_core::Lane;
 use corelane_core::dispatch::{Note, Reply, Request, Version};
-use corelane_core::trace::{MessageTrace, Position, Query, Reader};
+use corelane_core::trace::{MessageTrace, Newest, Position, Query, Reader};
 use corelane_runtime::clock;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -15,6 +15,8 @@ use crate::query_worker::{Inquiry, TracePage};
 const NOTE_TRIES: usize = 32;
 /// An id may have been used this often within the retention, or by so many tenants.
 const TRACES_OF_AN_ID: usize = 256;
+/// A larger block would hold up a shard, and is left to the query worker.
+const LARGEST_BLOCK_BYTES: usize = 16 * 1024;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -114,9 +116,10 @@ pub async fn read_trace(call: Call<'_>) -> ApiResult {
     let (user, Filter { id, tenant, limit, before }) = (call.name("user")?, call.query()?);
     let (tenant, before) = (call.caller.scope(tenant)?, cursor("before", before, read_cursor)?);
     let (limit, partition) = (page_size(limit)?, call.api.key_of(&user).partition);
-    let query = Query { user, tenant, id, before, limit, ..Query::default() };
-    let (_, reader) = look(call.api, query).await?;
-    let page = read_store(call.api, reader).await?;
+    let since_ms = retained_since_ms(call.api);
+    let query = Query { user, tenant, id, before, limit, since_ms, ..Query::default() };
+    let (_, newest) = look(call.api, &query.user).await?;
+    let page = read_store(call.api, query, newest).await?;
 
     let now_ms = clock::wall_ms();
     let messages = page.traces.iter().map(|(trace, recalled_ms)| show(trace, *recalled_ms, now_ms));
@@ -128,17 +131,27 @@ pub async fn read_trace(call: Call<'_>) -> ApiResult {
     ok(&Trace { messages: messages.collect(), next, lag })
 }
 
-/// The owner goes first, so that what it flushes meanwhile is read twice and not missed.
-async fn look(api: &Api, mut query: Query) -> ApiResult<(Version, Box<Reader>)> {
-    query.since_ms = clock::wall_ms() - api.node.config.policy.trace_retention_ms;
-    let reply = api.ask_owner(api.key_of(&query.user), Request::Look).await?;
-    let Reply::Looked(version, newest) = reply else { return Err(Problem::wrong_reply()) };
-    let corrupt = |error| Problem::unavailable(format!("the owner's trace block: {error}"));
-    Ok((version, Reader::new(query, *newest).map_err(corrupt)?.into()))
+fn retained_since_ms(api: &Api) -> i64 {
+    clock::wall_ms() - api.node.config.policy.trace_retention_ms
 }
 
-async fn read_store(api: &Api, reader: Box<Reader>) -> ApiResult<TracePage> {
-    api.ask_query_worker(|answer| Inquiry::Trace(reader, answer)).await
+/// The owner goes first, so that what it flushes meanwhile is read twice and not missed.
+async fn look(api: &Api, user: &str) -> ApiResult<(Version, Box<Newest>)> {
+    match api.ask_owner(api.key_of(user), Request::Look).await? {
+        Reply::Looked(version, newest) => Ok((version, newest)),
+        _ => Err(Problem::wrong_reply()),
+    }
+}
+
+async fn read_store(api: &Api, query: Query, newest: Box<Newest>) -> ApiResult<TracePage> {
+    api.ask_query_worker(|answer| Inquiry::Trace(query, newest, answer)).await
+}
+
+/// Present if the store has nothing to add, as for a recent message's receipt.
+fn read_without_store(query: &Query, newest: &Newest) -> Option<Vec<MessageTrace>> {
+    (query.ends_at_arrival && newest.block.len() <= LARGEST_BLOCK_BYTES).then_some(())?;
+    let reader = Reader::new(query.clone(), newest).ok()?;
+    (!reader.needs_store()).then(|| reader.finish().0)
 }
 
 /// Adds notes to the traces of an id, one at a time, until `next` has none to add. Each is
@@ -148,12 +161,15 @@ pub(super) async fn annotate(
     query: Query,
     next: impl Fn(&[MessageTrace]) -> ApiResult<Option<(&MessageTrace, Note)>>,
 ) -> ApiResult<()> {
-    let query = Query { limit: TRACES_OF_AN_ID, ..query };
+    let query = Query { limit: TRACES_OF_AN_ID, since_ms: retained_since_ms(api), ..query };
     for _ in 0..NOTE_TRIES + TRACES_OF_AN_ID {
-        let (version, reader) = look(api, query.clone()).await?;
-        let traces = match reader.needs_store() {
-            true => read_store(api, reader).await?.traces.into_iter().map(|it| it.0).collect(),
-            false => reader.finish().0,
+        let (version, newest) = look(api, &query.user).await?;
+        let traces = match read_without_store(&query, &newest) {
+            Some(traces) => traces,
+            None => {
+                let page = read_store(api, query.clone(), newest).await?;
+                page.traces.into_iter().map(|(trace, _)| trace).collect()
+            }
         };
         let Some((trace, note)) = next(&traces)? else { return Ok(()) };
         let request = Request::Note(version, trace.clone().into(), note);

@@ -109,7 +109,7 @@ impl Writer<'_> {
         self.journal_counts();
         (!self.partition.is_releasing()).then_some(())?;
         let Partition { state, trace, journal, .. } = &mut *self.partition;
-        trace.begin_flush(state, journal.next_sequence(), self.cx.now.wall_ms)
+        trace.begin_flush(state, journal.next_sequence(), self.cx.latest_wall_ms)
     }
 
     pub fn end_flush(&mut self) {
