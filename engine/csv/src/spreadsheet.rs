@@ -55,8 +55,14 @@ pub fn is_null(cell: &str) -> bool {
 
 /// Without the apostrophe that keeps a spreadsheet from taking a cell for a number or a formula.
 pub fn without_apostrophe(cell: &str) -> &str {
-    let needs_one = |text: &&str| is_digits(text) || text.starts_with(['+', '-', '=', '@']);
-    cell.strip_prefix('\'').filter(needs_one).unwrap_or(cell)
+    cell.strip_prefix('\'').filter(|text| is_digits(text) || needs_apostrophe(text)).unwrap_or(cell)
+}
+
+/// Whether a spreadsheet would take the text for a formula, or a reader would take an apostrophe
+/// off it.
+pub fn needs_apostrophe(text: &str) -> bool {
+    let bare = text.trim_start_matches('\'');
+    bare.trim_start().starts_with(['+', '-', '=', '@']) || (bare != text && is_digits(bare))
 }
 
 /// Refuses a cell whose value was lost on its way into the file.
