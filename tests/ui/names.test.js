@@ -1,7 +1,8 @@
 // Callers choose the names of users, messages and campaigns.
 
 import assert from "node:assert/strict";
-import { expectFitting, showEnvelope, withDashboard } from "./support/dashboard.js";
+import { addLanguage, box, choose, press, stateOf, termOf } from "./support/campaign.js";
+import { expectFitting, NOT_FOUND, showEnvelope, withDashboard } from "./support/dashboard.js";
 import { eventually, expectText } from "./support/eventually.js";
 
 const NAMES = [
@@ -58,6 +59,35 @@ export default {
         const { funnels } = await engine.call("GET", "/v1/stats");
         assert.equal(funnels.filter((funnel) => funnel.recalled_at).length, NAMES.length + 1);
       });
+    },
+  ),
+
+  awkward_campaigns_stay_text_and_fit_a_phone: withDashboard(
+    { view: "#campaigns", viewport: { width: 320, height: 740 }, failures: [NOT_FOUND] },
+    async ({ page }) => {
+      for (const name of NAMES.map((it) => it.trim())) {
+        const tag = name.slice(0, 40);
+        await press(page, "New campaign");
+        await choose(page, "Send to", "Users with certain tags");
+        await box(page, "With all of these tags").fill(tag);
+        for (const label of ["Name", "Title", "Body", "User"]) await box(page, label).fill(name);
+        await addLanguage(page, "de", name);
+        await press(page, "Preview");
+        await expectText(page.locator(".preview .name"), [name, name, name, name]);
+        await page.getByLabel("Start paused").check();
+        await assertPlainAndFitting(page);
+
+        await press(page, "Create campaign");
+        await expectText(stateOf(page), "paused");
+        await expectText(page.locator(".progress h2"), name);
+        await expectText(termOf(page, "Message"), name);
+        assert.ok((await termOf(page, "Sent to").textContent()).includes(tag));
+        await assertPlainAndFitting(page);
+
+        await page.getByRole("link", { name: "Campaigns" }).click();
+        await page.getByRole("link", { name, exact: true }).waitFor();
+        await assertPlainAndFitting(page);
+      }
     },
   ),
 

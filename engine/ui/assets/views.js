@@ -2,8 +2,10 @@
 
 import { booksPanel } from "./books/panel.js";
 import { campaignsPanel } from "./campaigns/panel.js";
+import { editorPanel } from "./editor/panel.js";
 import { envelopePanel } from "./envelopes/panel.js";
 import { lanesPanel } from "./lanes/panel.js";
+import { progressPanel } from "./progress/panel.js";
 import { tenantsPanel } from "./tenants/panel.js";
 import { tracePanel } from "./trace/panel.js";
 
@@ -18,6 +20,18 @@ export const VIEWS = [
     ],
   },
   { id: "campaigns", title: "Campaigns", panels: [{ needs: "send", create: campaignsPanel }] },
+  {
+    id: "campaign",
+    title: "Campaign",
+    parent: "campaigns",
+    panels: [{ needs: "send", create: progressPanel }],
+  },
+  {
+    id: "editor",
+    title: "Campaign editor",
+    parent: "campaigns",
+    panels: [{ needs: "send", create: editorPanel }],
+  },
   { id: "trace", title: "Trace", panels: [{ needs: "send", create: tracePanel }] },
   {
     id: "envelopes",

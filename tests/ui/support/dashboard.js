@@ -7,6 +7,7 @@ import { eventually, PATIENCE_MS } from "./eventually.js";
 
 /** Chromium itself logs each request that fails, so a test names the failures that it causes. */
 const FAILED_REQUEST = /^Failed to load resource: /;
+export const BAD_REQUEST = /status of 400/;
 export const NO_KEY = /status of 401/;
 export const FORBIDDEN = /status of 403/;
 export const NOT_FOUND = /status of 404/;

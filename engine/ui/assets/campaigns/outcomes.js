@@ -6,7 +6,7 @@ import { el, setText } from "../lib/dom.js";
 import { formatCount, formatShare } from "../lib/format.js";
 
 /** @type {Outcome[]} Together they are all that was accepted. */
-const OUTCOMES = [
+export const OUTCOMES = [
   "delivered",
   "pending",
   "capped",

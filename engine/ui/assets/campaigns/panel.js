@@ -2,7 +2,8 @@
 
 /** @import { Funnel } from "../lib/replies.js" */
 
-import { el, section } from "../lib/dom.js";
+import { confirmations } from "../lib/confirm.js";
+import { button, el, section } from "../lib/dom.js";
 import { keyedList } from "../lib/keyed-list.js";
 import { notice } from "../lib/notice.js";
 import { pager } from "../lib/pager.js";
@@ -10,16 +11,18 @@ import { poll } from "../lib/poll.js";
 import { results } from "../lib/results.js";
 import { choiceField, isSameSearch, searchForm, textField, trimmed } from "../lib/search-form.js";
 import { table } from "../lib/table.js";
-import { recallDialog } from "./recall-dialog.js";
+import { recallQuestion } from "./recall.js";
 import { COLUMNS, funnelRow } from "./row.js";
 import { totalsCard } from "./totals.js";
+import { waitingList } from "./waiting.js";
 
 const PAGE_SIZE = 20;
 const SUMMARY = "Counts run a second or more behind. Times are UTC.";
 const LANES = { "": "Any", critical: "critical", normal: "normal", bulk: "bulk" };
 
 /** @param {import("../shell/router.js").Context} context */
-export function campaignsPanel({ api, isAdmin, signal, isVisible, navigate }) {
+export function campaignsPanel(context) {
+  const { api, isAdmin, signal, isVisible, navigate, linkTo } = context;
   /** @type {Record<string, string>} */
   let filter = {};
   const tenantField = isAdmin ? [textField("tenant", "Tenant")] : [];
@@ -31,15 +34,16 @@ export function campaignsPanel({ api, isAdmin, signal, isVisible, navigate }) {
   ];
   const search = searchForm(fields, "Filter", navigate);
   const outcome = notice();
-  const totals = totalsCard();
+  const totals = totalsCard("all that match");
+  const waiting = waitingList(context);
   const body = el("tbody");
   const frame = results(totals.element, table("funnels", COLUMNS, body));
   const pages = pager("after", ["Previous", "Next"], (page) => navigate({ ...filter, ...page }));
-  const dialogSlot = el("div");
+  const dialogs = confirmations(signal);
   const showRows = keyedList(
     body,
     (/** @type {Funnel} */ { tenant, campaign, lane }) => [tenant, campaign, lane],
-    (funnel) => funnelRow(funnel, confirmRecall),
+    (funnel) => funnelRow(funnel, linkTo, confirmRecall),
   );
 
   const refresh = poll({
@@ -65,32 +69,33 @@ export function campaignsPanel({ api, isAdmin, signal, isVisible, navigate }) {
   function explainEmptiness() {
     if (pages.cursor()) return "There are no more campaigns.";
     return filter.campaign || filter.tenant || filter.lane
-      ? "Nothing matches."
+      ? "Nothing matches among what has been sent."
       : "No messages yet. Funnels appear once something is sent.";
   }
 
-  /** @param {import("./recall-dialog.js").Target} target */
+  /** @param {import("./recall.js").Target} target */
   function confirmRecall(target) {
-    const dialog = recallDialog(api, target, (text) => {
+    const question = recallQuestion(api, target, (text) => {
       outcome.say(text, "good");
       refresh();
     });
-    dialogSlot.replaceChildren(dialog.element);
-    dialog.open();
+    dialogs.ask(question);
   }
 
-  // Left open in a hidden view, as after the Back button, a modal dialog would freeze the page.
-  addEventListener("hashchange", () => dialogSlot.replaceChildren(), { signal });
-
-  const parts = [search, outcome, frame, pages].map((part) => part.element);
+  const parts = [search, outcome, waiting, frame, pages, dialogs].map((part) => part.element);
+  const element = section("Campaigns", SUMMARY, ...parts);
+  const create = button("New campaign", () => navigate({ tenant: filter.tenant }, "editor"));
+  element.firstElementChild?.append(el("div", { class: "actions" }, create));
   return {
-    element: section("Campaigns", SUMMARY, ...parts, dialogSlot),
+    element,
     /** @param {URLSearchParams} parameters */
     enter(parameters) {
       const previous = filter;
       filter = trimmed(search.fill(parameters));
       outcome.clear();
       pages.fill(parameters, isSameSearch(previous, filter));
+      // They are in no lane's funnel yet, and belong at the head of the list.
+      waiting.search(filter.lane || pages.cursor() ? null : filter);
       frame.showLoading();
       refresh();
     },

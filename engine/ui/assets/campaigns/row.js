@@ -2,7 +2,7 @@
 
 /** @import { Funnel } from "../lib/replies.js" */
 
-import { button, callerText, el, laneTag, setText } from "../lib/dom.js";
+import { button, callerLink, callerText, el, laneTag, setText } from "../lib/dom.js";
 import { formatCount, formatShare, formatTime } from "../lib/format.js";
 import { tableRow } from "../lib/table.js";
 import { outcomeBar } from "./outcomes.js";
@@ -39,12 +39,15 @@ function describeAge({ retracted_at, recalled_at, first_accepted_at }) {
 
 /**
  * @param {Funnel} funnel
- * @param {(target: import("./recall-dialog.js").Target) => void} onRecall
+ * @param {import("../shell/router.js").Context["linkTo"]} linkTo
+ * @param {(target: import("./recall.js").Target) => void} onRecall
  */
-export function funnelRow(funnel, onRecall) {
+export function funnelRow(funnel, linkTo, onRecall) {
   const { tenant, campaign, lane } = funnel;
-  const title = campaign === null ? el("i", {}, "No campaign") : callerText(campaign);
-  title.title = campaign ?? "";
+  const title =
+    campaign === null
+      ? el("i", {}, "No campaign")
+      : callerLink(campaign, linkTo("campaign", { name: campaign, tenant }));
   const age = el("small", { class: "age" });
   const accepted = el("span", { "data-figure": "accepted" });
   const bar = outcomeBar();

@@ -12,7 +12,8 @@ const STAGES = /** @type {const} */ ([
   { stage: "clicked", title: "Clicked", base: "delivered" },
 ]);
 
-export function totalsCard() {
+/** @param {string} scope Says what was accepted. */
+export function totalsCard(scope) {
   const bar = outcomeBar();
   const stages = STAGES.map(({ stage, title, base }) => ({
     stage,
@@ -28,7 +29,7 @@ export function totalsCard() {
       bar.update(counts);
       for (const { stage, base, update } of stages) {
         const count = counts[stage];
-        if (!base) update(count, "all that match");
+        if (!base) update(count, scope);
         else update(count, counts[base] ? `${formatShare(count, counts[base])} of ${base}` : "");
       }
     },

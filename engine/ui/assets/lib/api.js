@@ -1,25 +1,36 @@
 // The node's HTTP API.
 
 /** @import { Books, Caller, Cluster, Envelope, Stats, Tenant, Trace } from "./replies.js" */
+/** @import { Audience, Breakdown, Campaign, CampaignName, Listed, Plan } from "./replies.js" */
+/** @import { Message, Preview } from "./replies.js" */
 /** @import { Query } from "./query.js" */
 
+import { parseExactly } from "./exact-json.js";
 import { queryString } from "./query.js";
 
 const TIMEOUT_MS = 10_000;
 /** The node gives up on a reconciliation after a minute, and then says so. */
 const RECONCILIATION_TIMEOUT_MS = 70_000;
+/** @type {RequestInit} */
+const DIRECT = { cache: "no-store", redirect: "error" };
 
 /** The node answered, and refused. */
 export class ApiError extends Error {
   /**
    * @param {number} status
-   * @param {string} detail
+   * @param {string} text A problem document, or whatever a proxy sent in its place.
    */
-  constructor(status, detail) {
+  constructor(status, text) {
+    const { detail = "no reason given", field = "" } = problemOf(text);
     super(`The node answered ${status}: ${detail}`);
     this.status = status;
+    /** The part of the request that is at fault, if the node named one. */
+    this.field = String(field);
   }
 }
+
+/** @param {unknown} error */
+export const isNotFound = (error) => error instanceof ApiError && error.status === 404;
 
 /** No whole reply came, so a change may or may not have been made. */
 export class NoReply extends Error {
@@ -36,19 +47,22 @@ export class NoReply extends Error {
 export async function exchange(path, request, timeoutMs = TIMEOUT_MS) {
   try {
     const signal = AbortSignal.timeout(timeoutMs);
-    const reply = await fetch(path, { ...request, cache: "no-store", redirect: "error", signal });
+    const reply = await fetch(path, { ...request, ...DIRECT, signal });
     return { ok: reply.ok, status: reply.status, text: await reply.text() };
   } catch {
     throw new NoReply();
   }
 }
 
-/** @param {string} text A problem document, or whatever a proxy sent in its place. */
-function detailOf(text) {
+/**
+ * @param {string} text
+ * @returns {{ detail?: unknown, field?: unknown }}
+ */
+function problemOf(text) {
   try {
-    return String(JSON.parse(text).detail ?? "no reason given");
+    return JSON.parse(text) ?? {};
   } catch {
-    return "no reason given";
+    return {};
   }
 }
 
@@ -59,6 +73,15 @@ function pathSegment(name) {
     throw new Error(`A browser cannot put the name “${name}” in a path. Use the command line.`);
   }
   return encodeURIComponent(name);
+}
+
+/**
+ * @param {CampaignName} campaign
+ * @param {string} [below]
+ * @param {Query} [query]
+ */
+function campaignPath({ tenant, name }, below = "", query = {}) {
+  return `/v1/campaigns/${pathSegment(name)}${below}${queryString({ ...query, tenant })}`;
 }
 
 export class Api {
@@ -115,6 +138,100 @@ export class Api {
   }
 
   /**
+   * @param {Query} query
+   * @returns {Promise<{ campaigns: Listed[], next: string | null }>}
+   */
+  async campaigns(query) {
+    return this.#call("GET", `/v1/campaigns${queryString(query)}`);
+  }
+
+  /**
+   * @param {CampaignName} campaign
+   * @returns {Promise<Campaign>}
+   */
+  async campaign(campaign) {
+    return this.#call("GET", campaignPath(campaign));
+  }
+
+  /**
+   * With the numbers of its message as they were written, so that an edit can send them back.
+   * @param {CampaignName} campaign
+   * @returns {Promise<Campaign>}
+   */
+  async campaignToEdit(campaign) {
+    const text = await this.#callForText("GET", campaignPath(campaign));
+    return { ...JSON.parse(text), message: parseExactly(text).message };
+  }
+
+  /**
+   * @param {CampaignName} campaign
+   * @param {Partial<Plan>} plan
+   */
+  async putCampaign(campaign, plan) {
+    await this.#call("PUT", campaignPath(campaign), plan);
+  }
+
+  /**
+   * @param {CampaignName} campaign
+   * @param {boolean} isPaused
+   */
+  async setPaused(campaign, isPaused) {
+    await this.#call("POST", campaignPath(campaign, isPaused ? "/pause" : "/resume"));
+  }
+
+  /**
+   * @param {CampaignName} campaign
+   * @returns {Promise<Breakdown>}
+   */
+  async breakdown(campaign) {
+    return this.#call("GET", campaignPath(campaign, "/funnel"));
+  }
+
+  /**
+   * The recipients' outcomes as CSV. It may be of any length, so it has no deadline.
+   * @param {CampaignName} campaign
+   * @param {AbortSignal} cancel
+   */
+  async outcomes(campaign, cancel) {
+    const path = campaignPath(campaign, "/recipients", { format: "csv" });
+    const request = { headers: this.#headers(), signal: AbortSignal.any([cancel, this.#signal]) };
+    const reply = await fetch(path, { ...request, ...DIRECT }).catch(() => null);
+    if (!reply) throw new NoReply();
+    if (!reply.ok) throw this.#refusal(reply.status, await reply.text());
+    return reply.blob().catch(() => {
+      throw new Error("The download broke off, so nothing was saved.");
+    });
+  }
+
+  /**
+   * @param {string} tenant
+   * @param {Audience} audience
+   * @returns {Promise<number>}
+   */
+  async countAudience(tenant, audience) {
+    const path = `/v1/audiences/count${queryString({ tenant })}`;
+    return (await this.#call("POST", path, { audience })).users;
+  }
+
+  /**
+   * @param {Message} message With one user.
+   * @param {string} [locale] Empty for the plain text. Without it, the message keeps its `locales`.
+   * @returns {Promise<Preview>}
+   */
+  async preview(message, locale) {
+    const query = locale === undefined ? "" : `?locale=${encodeURIComponent(locale)}`;
+    return (await this.#call("POST", `/v1/previews${query}`, message)).previews[0];
+  }
+
+  /**
+   * @param {Message} message
+   * @returns {Promise<string>} Its id.
+   */
+  async send(message) {
+    return (await this.#call("POST", "/v1/messages", message)).ids[0];
+  }
+
+  /**
    * @param {string} user
    * @param {Query} query
    * @returns {Promise<Trace>}
@@ -148,13 +265,34 @@ export class Api {
    * @param {number} [timeoutMs]
    */
   async #call(method, path, body, timeoutMs) {
-    const headers = new Headers();
-    if (this.#key) headers.set("Authorization", `Bearer ${this.#key}`);
+    return JSON.parse(await this.#callForText(method, path, body, timeoutMs));
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} path
+   * @param {object} [body]
+   * @param {number} [timeoutMs]
+   */
+  async #callForText(method, path, body, timeoutMs) {
+    const headers = this.#headers();
     if (body) headers.set("Content-Type", "application/json");
     const request = { method, headers, body: body && JSON.stringify(body) };
     const reply = await exchange(path, request, timeoutMs);
-    if (reply.status === 401 && !this.#signal.aborted) this.#onUnauthorized();
-    if (!reply.ok) throw new ApiError(reply.status, detailOf(reply.text));
-    return JSON.parse(reply.text);
+    if (!reply.ok) throw this.#refusal(reply.status, reply.text);
+    return reply.text;
+  }
+
+  #headers() {
+    return new Headers(this.#key ? { Authorization: `Bearer ${this.#key}` } : {});
+  }
+
+  /**
+   * @param {number} status
+   * @param {string} text
+   */
+  #refusal(status, text) {
+    if (status === 401 && !this.#signal.aborted) this.#onUnauthorized();
+    return new ApiError(status, text);
   }
 }

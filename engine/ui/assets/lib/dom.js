@@ -82,6 +82,15 @@ export function callerText(text) {
   return el("bdi", { class: "name" }, text);
 }
 
+/**
+ * A link whose text a caller chose.
+ * @param {string} text
+ * @param {string} href
+ */
+export function callerLink(text, href) {
+  return el("a", { class: "name", dir: "auto", href, title: text }, text);
+}
+
 /** @param {string} lane */
 export function laneTag(lane) {
   return el("span", { class: "lane", "data-lane": lane }, lane);

@@ -6,6 +6,10 @@ import { el, setText } from "./dom.js";
 /** @param {unknown} error */
 export const describe = (error) => (error instanceof Error ? error.message : String(error));
 
+/** @param {unknown} error Whether the request may have had its effect all the same. */
+export const isUncertain = (error) =>
+  error instanceof NoReply || (error instanceof ApiError && error.status >= 500);
+
 export function notice() {
   const element = el("p", { class: "notice", role: "status" });
 
@@ -24,10 +28,8 @@ export function notice() {
     clear: () => say(""),
     /** @param {unknown} error */
     failedToChange(error) {
-      const isUncertain =
-        error instanceof NoReply || (error instanceof ApiError && error.status >= 500);
       const advice = "The change may or may not have been made, and is safe to repeat.";
-      say(isUncertain ? `${advice} ${describe(error)}` : describe(error), "bad");
+      say(isUncertain(error) ? `${advice} ${describe(error)}` : describe(error), "bad");
     },
   };
 }

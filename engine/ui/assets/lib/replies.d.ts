@@ -62,6 +62,70 @@ export interface Stats extends Counts {
   next: string | null;
 }
 
+/** An empty tenant means the key's own, or for an admin `default`. */
+export interface CampaignName {
+  tenant: string;
+  name: string;
+}
+
+export type TagFilter = Partial<Record<"all" | "any" | "none", string[]>>;
+
+export type Audience = "all" | "list" | { tags: TagFilter };
+
+export interface Wording {
+  title?: string | null;
+  body?: string | null;
+}
+
+export interface Message extends Wording {
+  locales?: Record<string, Wording | null> | null;
+  template?: string | null;
+  campaign?: string | null;
+  options?: { image?: string | null; [other: string]: unknown } | null;
+  [other: string]: unknown;
+}
+
+export interface Preview {
+  message: Message;
+  blocked: string | null;
+}
+
+export interface Start {
+  send_at: string | null;
+  local_time: string | null;
+}
+
+export interface Plan extends Start {
+  audience: Audience;
+  message: Message;
+  rate: number | null;
+  paused: boolean;
+}
+
+export interface Listed extends CampaignName, Start {
+  paused: boolean;
+}
+
+/** One whose messages came one by one has no audience and no message. */
+export interface Campaign extends CampaignName, Omit<Plan, "audience" | "message"> {
+  audience: Audience | null;
+  message: Message | null;
+  version: number | null;
+  state: "scheduled" | "running" | "paused" | "done" | "recalled";
+  audience_size: number | null;
+  remaining: number | null;
+  estimated_end: string | null;
+  problem: string | null;
+  funnel: Counts;
+}
+
+export type SliceCounts = Omit<Counts, "pending">;
+
+export interface Breakdown {
+  channels: (SliceCounts & { channel: string })[];
+  hours: (SliceCounts & { hour: string })[];
+}
+
 export interface TraceEvent {
   at: string;
   event: string;

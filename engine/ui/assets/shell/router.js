@@ -1,5 +1,6 @@
 // Shows the view that the address names, such as `#trace?user=u42`, as far as the key opens it.
 
+/** @import { Query } from "../lib/query.js" */
 /** @import { Caller } from "../lib/replies.js" */
 
 import { byId, el } from "../lib/dom.js";
@@ -15,7 +16,8 @@ import { queryString } from "../lib/query.js";
  * @typedef {object} Place
  * @property {boolean} isAdmin
  * @property {() => boolean} isVisible
- * @property {(query: import("../lib/query.js").Query) => void} navigate
+ * @property {(query: Query, viewId?: string) => void} navigate Within the view, by default.
+ * @property {(viewId: string, query: Query) => string} linkTo
  *
  * @typedef {Access & Place} Context
  *
@@ -26,6 +28,7 @@ import { queryString } from "../lib/query.js";
  * @typedef {object} View
  * @property {string} id
  * @property {string} title
+ * @property {string} [parent] The view whose link in the navigation stands for this one too.
  * @property {{ needs: string, create: (context: Context) => Panel }[]} panels Each needs a right,
  *   or "admin".
  */
@@ -40,6 +43,15 @@ export function openViews(views, access) {
   const pages = views.map(build).filter((page) => page.panels.length > 0);
   const refusal = notice();
 
+  /**
+   * A tenant's link names it, so that another's key does not take it for its own.
+   * @param {string} viewId
+   * @param {Query} query
+   */
+  function linkTo(viewId, query) {
+    return `#${viewId}${queryString(isAdmin ? query : { ...query, tenant })}`;
+  }
+
   /** @param {View} view */
   function build(view) {
     const element = el("div", { class: "view", hidden: "" });
@@ -48,9 +60,9 @@ export function openViews(views, access) {
       ...access,
       isAdmin,
       isVisible: () => !element.hidden,
-      navigate(query) {
-        // A tenant's link names it, so that another's key does not take it for its own.
-        const hash = `#${view.id}${queryString(isAdmin ? query : { ...query, tenant })}`;
+      linkTo,
+      navigate(query, viewId = view.id) {
+        const hash = linkTo(viewId, query);
         if (hash !== location.hash) history.pushState(null, "", hash);
         route();
       },
@@ -66,7 +78,8 @@ export function openViews(views, access) {
   function show(current) {
     for (const page of pages) {
       page.element.hidden = page !== current;
-      page.link.ariaCurrent = page === current ? "page" : null;
+      const isCurrent = page.view.id === (current?.view.parent ?? current?.view.id);
+      page.link.ariaCurrent = isCurrent ? "page" : null;
     }
     document.title = current ? `${current.view.title} · Corelane` : "Corelane";
   }
@@ -90,7 +103,8 @@ export function openViews(views, access) {
     for (const panel of current.panels) panel.enter?.(new URLSearchParams(named ? query : ""));
   }
 
-  byId("views").replaceChildren(...pages.map((page) => page.link));
+  const links = pages.filter((page) => !page.view.parent).map((page) => page.link);
+  byId("views").replaceChildren(...links);
   byId("main").replaceChildren(refusal.element, ...pages.map((page) => page.element));
   addEventListener("hashchange", route, { signal: access.signal });
   route();
