@@ -81,7 +81,7 @@ export default {
         await expectText(stateOf(page), "paused");
         await expectText(page.locator(".progress h2"), name);
         await expectText(termOf(page, "Message"), name);
-        assert.ok((await termOf(page, "Sent to").textContent()).includes(tag));
+        assert.ok((await termOf(page, "Recipients").textContent()).includes(tag));
         await assertPlainAndFitting(page);
 
         await page.getByRole("link", { name: "Campaigns" }).click();

@@ -37,7 +37,11 @@ export function campaignsPanel(context) {
   const totals = totalsCard("all that match");
   const waiting = waitingList(context);
   const body = el("tbody");
-  const frame = results(totals.element, table("funnels", COLUMNS, body));
+  const frame = results(
+    el("h3", { class: "list-title" }, "Funnels"),
+    totals.element,
+    table("funnels", COLUMNS, body),
+  );
   const pages = pager("after", ["Previous", "Next"], (page) => navigate({ ...filter, ...page }));
   const dialogs = confirmations(signal);
   const showRows = keyedList(

@@ -5,6 +5,7 @@
 import { formatCount, formatTime } from "../lib/format.js";
 
 export const TAG_LISTS = /** @type {const} */ (["all", "any", "none"]);
+const PHRASES = { all: ["with", " and "], any: ["with", " or "], none: ["without", " or "] };
 
 /** @param {Audience | null} audience */
 export function describeAudience(audience) {
@@ -15,9 +16,10 @@ export function describeAudience(audience) {
   const quoted = (/** @type {string} */ tag) => `“\u2068${tag}\u2069”`;
   const parts = TAG_LISTS.flatMap((list) => {
     const tags = audience.tags[list] ?? [];
-    return tags.length > 0 ? [`${list} of ${tags.map(quoted).join(", ")}`] : [];
+    const [lead, joint] = PHRASES[list];
+    return tags.length > 0 ? [`${lead} ${tags.map(quoted).join(joint)}`] : [];
   });
-  return parts.length > 0 ? `Users with ${parts.join("; ")}` : "All users";
+  return parts.length > 0 ? `Users ${parts.join(", and ")}` : "All users";
 }
 
 /** @param {Start} start */

@@ -46,7 +46,13 @@ export function waitingList({ api, signal, isVisible, linkTo }) {
   const more = el("small");
   const body = el("tbody");
   const attributes = { class: "waiting", role: "group", "aria-label": TITLE, hidden: "" };
-  const list = el("div", attributes, el("h3", {}, TITLE), table("", COLUMNS, body), more);
+  const list = el(
+    "div",
+    attributes,
+    el("h3", { class: "list-title" }, TITLE),
+    table("", COLUMNS, body),
+    more,
+  );
   const showRows = keyedList(
     body,
     (/** @type {Listed} */ { tenant, name }) => [tenant, name],

@@ -3,7 +3,6 @@
 /** @import { Message, Preview } from "../lib/replies.js" */
 
 import { button, callerText, el, form } from "../lib/dom.js";
-import { formatQuantity } from "../lib/format.js";
 import { describe, isUncertain } from "../lib/notice.js";
 import { task } from "../lib/task.js";
 import { entry, group, Mistake, NAME_LIKE } from "./entry.js";
@@ -14,7 +13,7 @@ import { without } from "./message.js";
  * @param {Preview} preview
  */
 function previewCard(locale, { message, blocked }) {
-  const language = locale || "Any other language";
+  const language = locale || "Default";
   const image = message.options?.image;
   return el(
     "article",
@@ -77,7 +76,11 @@ export function trialForm({ api, linkTo }, draft) {
       if (left.aborted) return;
     }
     previews.replaceChildren(...cards);
-    previewing.say(`It has ${formatQuantity(cards.length, "version")}. Nothing was sent.`);
+    previewing.say(
+      cards.length > 1
+        ? `A user gets one of these ${cards.length} texts.`
+        : "Every user gets this text.",
+    );
   }
 
   /** @param {AbortSignal} left */
@@ -100,8 +103,8 @@ export function trialForm({ api, linkTo }, draft) {
   const test = button("Send a test", () =>
     testing.run("Sending…", sendTest, failure(testing, "The test may or may not have been sent. ")),
   );
-  const buttons = el("div", { class: "actions" }, el("button", {}, "Preview"), test, traceLink);
-  const parts = [user.element, buttons, testing.element, previewing.element, previews];
+  const buttons = el("div", { class: "actions" }, el("button", {}, "Preview"), test);
+  const parts = [user.element, buttons, testing.element, traceLink, previewing.element, previews];
   return {
     // A form of its own, so that Enter in it previews and does not save.
     element: form(

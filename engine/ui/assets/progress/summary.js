@@ -36,7 +36,7 @@ export function summaryCard(controls) {
   const ended = figure("Ended", { "data-figure": "ended" });
   const left = figure("Remaining", { "data-figure": "remaining" });
   const bar = el("progress", { "aria-label": "Progress" });
-  const [end, audience, start] = [term("Estimated end"), term("Sent to"), term("Start")];
+  const [end, audience, start] = [term("Estimated end"), term("Recipients"), term("Start")];
   const [rate, message] = [term("Rate"), term("Message")];
   const element = el(
     "div",
