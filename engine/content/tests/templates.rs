@@ -1,6 +1,6 @@
 //! Rendering, through the public API.
 
-use corelane_content::{Params, RenderError, Templates};
+use corelane_content::{Languages, Params, RenderError, Source, Templates, Wording};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -12,8 +12,8 @@ fn params(json: &str) -> Params {
 
 fn body(source: &str, json: &str) -> Result<String, RenderError> {
     let mut templates = Templates::default();
-    templates.add("t", None, Some(source), None).expect(source);
-    let rendered = templates.render("t", &params(json), None, 4096)?;
+    templates.add("t", Source { body: Some(source), ..Source::default() }).expect(source);
+    let rendered = templates.render("t", (&params(json), None), Languages::All, 4096)?;
     Ok(rendered.body.expect("a body"))
 }
 
@@ -117,24 +117,33 @@ fn a_missing_or_null_parameter_is_named() {
 #[test]
 fn own_parameters_win_unless_null() {
     let mut templates = Templates::default();
-    templates.add("t", Some("{{ a }}{{ b }}{{ c }}"), None, None).expect("valid");
+    templates
+        .add("t", Source { title: Some("{{ a }}{{ b }}{{ c }}"), ..Source::default() })
+        .expect("valid");
     let (shared, own) = (params(r#"{"a":1,"b":2,"c":3}"#), params(r#"{"a":9,"b":null}"#));
-    let rendered = templates.render("t", &shared, Some(&own), 3).expect("it fits");
+    let rendered =
+        templates.render("t", (&shared, Some(&own)), Languages::All, 3).expect("it fits");
     assert_eq!((rendered.title.as_deref(), rendered.body), (Some("923"), None));
-    assert_eq!(templates.render("u", &shared, None, 3), Err(RenderError::UnknownTemplate));
+    assert_eq!(
+        templates.render("u", (&shared, None), Languages::All, 3),
+        Err(RenderError::UnknownTemplate)
+    );
 }
 
 #[test]
 fn a_value_stays_inside_its_string() {
     let shape = |text: &str| json!({"a\"{{": text, "more": [1, {"b": text}, [], true]});
     let mut templates = Templates::default();
-    templates.add("t", None, None, Some(shape("{{ v }}"))).expect("valid");
+    templates
+        .add("t", Source { data: Some(shape("{{ v }}")), ..Source::default() })
+        .expect("valid");
     let pieces = ["\"", "\\", "\n", "\0", "{{ v }}", "{%", "}", ",", "中", "😀"];
     let mut random = StdRng::seed_from_u64(3);
     for _ in 0..200 {
         let text: String = (0..6).filter_map(|_| pieces.choose(&mut random).copied()).collect();
         let shared = params(&json!({"v": text}).to_string());
-        let data = templates.render("t", &shared, None, 4096).expect("it fits").data;
+        let data =
+            templates.render("t", (&shared, None), Languages::All, 4096).expect("it fits").data;
         let data: Value = serde_json::from_str(&data.expect("data")).expect("JSON");
         assert_eq!(data, shape(&text));
     }
@@ -144,12 +153,25 @@ fn a_value_stays_inside_its_string() {
 fn size_and_work_are_bounded() {
     let mut templates = Templates::default();
     let data = json!({"k": "{{ v }}"});
-    templates.add("t", Some("ab"), Some("{{ v }}"), Some(data)).expect("valid");
+    templates
+        .add(
+            "t",
+            Source {
+                title: Some("ab"),
+                body: Some("{{ v }}"),
+                data: Some(data),
+                ..Source::default()
+            },
+        )
+        .expect("valid");
     let shared = params(r#"{"v": "\""}"#);
     let needed = "ab\"".len() + r#"{"k":"\""}"#.len();
-    assert!(templates.render("t", &shared, None, needed).is_ok());
+    assert!(templates.render("t", (&shared, None), Languages::All, needed).is_ok());
     for most_bytes in 0..needed {
-        assert_eq!(templates.render("t", &shared, None, most_bytes), Err(RenderError::TooLarge));
+        assert_eq!(
+            templates.render("t", (&shared, None), Languages::All, most_bytes),
+            Err(RenderError::TooLarge)
+        );
     }
     let nested = "{% for a in xs %}{% for b in xs %}{% endfor %}{% endfor %}";
     let error = body(nested, &json!({"xs": vec![0; 1000]}).to_string()).expect_err("too long");
@@ -189,7 +211,9 @@ fn a_faulty_template_is_refused_when_added() {
         ("{% include 'x' %}", "include"),
     ] {
         let data = Some(json!({"link": source}));
-        let error = Templates::default().add("t", Some("ok"), None, data).expect_err(source);
+        let error = Templates::default()
+            .add("t", Source { title: Some("ok"), data, ..Source::default() })
+            .expect_err(source);
         assert_eq!(error.part, "data");
         assert!(error.problem.contains(hint) && error.problem.contains("`link`"), "{error}");
     }
@@ -209,7 +233,12 @@ fn a_template_names_each_parameter_that_any_branch_reads() {
     let title = "{{ 姓名|default(nick) }}{% if vip is defined %}{{ order.lines[0] }}{% endif %}";
     let body = "{% for item in items %}{{ item }}{{ loop.index }}{% endfor %} {{ item }}";
     let data = serde_json::json!({ "links": ["{{ link }}"], "{{ key }}": 1 });
-    templates.add("all", Some(title), Some(body), Some(data)).expect("valid");
+    templates
+        .add(
+            "all",
+            Source { title: Some(title), body: Some(body), data: Some(data), ..Source::default() },
+        )
+        .expect("valid");
     let names = Vec::from_iter(templates.parameters("all").expect("known"));
     assert_eq!(names, ["item", "items", "link", "nick", "order", "vip", "姓名"]);
     assert_eq!(templates.parameters("other"), None);
@@ -217,6 +246,35 @@ fn a_template_names_each_parameter_that_any_branch_reads() {
 
 #[test]
 fn a_no_break_space_in_a_tag_is_named() {
-    let error = Templates::default().add("pasted", Some("{{\u{a0}name }}"), None, None);
+    let error = Templates::default()
+        .add("pasted", Source { title: Some("{{\u{a0}name }}"), ..Source::default() });
     assert!(error.expect_err("no plain space").problem.contains("no-break space"));
+}
+
+#[test]
+fn a_language_takes_the_plain_parts_that_it_lacks_and_options_are_rendered() {
+    let mut templates = Templates::default();
+    let source = Source {
+        title: Some("Hello {{ name }}"),
+        body: Some("Sale"),
+        options: Some(serde_json::json!({ "image": "https://shop.example/{{ picture }}" })),
+        locales: vec![("de".into(), Wording { title: Some("Hallo {{ anrede }}"), body: None })],
+        ..Source::default()
+    };
+    templates.add("t", source).expect("valid");
+    assert!(
+        templates.parameters("t").expect("it is there").iter().eq(["anrede", "name", "picture"])
+    );
+    let shared = params(r#"{"name": "Ann", "anrede": "Frau Li", "picture": "a\"b"}"#);
+    let render =
+        |languages| templates.render("t", (&shared, None), languages, 4096).expect("it fits");
+    let [austrian, french] = ["de-AT", "fr"].map(|locale| render(Languages::For(locale)));
+    assert_eq!(
+        (austrian.title, austrian.body),
+        (Some("Hallo Frau Li".into()), Some("Sale".into()))
+    );
+    assert_eq!((french.title, french.locales), (Some("Hello Ann".into()), Vec::new()));
+    assert_eq!(french.options.as_deref(), Some(r#"{"image":"https://shop.example/a\"b"}"#));
+    let german = Wording { title: Some("Hallo Frau Li".into()), body: None };
+    assert_eq!(render(Languages::All).locales, [("de".into(), german)]);
 }

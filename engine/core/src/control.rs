@@ -1,4 +1,4 @@
-//! What operators have ordered for the whole deployment: tenants' limits, and recalls of campaigns.
+//! What operators have ordered for the whole deployment: tenants' limits, campaigns and their recalls.
 //!
 //! Directives are numbered in one log, and every shard applies them in that order to its own copy.
 
@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::campaign::{Campaign, Campaigns, Order};
 use crate::format::{self, FormatError};
-use crate::limits::CORRECTABLE_RECALLS;
+use crate::limits::{CORRECTABLE_RECALLS, TENANT_RECALLS};
 use crate::policy::Policy;
 
 /// Stored by position: add variants only at the end.
@@ -25,6 +26,7 @@ pub enum Directive {
     Hold {
         is_held: bool,
     },
+    Campaign(Box<Order>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +75,7 @@ pub struct Controls {
     /// The tenants that are paused, each with the number of the directive that did it.
     pauses: BTreeMap<String, u64>,
     retractions: BTreeMap<u64, CampaignRecall>,
+    campaigns: Campaigns,
 }
 
 impl Controls {
@@ -82,6 +85,10 @@ impl Controls {
 
     pub fn is_held(&self) -> bool {
         self.is_held
+    }
+
+    pub fn campaigns(&self) -> &Campaigns {
+        &self.campaigns
     }
 
     pub fn apply(&mut self, directive: Directive) {
@@ -99,6 +106,7 @@ impl Controls {
                 limits.rate = rate.unwrap_or(limits.rate);
             }
             Directive::Hold { is_held } => self.is_held = is_held,
+            Directive::Campaign(order) => self.campaigns.apply(&order),
             Directive::Recall(recall) => {
                 if recall.retracts {
                     self.retractions.insert(number, recall.clone());
@@ -119,9 +127,25 @@ impl Controls {
                     && rate.is_none_or(|rate| rate == limits.rate)
             }
             Directive::Hold { is_held } => *is_held == self.is_held,
+            Directive::Campaign(order) => self.campaigns.holds(order),
             Directive::Recall(new) => self.recalls_of(&new.campaign).any(|old| {
                 (old.tenant.is_none() || old.tenant == new.tenant) && old.retracts >= new.retracts
             }),
+        }
+    }
+
+    /// Says why a directive must not be added.
+    pub fn check(&self, directive: &Directive) -> Result<(), String> {
+        match directive {
+            Directive::Recall(recall) if self.recall_count(&recall.tenant) >= TENANT_RECALLS => {
+                Err(format!(
+                    "the tenant has recalled {TENANT_RECALLS} campaigns, which is the limit"
+                ))
+            }
+            Directive::Campaign(order) => {
+                self.campaigns.check(order, |campaign| self.recall_of(campaign).is_some())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -146,7 +170,7 @@ impl Controls {
         !self.recalls.is_empty()
     }
 
-    pub fn recall_count(&self, tenant: &Option<String>) -> usize {
+    fn recall_count(&self, tenant: &Option<String>) -> usize {
         self.recalled_campaigns.get(tenant).map_or(0, Vec::len)
     }
 
@@ -165,6 +189,11 @@ impl Controls {
         campaign: &'a str,
     ) -> impl Iterator<Item = &'a CampaignRecall> {
         self.recalls_of(campaign).filter(move |recall| recall.covers(tenant, campaign))
+    }
+
+    /// The first recall of a campaign's messages.
+    pub fn recall_of<'a>(&'a self, campaign: &'a Campaign) -> Option<&'a CampaignRecall> {
+        self.recalls(&campaign.tenant, &campaign.identity.label).next()
     }
 
     fn recalls_of(&self, campaign: &str) -> std::slice::Iter<'_, CampaignRecall> {

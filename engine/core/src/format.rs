@@ -83,7 +83,7 @@ pub(crate) fn contents(record: &[u8]) -> Result<&[u8], FormatError> {
         [] => Ok(record),
         // Of its contents, only stored messages differ from today's.
         [2, contents @ ..] => Ok(contents),
-        // Version 4 only adds variants.
+        // Version 4 adds variants, and a part to each stored message.
         [3..=FORMAT_VERSION, ..] => match record.split_last_chunk() {
             Some((sealed @ [_, contents @ ..], sum)) if xxh3_64(sealed).to_le_bytes() == *sum => {
                 Ok(contents)

@@ -1,4 +1,4 @@
-//! Counts by tenant, campaign and lane.
+//! Counts by tenant, campaign and lane, and for a campaign also by channel and hour.
 //!
 //! A partition keeps only what it has counted lately. Now and then it seals those counts under the
 //! next generation number, and the store adds each generation to its own rows exactly once. So the
@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use strum::VariantNames;
 
-use crate::{Lane, Outcome, PerLane, label};
+use crate::{Lane, Outcome, PerLane, format, label};
+
+pub const HOUR_MS: i64 = 3_600_000;
 
 /// Counts are stored as an array in this order, so another stage needs a new format version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantNames)]
@@ -87,7 +89,17 @@ pub struct Row {
     /// Empty for the messages that have none.
     pub campaign: String,
     pub lane: Lane,
+    /// Several rows may differ only in this.
+    pub slice: Option<Slice>,
     pub counts: Counts,
+}
+
+/// The part of a campaign's counts that were made for one channel within one hour.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Slice {
+    /// Since 1970.
+    pub hour: u32,
+    pub channel: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,7 +110,7 @@ struct Sheet {
     unsaved: PerLane<bool>,
 }
 
-/// Sheets are keyed by [`label::funnel_key`].
+/// A sheet's key is a [`label::funnel_key`]. Since format 4, a campaign's is followed by a [`Slice`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Funnel {
     /// Log records below these offsets are counted as accepted, however often they are read.
@@ -109,8 +121,18 @@ pub struct Funnel {
 }
 
 impl Funnel {
-    pub(crate) fn count(&mut self, label: &[u8], lane: Lane, stage: Stage, accepted_ms: i64) {
-        self.change(label::funnel_key(label), |sheet| {
+    /// The key of the sheet for a packed label, at this time. It may be made in `scratch`.
+    pub(crate) fn key<'a>(label: &'a [u8], now_ms: i64, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        let names = label::funnel_key(label);
+        let Some(channel) = label::channel_if_in_campaign(label) else { return names };
+        scratch.clear();
+        scratch.extend_from_slice(names);
+        format::pack(scratch, &((now_ms / HOUR_MS) as u32, serde_bytes::Bytes::new(channel)));
+        scratch
+    }
+
+    pub(crate) fn count(&mut self, key: &[u8], lane: Lane, stage: Stage, accepted_ms: i64) {
+        self.change(key, |sheet| {
             let counts = &mut sheet.counts[lane];
             counts.stages[stage as usize] += 1;
             counts.first_ms = counts.first_ms.min(accepted_ms);
@@ -163,6 +185,7 @@ impl Funnel {
                 tenant: tenant.into(),
                 campaign: campaign.into(),
                 lane,
+                slice: postcard::from_bytes(&key[label::funnel_key(key).len()..]).ok(),
                 counts,
             })
         });

@@ -50,7 +50,7 @@ pub fn hash_parts(parts: &[&str]) -> u128 {
 /// 96 bits that stand for a user or a message id in the tables.
 ///
 /// Among a billion entries, the chance that any two collide is below one in 10^11.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest([u8; 12]);
 
 /// It is a hash already, so eight bytes of it will do.
@@ -101,6 +101,11 @@ pub struct UserKey {
 impl UserKey {
     pub fn new(user: &str, partitions: u32) -> UserKey {
         UserKey { partition: partition_of(user, partitions), digest: Digest::of_user(user) }
+    }
+
+    /// For a request that concerns a whole partition.
+    pub fn of_partition(partition: u32) -> UserKey {
+        UserKey { partition, digest: Digest::default() }
     }
 }
 

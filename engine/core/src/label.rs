@@ -34,6 +34,13 @@ pub(crate) fn funnel_key(packed: &[u8]) -> &[u8] {
     &packed[..packed.len() - rest]
 }
 
+/// The channel of a packed label that names a campaign.
+pub(crate) fn channel_if_in_campaign(packed: &[u8]) -> Option<&[u8]> {
+    let ([_, campaign], rest) = postcard::take_from_bytes::<[&[u8]; 2]>(packed).ok()?;
+    (!campaign.is_empty()).then_some(())?;
+    postcard::from_bytes::<[&[u8]; 4]>(rest).ok().map(|[.., channel]| channel)
+}
+
 /// The tenant and the campaign of a packed label, or of its funnel key.
 pub(crate) fn tenant_and_campaign(packed: &[u8]) -> (&str, &str) {
     postcard::from_bytes(packed).unwrap_or_default()

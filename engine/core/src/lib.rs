@@ -5,6 +5,7 @@
 //! [`dispatch::Dispatcher`].
 
 mod backoff;
+pub mod campaign;
 mod channel;
 pub mod control;
 pub mod device;
@@ -28,6 +29,7 @@ pub mod scheduler;
 pub mod shares;
 pub mod state;
 pub mod trace;
+pub mod user;
 pub mod wheel;
 
 pub use lane::{Lane, PerLane};

@@ -23,6 +23,9 @@ pub const NAME_BYTES: usize = 256;
 pub const TITLE_BYTES: usize = KIB;
 pub const BODY_BYTES: usize = 32 * KIB;
 pub const DATA_BYTES: usize = 32 * KIB;
+/// The languages of one message or template, and its `locales` as they were written.
+pub const LOCALES: usize = 128;
+pub const LOCALES_BYTES: usize = 128 * KIB;
 /// `options` and `tokens`, as they were written.
 pub const OPTIONS_BYTES: usize = 16 * KIB;
 pub const TOKENS_BYTES: usize = 8 * KIB;
@@ -49,6 +52,21 @@ pub const CORRECTABLE_RECALLS: usize = 64;
 pub const MAX_RATE: u32 = 100_000_000;
 /// Scenes, and tenants, that one user has opted out of.
 pub const OPT_OUTS: usize = 256;
+
+/// One user's tags, and those in each list of an audience.
+pub const TAGS: usize = 256;
+pub const TAG_BYTES: usize = 128;
+
+/// That one tenant has ever made, and the size of all their versions.
+pub const TENANT_CAMPAIGNS: usize = 100_000;
+pub const TENANT_CAMPAIGN_BYTES: usize = 256 * MIB;
+/// Of one tenant's campaigns, those that can still gain recipients.
+pub const OPEN_CAMPAIGNS: usize = 10_000;
+/// A campaign can gain recipients for this long after its start.
+pub const CAMPAIGN_OPEN_MS: i64 = 7 * DAY_MS;
+pub const CAMPAIGN_VERSIONS: usize = 1000;
+/// One tenant's campaigns that are paused.
+pub const PAUSED_CAMPAIGNS: usize = 10_000;
 
 /// For a config that names no number.
 pub const DEFAULT_PARTITIONS: u32 = 32;
@@ -94,6 +112,9 @@ pub struct Bounds {
     /// The same for its new segments, which a store's driver copies several times.
     #[default(4 * MIB)]
     pub uncommitted_bytes: usize,
+    /// One tenant's lists of recipients, in all partitions together.
+    #[default(4096 * MIB)]
+    pub list_bytes: usize,
     /// A partition's journal is not compacted before it has grown by this much.
     #[default(512 * KIB)]
     pub journal_bytes: usize,

@@ -16,25 +16,57 @@ use serde_json::Value as Json;
 use text::Text;
 pub use work::take_work;
 
+use crate::pick_locale;
+
 #[derive(Debug, Default)]
 pub struct Templates {
     by_name: HashMap<String, Template>,
 }
 
-/// A message's content. The title and the body are plain text.
+/// A title and a body, in one language.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wording<T> {
+    pub title: Option<T>,
+    pub body: Option<T>,
+}
+
+/// A template as it was written.
+#[derive(Default)]
+pub struct Source<'a> {
+    pub title: Option<&'a str>,
+    pub body: Option<&'a str>,
+    pub data: Option<Json>,
+    pub options: Option<Json>,
+    /// Each with its clean tag.
+    pub locales: Vec<(String, Wording<&'a str>)>,
+}
+
+/// Which of a template's languages are rendered.
+#[derive(Clone, Copy)]
+pub enum Languages<'a> {
+    All,
+    /// The one that suits this locale, in place of the plain title and body. It may be empty.
+    For(&'a str),
+}
+
+/// A message's content. Titles and bodies are plain text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rendered {
     pub title: Option<String>,
     pub body: Option<String>,
-    /// The text of a JSON object.
+    /// These two are the texts of JSON objects.
     pub data: Option<String>,
+    pub options: Option<String>,
+    pub locales: Vec<(String, Wording<String>)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{part}: {problem}")]
 pub struct TemplateError {
-    /// `title`, `body` or `data`.
+    /// `title`, `body`, `data` or `options`.
     pub part: &'static str,
+    /// Present if the part is among the `locales`.
+    pub locale: Option<String>,
     pub problem: String,
 }
 
@@ -52,9 +84,10 @@ pub enum RenderError {
 
 #[derive(Debug)]
 struct Template {
-    title: Option<Text>,
-    body: Option<Text>,
+    plain: Wording<Text>,
     data: Option<Data>,
+    options: Option<Data>,
+    locales: Vec<(String, Wording<Text>)>,
 }
 
 /// Its strings are rendered first and quoted after, so no value can leave one.
@@ -68,52 +101,77 @@ struct Data {
 
 impl Templates {
     /// Compiles a template, in place of any other of this name.
-    pub fn add(
-        &mut self,
-        name: &str,
-        title: Option<&str>,
-        body: Option<&str>,
-        data: Option<Json>,
-    ) -> Result<(), TemplateError> {
-        let blame = |part| move |problem| TemplateError { part, problem };
-        let compile = |source: Option<&str>| source.map(Text::compile).transpose();
+    pub fn add(&mut self, name: &str, source: Source) -> Result<(), TemplateError> {
+        let Source { title, body, data, options, locales } = source;
+        let blame = |part| move |problem| TemplateError { part, locale: None, problem };
+        let compile = |Wording { title, body }: Wording<&str>| {
+            let title = title.map(Text::compile).transpose().map_err(blame("title"))?;
+            let body = body.map(Text::compile).transpose().map_err(blame("body"))?;
+            Ok(Wording { title, body })
+        };
+        let in_locale = |(tag, wording)| match compile(wording) {
+            Ok(compiled) => Ok((tag, compiled)),
+            Err(error) => Err(TemplateError { locale: Some(tag), ..error }),
+        };
         let template = Template {
-            title: compile(title).map_err(blame("title"))?,
-            body: compile(body).map_err(blame("body"))?,
+            plain: compile(Wording { title, body })?,
             data: data.map(Data::compile).transpose().map_err(blame("data"))?,
+            options: options.map(Data::compile).transpose().map_err(blame("options"))?,
+            locales: locales.into_iter().map(in_locale).collect::<Result<_, _>>()?,
         };
         self.by_name.insert(name.to_owned(), template);
         Ok(())
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
     /// The names that a template reads, the optional ones too.
     pub fn parameters(&self, name: &str) -> Option<BTreeSet<String>> {
-        let Template { title, body, data } = self.by_name.get(name)?;
-        let in_data = data.iter().flat_map(|data| &data.strings).map(|(_, text)| text);
-        Some(title.iter().chain(body).chain(in_data).flat_map(Text::parameters).collect())
+        let Template { plain, data, options, locales } = self.by_name.get(name)?;
+        let wordings = locales.iter().map(|(_, wording)| wording).chain([plain]);
+        let texts = wordings.flat_map(|it| it.title.iter().chain(&it.body));
+        let strings = data.iter().chain(options).flat_map(|it| &it.strings).map(|(_, text)| text);
+        Some(texts.chain(strings).flat_map(Text::parameters).collect())
     }
 
     /// A parameter in `own` wins over one in `shared`. `most_bytes` bounds the parts together.
     pub fn render(
         &self,
         name: &str,
-        shared: &Params,
-        own: Option<&Params>,
+        (shared, own): (&Params, Option<&Params>),
+        languages: Languages,
         most_bytes: usize,
     ) -> Result<Rendered, RenderError> {
-        let template = self.by_name.get(name).ok_or(RenderError::UnknownTemplate)?;
+        let Template { plain, data, options, locales } =
+            self.by_name.get(name).ok_or(RenderError::UnknownTemplate)?;
         work::begin_message();
         let context = shared.overlaid_with(own);
+        let (picked, locales) = match languages {
+            Languages::All => (plain, &locales[..]),
+            Languages::For(user) => {
+                let picked = pick_locale(user, locales.iter().map(|(tag, _)| &**tag));
+                (picked.map_or(plain, |at| &locales[at].1), &[][..])
+            }
+        };
         let mut room_bytes = most_bytes;
-        let mut render = |text: &Text| {
-            let rendered = text.render(&context, room_bytes)?;
-            room_bytes -= rendered.len();
+        let mut render = |text: Option<&Text>| {
+            let rendered = text.map(|text| text.render(&context, room_bytes)).transpose()?;
+            room_bytes -= rendered.as_ref().map_or(0, String::len);
             Ok(rendered)
         };
-        let title = template.title.as_ref().map(&mut render).transpose()?;
-        let body = template.body.as_ref().map(&mut render).transpose()?;
-        let data = template.data.as_ref().map(|it| it.render(&context, room_bytes)).transpose()?;
-        Ok(Rendered { title, body, data })
+        let title = render(picked.title.as_ref().or(plain.title.as_ref()))?;
+        let body = render(picked.body.as_ref().or(plain.body.as_ref()))?;
+        let in_locale = |(tag, Wording { title, body }): &(String, Wording<Text>)| {
+            let (title, body) = (render(title.as_ref())?, render(body.as_ref())?);
+            Ok((tag.clone(), Wording { title, body }))
+        };
+        let locales = locales.iter().map(in_locale).collect::<Result<_, RenderError>>()?;
+        let data = data.as_ref().map(|it| it.render(&context, room_bytes)).transpose()?;
+        room_bytes -= data.as_ref().map_or(0, String::len);
+        let options = options.as_ref().map(|it| it.render(&context, room_bytes)).transpose()?;
+        Ok(Rendered { title, body, data, options, locales })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::control::Controls;
 use crate::journal::{Kind, SegmentInfo, StoredMessage};
 use crate::limits::{Bounds, DEFAULT_TTL_MS};
 use crate::policy::{DEFAULT_TENANT, Policy, Slots};
-use crate::{Now, PerLane};
+use crate::{Now, PerLane, label};
 
 /// Rewriting every segment more often than this is not worth a trace.
 const SHORTEST_RENEWAL_MS: i64 = 3_600_000;
@@ -89,6 +89,20 @@ impl Context {
 
     pub fn is_default_paused(&self) -> bool {
         self.controls.pauses().any(|(tenant, _)| tenant == DEFAULT_TENANT)
+    }
+
+    /// Whether a message's campaign is paused.
+    #[inline]
+    pub fn is_paused(&self, stored: &StoredMessage) -> bool {
+        let campaigns = self.controls.campaigns();
+        campaigns.has_pauses() && {
+            let (tenant, name) = label::tenant_and_campaign(stored.packed_label());
+            let made_by = stored.recipient().and_then(|it| campaigns.get(it.campaign));
+            made_by.map_or_else(
+                || campaigns.is_name_paused(tenant, name),
+                |it| campaigns.is_paused(it),
+            )
+        }
     }
 
     /// A segment is rewritten at this age, so that its messages stay in the trace.

@@ -21,7 +21,7 @@ pub struct Held {
     pub place: Place,
     pub stage: Stage,
     pub hold: Hold,
-    /// Its place in line.
+    /// Its place in its route's line.
     pub ticket: u64,
     /// When it was read from the log, if this owner read it there.
     pub read_us: Option<u64>,
@@ -36,6 +36,8 @@ pub struct Held {
     pub is_reserved: bool,
     /// It has a place in its key's order, so the key's next message waits for its first answer.
     pub is_ordered: bool,
+    /// A campaign has made it, and it must not leave before the journal has its version.
+    pub awaits_commit: bool,
     pub round: Round,
     /// Of the policy by which its content and its caps were last looked at.
     pub edition: u32,
@@ -54,7 +56,7 @@ pub enum Stage {
     Staged,
     /// Behind its user's earlier messages.
     InLine,
-    /// For the commit of its reservation. One of its tenant's tokens may be kept for it meanwhile.
+    /// For the commit of its reservation, or of its version. One of its tenant's tokens may be kept for it meanwhile.
     Reserving { has_token: bool },
     /// For its turn.
     Ready,
@@ -99,7 +101,11 @@ impl Held {
             route,
             place,
             stage: Stage::Moving,
-            hold: if let Place::Log { .. } = place { Hold::FromLog } else { Hold::Returned },
+            hold: match place {
+                Place::Log { .. } => Hold::FromLog,
+                Place::Segment { .. } => Hold::Returned,
+                Place::Audience(_) => Hold::FromAudience,
+            },
             ticket: 0,
             read_us: None,
             unsaved_id: None,
@@ -107,6 +113,7 @@ impl Held {
             origin: None,
             is_reserved: false,
             is_ordered: false,
+            awaits_commit: false,
             round: Round::default(),
             edition: 0,
         }
@@ -157,6 +164,10 @@ pub enum Hold {
     Returned,
     OnWheel,
     ToStore,
+    /// Made by a campaign, and yet to leave.
+    FromAudience,
+    /// The same once it has left. The channels' slots bound these.
+    Left,
 }
 
 #[derive(Clone, Copy, Debug, Default, derive_more::AddAssign, derive_more::SubAssign)]

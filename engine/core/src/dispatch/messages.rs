@@ -3,6 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use bytes::Bytes;
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::context::Context;
@@ -10,9 +12,11 @@ use super::held::{Handle, Held, Hold, Tally};
 use super::routes::{PerRoute, RouteId};
 use super::text_block::{BLOCK_BYTES, TextBlock};
 use crate::identity::Digest;
+use crate::journal::Place;
 use crate::limits::FIXED_WINDOW;
 use crate::{Lane, PerLane};
 
+const HOLDS: usize = Hold::Left as usize + 1;
 const WIDEST_WINDOW: usize = 65_536;
 /// With more tenants than this, their windows shrink.
 const FULL_WINDOWS: usize = 8;
@@ -26,14 +30,24 @@ pub struct Messages {
     texts: PerRoute<TextBlock>,
     /// The routes that may keep their lane's log from being read.
     crowded: PerLane<Vec<RouteId>>,
+    /// By campaign and route: the messages that are made, and yet to leave.
+    ahead: HashMap<(u32, RouteId), Ahead>,
+}
+
+#[derive(Default)]
+struct Ahead {
+    size: Tally,
     last_ticket: u64,
 }
 
 /// For each [`Hold`].
 #[derive(Default)]
 struct Budgets {
-    used: [Tally; 4],
-    limits: [Tally; 4],
+    used: [Tally; HOLDS],
+    limits: [Tally; HOLDS],
+    last_ticket: u64,
+    /// The highest of the tickets that have had their turn.
+    served_ticket: u64,
 }
 
 impl Messages {
@@ -50,20 +64,18 @@ impl Messages {
                 _ => 2 * slots * channel.map_or(1, |it| it.batch),
             };
             let count = count.clamp(part(bounds.window), WIDEST_WINDOW);
-            let mut limits = [Tally { count, bytes: part(bounds.window_bytes) }; 4];
+            let mut limits = [Tally { count, bytes: part(bounds.window_bytes) }; HOLDS];
             limits[Hold::OnWheel as usize].count = part(bounds.wheel);
-            Budgets { used: Default::default(), limits }
+            Budgets { limits, ..Budgets::default() }
         });
         self.texts.grow(routes, |_| TextBlock::default());
     }
 
-    /// For a message that has just been read from the log.
-    pub fn keep_text(&mut self, route: RouteId, text: &[u8]) -> Bytes {
-        let Budgets { used, limits } = &self.budgets[route];
+    /// For a message that has just been read from the log, or made by a campaign.
+    pub fn keep_text(&mut self, route: RouteId, hold: Hold, text: &[u8]) -> Bytes {
+        let Budgets { used, limits, .. } = &self.budgets[route];
         // Each may come to keep a whole block, and even then they must fit the budget.
-        match used[Hold::FromLog as usize].count * BLOCK_BYTES
-            < limits[Hold::FromLog as usize].bytes
-        {
+        match used[hold as usize].count * BLOCK_BYTES < limits[hold as usize].bytes {
             true => self.texts[route].keep(text),
             false => Bytes::copy_from_slice(text),
         }
@@ -93,6 +105,11 @@ impl Messages {
         let held @ &Held { route, hold, lane, .. } = &self.slab[handle];
         let was_crowded = self.is_crowded(route);
         self.budgets[route].used[hold as usize] += held.size();
+        if let (Hold::FromAudience, Place::Audience(recipient)) = (hold, held.place) {
+            let ahead = self.ahead.entry((recipient.campaign, route)).or_default();
+            ahead.size += held.size();
+            ahead.last_ticket = ahead.last_ticket.max(held.ticket);
+        }
         if !was_crowded && self.is_crowded(route) {
             self.crowded[lane].push(route);
         }
@@ -101,6 +118,14 @@ impl Messages {
     fn refund(&mut self, handle: Handle) {
         let held @ &Held { route, hold, lane, .. } = &self.slab[handle];
         self.budgets[route].used[hold as usize] -= held.size();
+        if let (Hold::FromAudience, Place::Audience(recipient)) = (hold, held.place)
+            && let Entry::Occupied(mut ahead) = self.ahead.entry((recipient.campaign, route))
+        {
+            ahead.get_mut().size -= held.size();
+            if ahead.get().size.count == 0 {
+                ahead.remove();
+            }
+        }
         if !self.is_crowded(route) {
             self.crowded[lane].retain(|&other| other != route);
         }
@@ -115,13 +140,13 @@ impl Messages {
     }
 
     pub fn is_full(&self, route: RouteId, hold: Hold) -> bool {
-        let Budgets { used, limits } = &self.budgets[route];
+        let Budgets { used, limits, .. } = &self.budgets[route];
         used[hold as usize].reaches(limits[hold as usize])
     }
 
     /// Three quarters of the wheel are kept for what is due soon.
     pub fn has_room_far_ahead(&self, route: RouteId) -> bool {
-        let Budgets { used, limits } = &self.budgets[route];
+        let Budgets { used, limits, .. } = &self.budgets[route];
         let Tally { count, bytes } = limits[Hold::OnWheel as usize];
         !used[Hold::OnWheel as usize].reaches(Tally { count: count / 4, bytes: bytes / 4 })
     }
@@ -131,9 +156,28 @@ impl Messages {
         self.budgets[route].limits[Hold::FromLog as usize].count
     }
 
-    pub fn take_ticket(&mut self) -> u64 {
-        self.last_ticket += 1;
-        self.last_ticket
+    pub fn ahead(&self, campaign: u32, route: RouteId) -> Tally {
+        self.ahead.get(&(campaign, route)).map(|ahead| ahead.size).unwrap_or_default()
+    }
+
+    /// Behind all on the route that came from a log or the store.
+    pub fn take_ticket(&mut self, route: RouteId) -> u64 {
+        let Budgets { last_ticket, served_ticket, .. } = &mut self.budgets[route];
+        *last_ticket = (*last_ticket).max(*served_ticket) + 1;
+        *last_ticket
+    }
+
+    /// Behind only the campaign's own. Campaigns and the log so take turns, whatever each has ahead.
+    pub fn next_ticket_of(&self, campaign: u32, route: RouteId) -> u64 {
+        let last = self.ahead.get(&(campaign, route)).map_or(0, |ahead| ahead.last_ticket);
+        last.max(self.budgets[route].served_ticket) + 1
+    }
+
+    /// For a message that has left its ready queue.
+    pub fn note_served(&mut self, handle: Handle) {
+        let Held { route, ticket, .. } = self.slab[handle];
+        let served = &mut self.budgets[route].served_ticket;
+        *served = ticket.max(*served);
     }
 
     pub fn len(&self) -> usize {
@@ -194,7 +238,7 @@ mod tests {
         let mut messages = messages();
         messages.budgets[ROUTE].limits[Hold::FromLog as usize].bytes = 2 * BLOCK_BYTES;
         let are_shared = [(); 3].map(|()| {
-            let is_shared = !messages.keep_text(ROUTE, b"text").is_unique();
+            let is_shared = !messages.keep_text(ROUTE, Hold::FromLog, b"text").is_unique();
             messages.insert(held("ann", "1"));
             is_shared
         });

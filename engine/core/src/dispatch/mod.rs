@@ -10,16 +10,18 @@
 //! Imports point down this list:
 //!
 //! - [`Dispatcher`] orders the steps.
-//! - `steps` has one module for each: intake, send, fetch, recall, handover and so on.
+//! - `steps` has one module for each: intake, walk, send, fetch, recall, handover and so on.
 //! - `pipeline` moves a message from one part to the next.
 //! - `settle` and `rules` say what an ending writes, and whether a message may leave.
 //! - The parts own the state: `messages`, `scheduler`, `timers`, `delay_index`, `spill_queues`,
-//!   `open_reservations`, `watches`, and in `partition` what each partition has of its own.
+//!   `open_reservations`, `walkers`, `drafts`, `watches`, and in `partition` what each partition
+//!   has of its own.
 //! - `context`, `routes`, `held`, `text_block`, `events` and `requests` are the plain data that all
 //!   of them share.
 
 mod context;
 mod delay_index;
+mod drafts;
 mod events;
 mod held;
 mod messages;
@@ -38,6 +40,7 @@ mod steps;
 mod testing;
 mod text_block;
 mod timers;
+mod walkers;
 mod watches;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -48,7 +51,7 @@ use bytes::Bytes;
 use self::context::Context;
 pub use self::events::*;
 use self::pipeline::Pipeline;
-pub use self::requests::{Note, Reply, Request, Version};
+pub use self::requests::{CampaignProgress, CampaignRequest, Note, Reply, Request, User, Version};
 use self::settle::{retractions, seconds};
 pub use self::steps::backlog::Backlog;
 pub use self::steps::fetch::FETCHES;
@@ -58,7 +61,8 @@ use self::steps::intake::Intake;
 use self::steps::recall::{self, Recalls};
 use self::steps::send::Sender;
 use self::steps::upkeep::{self, Upkeep};
-use self::steps::{backlog, handover, prefetch, reload};
+use self::steps::walk::{self, Walking};
+use self::steps::{backlog, handover, orders, prefetch, reload};
 pub use self::watches::Sighting;
 use crate::control::{Controls, Directive};
 use crate::identity::UserKey;
@@ -74,7 +78,7 @@ use crate::{Lane, Now, PerLane};
 /// 1. Feed in results: each `handle_*` that answers a `poll_*`, directives and requests, and the
 ///    changes of ownership `adopt`, `release` and `abandon`.
 /// 2. Call `handle_timeout`.
-/// 3. Feed `handle_records` a batch, for as long as it `wants` the lane.
+/// 3. Feed `handle_records` a batch, for as long as it `wants` the lane. Call `walk_campaigns`.
 /// 4. Take work from each `poll_*`, and answer each piece once.
 /// 5. Sleep until `next_deadline_us`, or until there is more to feed. Sleep a second at most, so
 ///    that a step of the wall clock is noticed and an idle partition's trace ages.
@@ -83,6 +87,7 @@ use crate::{Lane, Now, PerLane};
 pub struct Dispatcher {
     pipeline: Pipeline,
     intake: Intake,
+    walking: Walking,
     sender: Sender,
     fetcher: Fetcher,
     recalls: Recalls,
@@ -107,6 +112,7 @@ impl Dispatcher {
         Dispatcher {
             pipeline: Pipeline::new(cx, seed),
             intake: Intake::default(),
+            walking: Walking::default(),
             sender: Sender::default(),
             fetcher,
             recalls: Recalls::default(),
@@ -127,6 +133,7 @@ impl Dispatcher {
     pub fn handle_directive(&mut self, directive: Directive, now: Now) {
         self.set_time(now);
         let p = &mut self.pipeline;
+        let known = p.cx.controls.campaigns().iter().len();
         p.cx.controls.apply(directive.clone());
         match directive {
             Directive::Limit { tenant, .. } => {
@@ -137,6 +144,7 @@ impl Dispatcher {
                     .for_each(|it| reload::apply_limits(p, it));
             }
             Directive::Hold { is_held } => p.scheduler.set_held(is_held),
+            Directive::Campaign(order) => orders::take_up(p, &order, known),
             Directive::Recall(recall) => self.recalls.recall_campaign(p, &recall),
         }
     }
@@ -188,6 +196,7 @@ impl Dispatcher {
         }
         let others = [
             self.upkeep.deadline_us(p),
+            walk::deadline_us(p),
             p.timers.next_deadline_us(),
             p.partitions.commit_deadline_us(),
         ];
@@ -259,6 +268,12 @@ impl Dispatcher {
     pub fn handle_records(&mut self, now: Now, read: impl FnOnce(&mut Batch)) {
         self.set_time(now);
         self.intake.take(&mut self.pipeline, read);
+    }
+
+    /// Has the campaigns that are due make about so many messages. Returns the lanes that they worked on.
+    pub fn walk_campaigns(&mut self, messages: usize, now: Now) -> PerLane<bool> {
+        self.set_time(now);
+        self.walking.take_turns(&mut self.pipeline, messages)
     }
 
     /// The log has no further record below this offset, so none there is waited for.

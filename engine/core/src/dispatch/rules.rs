@@ -1,7 +1,7 @@
-//! What is judged before each attempt: recall, expiry, opt-out, quiet hours and caps.
+//! What is judged before each attempt: recall, expiry, a campaign's pause or edit, opt-out, quiet hours and caps.
 
 use super::context::Context;
-use super::held::Held;
+use super::held::{Held, Hold};
 use super::side_messages::original;
 use crate::fatigue::{Excess, Settings, Zone};
 use crate::state::State;
@@ -15,6 +15,10 @@ const LATEST_RECHECK_MS: i64 = 300_000;
 pub enum Objection {
     End(Outcome, Cause),
     Defer(i64, Cause),
+    /// Its campaign is to make it anew.
+    Withdraw,
+    /// Its campaign is paused, and cannot make it anew.
+    Pause,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +48,9 @@ pub fn objection(held: &Held, state: &State, cx: &Context) -> Option<Objection> 
     if recall_of(held, state, cx).is_some() {
         return Some(Objection::End(Outcome::Recalled, Cause::None));
     }
+    if is_to_be_withdrawn(held, state, cx) {
+        return Some(Objection::Withdraw);
+    }
     if held.is_expired(cx.now.wall_ms) {
         return Some(Objection::End(Outcome::Expired, Cause::None));
     }
@@ -52,6 +59,9 @@ pub fn objection(held: &Held, state: &State, cx: &Context) -> Option<Objection> 
     }
     if cx.removed_tenants.iter().any(|tenant| tenant == held.stored.label().tenant) {
         return Some(Objection::End(Outcome::Failed(Failure::TenantRemoved), Cause::None));
+    }
+    if cx.is_paused(&held.stored) {
+        return Some(Objection::Pause);
     }
     let settings = state.profiles.get(held.stored.user).map(|profile| &profile.settings);
     if let Some(cause) = settings.and_then(|settings| opt_out(settings, held)) {
@@ -64,6 +74,28 @@ pub fn objection(held: &Held, state: &State, cx: &Context) -> Option<Objection> 
         Some(until_ms) => Some(Objection::Defer(until_ms, Cause::QuietHours)),
         None => cap_objection(held, zone, state, cx),
     }
+}
+
+#[inline]
+fn is_to_be_withdrawn(held: &Held, state: &State, cx: &Context) -> bool {
+    let (stored, campaigns) = (&held.stored, cx.controls.campaigns());
+    let Some(campaign) = stored.recipient().and_then(|it| campaigns.get(it.campaign)) else {
+        return false;
+    };
+    let is_wanted = match stored.maybe_sent_ms {
+        Some(_) => {
+            campaigns.is_paused(campaign) && !held.is_from_store() && !stored.audience.has_delivered
+        }
+        None => {
+            stored.of_campaign.version < campaign.version()
+                || campaigns.is_paused(campaign)
+                // Those that quiet hours or a cap have put off must not all leave at once.
+                || campaign.rate.is_some() && stored.due_ms > stored.accepted_ms
+                // It was only read ahead, and fares no worse than those that were not.
+                || held.is_expired(cx.now.wall_ms) && !stored.has_own_expiry && held.hold == Hold::FromAudience
+        }
+    };
+    is_wanted && !state.walks.is_closed(campaign.number)
 }
 
 fn cap_objection(held: &Held, zone: &Zone, state: &State, cx: &Context) -> Option<Objection> {

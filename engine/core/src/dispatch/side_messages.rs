@@ -56,5 +56,6 @@ pub fn side_message(
         label_bytes: subject.label.len() as u16,
         text: [subject.label, json].concat().into(),
         audience: Audience::default(),
+        of_campaign: Default::default(),
     }
 }

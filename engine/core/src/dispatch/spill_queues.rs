@@ -36,7 +36,7 @@ impl SpillKey {
         match segment.wait {
             Wait::BehindUser(order) => Some((SpillKey::User(order), route)),
             Wait::BehindRoute => Some((SpillKey::Route(route), route)),
-            Wait::Due { .. } | Wait::Retry { .. } => None,
+            Wait::Due { .. } | Wait::Retry { .. } | Wait::Paused { .. } => None,
         }
     }
 

@@ -45,6 +45,13 @@ impl Zone {
         self.0.to_timestamp(day.into()).map_or(time_ms, |start| start.as_millisecond())
     }
 
+    /// When the zone's clocks show a time, which is given as if it were in UTC. A time that they show
+    /// twice means the first. One that they skip comes as much later as they jump.
+    pub fn time_of_ms(&self, local_ms: i64) -> i64 {
+        let local = TimeZone::UTC.to_datetime(timestamp(local_ms));
+        self.0.to_timestamp(local).map_or(local_ms, |time| time.as_millisecond())
+    }
+
     fn since_midnight_ms(&self, time_ms: i64) -> i64 {
         let offset_ms = i64::from(self.0.to_offset(timestamp(time_ms)).seconds()) * 1000;
         (time_ms + offset_ms).rem_euclid(DAY_MS)

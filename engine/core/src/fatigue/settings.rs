@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{QuietHours, Zone};
 use crate::device::DeviceChange;
+use crate::user::Registration;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -26,8 +27,9 @@ pub struct SettingsPatch {
     pub quiet_hours: Option<Option<QuietHours>>,
     pub opted_out_scenes: Option<Vec<String>>,
     pub opted_out_tenants: Option<Vec<String>>,
-    /// These are kept apart from the settings.
+    /// These two are kept apart from the settings.
     pub devices: Option<DeviceChange>,
+    pub registration: Option<Registration>,
 }
 
 impl Settings {

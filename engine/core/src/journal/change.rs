@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 // Serde would write a plain slice byte by byte. Postcard stores the same either way.
 use serde_bytes::Bytes;
 
-use super::{Crashes, Erasure, Pending, Profile, SegmentId, SegmentInfo};
+use super::{Crashes, Erasure, Pending, Profile, Recipient, SegmentId, SegmentInfo, WalkStep};
 use crate::fatigue::Stamp;
 use crate::funnel::{Counts, Funnel};
 use crate::identity::Digest;
+use crate::user::Attributes;
 use crate::{Lane, Outcome, PerLane};
 
 /// One step in a partition's state. An entry is a run of them, committed as a whole.
@@ -126,6 +127,24 @@ pub enum Change<'a> {
     Crashed(Crashes),
     /// The owner sends no more, and the journal has every send that it made.
     Released,
+    /// A user's row in the roster.
+    Enrolled {
+        row: u32,
+        name: &'a str,
+        attributes: Cow<'a, Attributes>,
+    },
+    RosterPage {
+        image: &'a Bytes,
+    },
+    Walked {
+        campaign: u32,
+        step: WalkStep<'a>,
+    },
+    /// Packed steps that restore a part of the walk.
+    WalkPage {
+        campaign: u32,
+        image: &'a Bytes,
+    },
 }
 
 /// Where a message is kept until it ends.
@@ -133,6 +152,7 @@ pub enum Change<'a> {
 pub enum Place {
     Log { offset: u64 },
     Segment { id: SegmentId, index: u32 },
+    Audience(Recipient),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -63,15 +63,20 @@ pub enum Wait {
         first_ms: i64,
         last_ms: i64,
     },
+    /// As `Due`, but some wait for a campaign that is paused. Those are due when they expire.
+    Paused {
+        first_ms: i64,
+        last_ms: i64,
+    },
 }
 
 impl Wait {
     /// When its first and last messages are due, if they have times of their own.
     pub fn times_ms(self) -> Option<(i64, i64)> {
         match self {
-            Wait::Due { first_ms, last_ms } | Wait::Retry { first_ms, last_ms } => {
-                Some((first_ms, last_ms))
-            }
+            Wait::Due { first_ms, last_ms }
+            | Wait::Retry { first_ms, last_ms }
+            | Wait::Paused { first_ms, last_ms } => Some((first_ms, last_ms)),
             Wait::BehindUser(_) | Wait::BehindRoute => None,
         }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::version_1;
+use super::{Recipient, version_1};
 use crate::Failure;
 use crate::device::DeviceKey;
 use crate::format::{FormatError, append, check_time, contents, unpack, values};
@@ -13,7 +13,7 @@ use crate::label::Label;
 /// A screened message, with all that is needed to send it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredMessage {
-    /// Where it was in its lane's log. This names it for good, wherever it moves.
+    /// Where it was in its lane's log, or its [`Recipient::offset`]. This names it for good, wherever it moves.
     pub offset: u64,
     pub user: Digest,
     pub order: OrderKey,
@@ -41,6 +41,17 @@ pub struct StoredMessage {
     /// Stored after the rest, and not in version 2.
     #[serde(skip)]
     pub(crate) audience: Audience,
+    /// Stored after that, since version 4.
+    #[serde(skip)]
+    pub(crate) of_campaign: OfCampaign,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct OfCampaign {
+    /// Of the campaign, if that made the message.
+    pub version: u16,
+    /// Its `wake_ms` is its expiry, until the campaign is resumed.
+    pub is_paused: bool,
 }
 
 /// Rules and tenants' limits apply only to messages.
@@ -77,6 +88,12 @@ pub(crate) const NEVER: i64 = i64::MAX;
 impl StoredMessage {
     pub fn is_message(&self) -> bool {
         self.kind == Kind::Message
+    }
+
+    /// Present for a message that a campaign made.
+    #[inline]
+    pub(crate) fn recipient(&self) -> Option<Recipient> {
+        Recipient::of_offset(self.offset).filter(|_| self.is_message())
     }
 
     pub(crate) fn packed_label(&self) -> &[u8] {
@@ -128,7 +145,7 @@ impl StoredMessage {
     }
 
     pub(crate) fn append_to(&self, record: &mut Vec<u8>) {
-        append(record, &(self, &self.audience));
+        append(record, &(self, &self.audience, self.of_campaign));
     }
 }
 
@@ -150,8 +167,11 @@ fn unpack_messages(segment: &[u8]) -> Result<Vec<StoredMessage>, FormatError> {
     match segment {
         [1, packed @ ..] => return version_1::decode_messages(packed),
         [2, packed @ ..] => unpack(packed, |stored, _| take(stored))?,
-        _ => unpack(contents(segment)?, |(stored, audience), _| {
+        [3, ..] => unpack(contents(segment)?, |(stored, audience), _| {
             take(StoredMessage { audience, ..stored })
+        })?,
+        _ => unpack(contents(segment)?, |(stored, audience, of_campaign), _| {
+            take(StoredMessage { audience, of_campaign, ..stored })
         })?,
     }
     Ok(messages)

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Recipient;
 use crate::fatigue::Settings;
 use crate::label::Label;
 use crate::limits::RECALL_GRACE_MS;
@@ -46,7 +47,9 @@ pub struct Erasure {
 
 impl Erasure {
     pub fn covers(&self, lane: Lane, offset: u64, accepted_ms: i64) -> bool {
-        offset < self.log_ends[lane] || accepted_ms < self.at_ms
+        // No log's end tells of a campaign's message that was made in the same millisecond.
+        let is_tie = accepted_ms == self.at_ms && Recipient::of_offset(offset).is_some();
+        offset < self.log_ends[lane] || accepted_ms < self.at_ms || is_tie
     }
 
     pub(crate) fn widen(&mut self, other: Erasure) {

@@ -165,6 +165,7 @@ pub(super) fn decode_messages(packed: &[u8]) -> Result<Vec<super::StoredMessage>
             label_bytes,
             text: Bytes::from(text),
             audience: Default::default(),
+            of_campaign: Default::default(),
         });
         Ok(())
     })?;

@@ -2,13 +2,38 @@
 
 use corelane_content::{Filter, Finding};
 
-use super::FieldError;
+use super::{FieldError, Message};
 use crate::identity::DeliveryId;
 use crate::json::{Members, as_text, read_members, write_string};
 use crate::push::{Content, Judged};
 
 /// A delivery ends with its id, a quote and a brace.
 const ID_AND_END_BYTES: usize = 34;
+
+const START: &[u8] = br#"{"user":"#;
+
+/// A delivery that is encoded once, and then addressed to many users.
+#[derive(Clone)]
+pub(crate) struct Draft(Vec<u8>);
+
+impl Draft {
+    /// The message must have neither `user` nor `resend`.
+    pub fn of(message: &Message) -> Draft {
+        let mut json = Vec::new();
+        message.encode_delivery(DeliveryId::default(), &mut json);
+        json.truncate(json.len() - ID_AND_END_BYTES);
+        json.drain(..START.len() + br#""""#.len());
+        Draft(json)
+    }
+
+    pub fn address(&self, user: &str, id: DeliveryId, out: &mut Vec<u8>) {
+        out.extend_from_slice(START);
+        write_string(user, out);
+        out.extend_from_slice(&self.0);
+        out.extend_from_slice(&id.hex());
+        out.extend_from_slice(br#""}"#);
+    }
+}
 
 /// The same delivery under another id, and with a token if there is one.
 pub(crate) fn for_device(json: &[u8], id: DeliveryId, token: &str) -> Vec<u8> {

@@ -79,7 +79,11 @@ impl Message<'_> {
                 out.extend_from_slice(json.as_bytes());
             }
         }
-        let objects = [(r#","data":"#, self.data.as_deref()), (r#","options":"#, self.options)];
+        let objects = [
+            (r#","data":"#, &self.data),
+            (r#","options":"#, &self.options),
+            (r#","locales":"#, &self.locales),
+        ];
         for (key, object) in objects {
             let Some(object) = object else { continue };
             out.extend_from_slice(key.as_bytes());

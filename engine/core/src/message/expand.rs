@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use corelane_content::{Params, RenderError, Templates};
+use corelane_content::{Languages, Params, RenderError, Templates};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::decode::Field;
-use super::{FieldError, Message};
+use super::field::Field;
+use super::{FieldError, Message, locales};
 use crate::limits;
 
 /// One at a time, so that the caller can yield between them.
@@ -26,21 +26,45 @@ struct Recipient<'a> {
     params: Option<&'a RawValue>,
 }
 
+/// Reads well-formed JSON that is a user, or a user with `params`.
+pub fn read_recipient(json: &str) -> Result<(Cow<'_, str>, Option<&str>), FieldError> {
+    let (user, params) = if json.starts_with('{') {
+        let problem = |_| FieldError::whole(r#"must be a user, or {"user", "params"}"#);
+        let Recipient { user, params } = serde_json::from_str(json).map_err(problem)?;
+        (user.get(), params.map(RawValue::get))
+    } else {
+        (json, None)
+    };
+    Ok((Field::new("user", user).name_or_integer()?, params))
+}
+
 pub(super) fn parse_params(json: Option<&str>) -> Result<Params, FieldError> {
     let params = json.map_or_else(|| Ok(Params::default()), Params::parse);
     params.map_err(|problem| FieldError::new("params", problem))
 }
 
+/// Reads a recipient's parameters.
+pub(super) fn own_params(message: &Message, json: &str) -> Result<Params, FieldError> {
+    match message.template {
+        Some(_) => parse_params(Some(Field::new("params", json).object()?)),
+        None => Err(FieldError::new("params", "needs a `template`")),
+    }
+}
+
 pub(super) fn render(
     message: &mut Message,
     templates: &Templates,
-    shared: &Params,
-    own: Option<&Params>,
+    params: (&Params, Option<&Params>),
+    languages: Languages,
 ) -> Result<(), FieldError> {
     let Some(name) = message.template.take() else { return Ok(()) };
-    let most_bytes = limits::TITLE_BYTES + limits::BODY_BYTES + limits::DATA_BYTES;
+    let most_bytes = limits::TITLE_BYTES
+        + limits::BODY_BYTES
+        + limits::DATA_BYTES
+        + limits::OPTIONS_BYTES
+        + limits::LOCALES_BYTES;
     let rendered =
-        templates.render(&name, shared, own, most_bytes).map_err(|error| match error {
+        templates.render(&name, params, languages, most_bytes).map_err(|error| match error {
             RenderError::UnknownTemplate => {
                 FieldError::new("template", format!("there is no template named {name:?}"))
             }
@@ -54,11 +78,20 @@ pub(super) fn render(
     };
     message.title = as_json("title", rendered.title, limits::TITLE_BYTES)?;
     message.body = as_json("body", rendered.body, limits::BODY_BYTES)?;
-    if let Some(data) = rendered.data {
-        Field::new("data", &data).object()?;
-        if message.data.replace(data.into()).is_some() {
-            return Err(FieldError::new("data", format!("template {name:?} has its own")));
+    for (field, json, own, limit) in [
+        ("data", rendered.data, &mut message.data, limits::DATA_BYTES),
+        ("options", rendered.options, &mut message.options, limits::OPTIONS_BYTES),
+    ] {
+        let Some(json) = json else { continue };
+        Field::new(field, &json).within(json.len(), limit)?;
+        Field::new(field, &json).object()?;
+        if own.replace(json.into()).is_some() {
+            return Err(FieldError::new(field, format!("template {name:?} has its own")));
         }
+    }
+    if let Some(json) = locales::write(rendered.locales) {
+        locales::read(&json)?;
+        message.locales = Some(json.into());
     }
     Ok(())
 }
@@ -77,19 +110,10 @@ impl<'a> Copies<'a> {
     }
 
     fn copy_for(&self, entry: &'a RawValue) -> Result<Message<'a>, FieldError> {
-        let recipient = if entry.get().starts_with('{') {
-            let problem = |_| FieldError::whole(r#"must be a user, or {"user", "params"}"#);
-            serde_json::from_str(entry.get()).map_err(problem)?
-        } else {
-            Recipient { user: entry, params: None }
-        };
-        let mut copy = self.message.clone();
-        copy.user = Field::new("user", recipient.user.get()).name_or_integer()?;
-        let own = recipient.params.map(|json| match copy.template {
-            Some(_) => parse_params(Some(Field::new("params", json.get()).object()?)),
-            None => Err(FieldError::new("params", "needs a `template`")),
-        });
-        render(&mut copy, self.templates, &self.params, own.transpose()?.as_ref())?;
+        let (user, params) = read_recipient(entry.get())?;
+        let mut copy = Message { user, ..self.message.clone() };
+        let own = params.map(|json| own_params(&copy, json)).transpose()?;
+        render(&mut copy, self.templates, (&self.params, own.as_ref()), Languages::All)?;
         Ok(copy)
     }
 }

@@ -4,17 +4,19 @@ mod decode;
 mod delivery;
 mod encode;
 mod expand;
+mod field;
+mod locales;
 mod split;
 
 use std::borrow::Cow;
 
-use corelane_content::{Filter, Finding, Templates};
+use corelane_content::{Filter, Finding, Languages, Templates, Wording, pick_locale};
 use smallvec::SmallVec;
 
 pub use self::decode::FIELDS;
-pub(crate) use self::delivery::{for_device, judge_delivery, message_of_delivery};
+pub(crate) use self::delivery::{Draft, for_device, judge_delivery, message_of_delivery};
 pub(crate) use self::encode::starts_with_resend;
-pub use self::expand::Copies;
+pub use self::expand::{Copies, read_recipient};
 pub use self::split::Splitter;
 use crate::Lane;
 use crate::channel::ChannelPolicy;
@@ -48,7 +50,8 @@ pub struct Message<'a> {
     title: Option<Cow<'a, str>>,
     body: Option<Cow<'a, str>>,
     data: Option<Cow<'a, str>>,
-    options: Option<&'a str>,
+    options: Option<Cow<'a, str>>,
+    locales: Option<Cow<'a, str>>,
     start: Option<Moment<'a>>,
     expiry: Option<Moment<'a>>,
 }
@@ -60,6 +63,11 @@ enum Moment<'a> {
 }
 
 impl Moment<'_> {
+    /// As a message's start.
+    fn field(self) -> &'static str {
+        if let Moment::At { .. } = self { "send_at" } else { "delay" }
+    }
+
     fn time_ms(self, from_ms: i64) -> i64 {
         match self {
             Moment::After { wait_ms, .. } => from_ms.saturating_add(wait_ms),
@@ -68,13 +76,20 @@ impl Moment<'_> {
     }
 }
 
+/// A message's `ttl` or `expires_at`, in milliseconds.
+#[derive(Clone, Copy)]
+pub(crate) enum Expiry {
+    After(i64),
+    At(i64),
+}
+
 impl<'a> Message<'a> {
     pub fn has_users(&self) -> bool {
         self.users.is_some()
     }
 
-    pub fn has_template(&self) -> bool {
-        self.template.is_some()
+    pub fn template(&self) -> Option<&str> {
+        self.template.as_deref()
     }
 
     /// For a message with `users`.
@@ -88,7 +103,38 @@ impl<'a> Message<'a> {
             return Ok(());
         }
         let params = expand::parse_params(self.params.take())?;
-        expand::render(self, templates, &params, None)
+        expand::render(self, templates, (&params, None), Languages::All)
+    }
+
+    /// For a campaign's message: renders it for one recipient, who may have `params` of their own.
+    pub fn render_for(
+        &mut self,
+        templates: &Templates,
+        params: Option<&str>,
+        languages: Languages,
+    ) -> Result<(), FieldError> {
+        let own = params.map(|json| expand::own_params(self, json)).transpose()?;
+        let shared = expand::parse_params(self.params.take())?;
+        expand::render(self, templates, (&shared, own.as_ref()), languages)?;
+        if let Languages::For(locale) = languages {
+            self.localize(locale);
+        }
+        Ok(())
+    }
+
+    pub fn has_locales(&self) -> bool {
+        self.locales.is_some()
+    }
+
+    /// Keeps only the language that suits a user's locale, which may be empty.
+    pub fn localize(&mut self, locale: &str) {
+        let Some(json) = self.locales.take().filter(|_| !locale.is_empty()) else { return };
+        let all = locales::read(&json).unwrap_or_default();
+        if let Some(at) = pick_locale(locale, all.iter().map(|(tag, _)| &**tag)) {
+            let Wording { title, body } = all[at].1;
+            self.title = title.map(|it| it.to_owned().into()).or(self.title.take());
+            self.body = body.map(|it| it.to_owned().into()).or(self.body.take());
+        }
     }
 
     /// When it asks to be sent, given the time from which a `delay` counts.
@@ -102,17 +148,33 @@ impl<'a> Message<'a> {
     }
 
     fn content(&self) -> Content<'_> {
-        let [title, body, data] = [&self.title, &self.body, &self.data].map(Option::as_deref);
-        Content { title, body, data, options: self.options, ..Content::default() }
+        let [title, body, data, options] =
+            [&self.title, &self.body, &self.data, &self.options].map(Option::as_deref);
+        Content { title, body, data, options, ..Content::default() }
+    }
+
+    /// The content in each of the `locales`, after its tag.
+    fn translations(&self) -> impl Iterator<Item = (String, Content<'_>)> {
+        let all = self.locales.as_deref().and_then(|json| locales::read(json).ok());
+        all.into_iter().flatten().map(|(tag, Wording { title, body })| {
+            let plain = self.content();
+            (tag, Content { title: title.or(plain.title), body: body.or(plain.body), ..plain })
+        })
     }
 
     pub(crate) fn check_push(&self, channel: &ChannelPolicy) -> Result<(), FieldError> {
-        let tokens = self.tokens.iter().map(AsRef::as_ref);
-        self.content().check(channel.provider, channel.apns_topic.as_deref(), tokens)
+        let check = |content: Content| {
+            let tokens = self.tokens.iter().map(AsRef::as_ref);
+            content.check(channel.provider, channel.apns_topic.as_deref(), tokens)
+        };
+        check(self.content())?;
+        let mut translations = self.translations();
+        translations.try_for_each(|(tag, it)| check(it).map_err(|it| locales::in_locale(&tag, it)))
     }
 
     pub(crate) fn judge(&self, filter: &Filter, judged: &mut Judged) -> Option<Finding> {
-        self.content().judge(filter, judged)
+        let in_plain = self.content().judge(filter, judged);
+        in_plain.or_else(|| self.translations().find_map(|(_, it)| it.judge(filter, judged)))
     }
 
     /// Respells its tokens where that is sure. What else is wrong with one, the provider will say.
@@ -133,16 +195,23 @@ impl<'a> Message<'a> {
 
     /// Takes well-formed JSON.
     pub fn set_options(&mut self, json: &'a str) -> Result<(), FieldError> {
-        let field = decode::Field::new("options", json);
+        let field = field::Field::new("options", json);
         field.within(json.len(), OPTIONS_BYTES)?;
-        self.options = Some(field.object()?);
+        self.options = Some(field.object()?.into());
         Ok(())
     }
 
     pub fn set_ttl(&mut self, json: &'a str) -> Result<(), FieldError> {
-        let field = decode::Field::new("ttl", json);
+        let field = field::Field::new("ttl", json);
         self.expiry = Some(field.wait(1..=MAX_TTL_MS, "between 1ms and 365d")?);
         Ok(())
+    }
+
+    pub(crate) fn expiry(&self) -> Option<Expiry> {
+        self.expiry.map(|expiry| match expiry {
+            Moment::After { wait_ms, .. } => Expiry::After(wait_ms),
+            Moment::At { time_ms, .. } => Expiry::At(time_ms),
+        })
     }
 
     pub fn has_own_expiry(&self) -> bool {
@@ -160,7 +229,7 @@ impl<'a> Message<'a> {
             return Ok(());
         };
         if due_ms - accepted_ms > MAX_DELAY_MS {
-            let field = if let Some(Moment::At { .. }) = self.start { "send_at" } else { "delay" };
+            let field = self.start.map_or("send_at", Moment::field);
             return Err(FieldError::new(field, "is more than 366 days ahead"));
         }
         if self.expires_at_ms(due_ms) <= due_ms {

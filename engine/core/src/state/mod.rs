@@ -9,7 +9,12 @@ mod devices;
 mod erasures;
 mod fatigue;
 mod profiles;
+mod roster;
+mod row_set;
+mod rows;
 mod table;
+mod walks;
+mod words;
 
 use std::borrow::Cow;
 
@@ -19,11 +24,14 @@ pub use devices::Devices;
 pub use erasures::Erasures;
 pub use fatigue::Fatigue;
 pub use profiles::Profiles;
+pub use roster::{Matcher, Member, Roster};
+pub use row_set::{RowSet, stripe_of};
+pub use walks::{Walk, Walks};
 
 use crate::Lane;
 use crate::fatigue::{Caps, Stamp};
 use crate::format::{self, FormatError};
-use crate::journal::{self, Base, Change, Place};
+use crate::journal::{self, Base, Change, Place, Recipient};
 pub use crate::journal::{Crashes, Erasure, MessageRecall, Pending, Profile};
 use crate::policy::Policy;
 
@@ -41,6 +49,8 @@ pub struct State {
     pub profiles: Profiles,
     pub devices: Devices,
     pub erasures: Erasures,
+    pub roster: Roster,
+    pub walks: Walks,
     pub trace: Buckets,
     pub(crate) crashes: Crashes,
     /// Whether the journal ends with an owner that has not released the partition.
@@ -59,6 +69,8 @@ impl State {
             profiles: Profiles::default(),
             devices: Devices::default(),
             erasures: Erasures::default(),
+            roster: Roster::default(),
+            walks: Walks::default(),
             trace: Buckets::new(policy.partitions),
             crashes: Crashes::default(),
             is_owned: false,
@@ -82,6 +94,8 @@ impl State {
             Change::ProfilePage { page, image } => self.profiles.load_page(page.into(), image),
             Change::DevicePage { image } => self.devices.load_page(image),
             Change::ErasurePage { image } => self.erasures.load_page(image),
+            Change::RosterPage { image } => self.roster.load_page(image),
+            Change::WalkPage { campaign, image } => self.walks.load_page(campaign, image),
             Change::TracePage { bucket, image } => {
                 self.trace.drop_oldest(bucket, usize::MAX);
                 self.trace.append(bucket, image);
@@ -114,9 +128,8 @@ impl State {
 
     pub(crate) fn apply(&mut self, change: Change) {
         match change {
-            Change::Ended { lane, place, .. } | Change::Moved { lane, place } => {
-                self.vacate(lane, place);
-            }
+            Change::Ended { lane, place, .. } => self.vacate(lane, place, true),
+            Change::Moved { lane, place } => self.vacate(lane, place, false),
             Change::Skipped { lane, from, to } => self.base.pending[lane].remove(from..to),
             Change::Seen { id, accepted_s, ended_s } => self.dedup.insert(id, accepted_s, ended_s),
             Change::Unseen { id } => self.dedup.remove(id),
@@ -126,7 +139,15 @@ impl State {
             }
             Change::Stored { id, segment } => _ = self.base.segments.insert(id, segment),
             Change::Profiled { user, profile } => self.profiles.set(user, profile),
-            Change::Erased { user, erasure } => self.erasures.add(user, erasure),
+            Change::Erased { user, erasure } => {
+                self.erasures.add(user, erasure);
+                self.roster.erase(user);
+                self.walks.erase(user);
+            }
+            Change::Enrolled { row, name, attributes } => {
+                self.roster.enroll(row, name, &attributes)
+            }
+            Change::Walked { campaign, step } => self.walks.apply(campaign, step),
             Change::ErasureTimesDropped { after_ms } => self.erasures.drop_times_after(after_ms),
             Change::Crashed(crashes) => self.crashes = crashes,
             Change::Released => self.is_owned = false,
@@ -150,12 +171,15 @@ impl State {
             | Change::ProfilePage { .. }
             | Change::DevicePage { .. }
             | Change::ErasurePage { .. }
+            | Change::RosterPage { .. }
+            | Change::WalkPage { .. }
             | Change::TracePage { .. } => {}
         }
     }
 
-    fn vacate(&mut self, lane: Lane, place: Place) {
+    fn vacate(&mut self, lane: Lane, place: Place, has_ended: bool) {
         match place {
+            Place::Audience(recipient) => self.walks.vacate(recipient, has_ended),
             Place::Log { offset } => {
                 self.base.pending[lane].remove(offset..offset.saturating_add(1))
             }
@@ -178,6 +202,8 @@ impl State {
             + 32 * self.erasures.users()
             + 64 * self.base.segments.len()
             + self.devices.bytes()
+            + self.roster.bytes()
+            + self.walks.bytes()
             + self.trace.bytes()
     }
 
@@ -185,6 +211,8 @@ impl State {
         self.journal_bytes = 0;
         format::append(entry, &Change::Base(Cow::Borrowed(&self.base)));
         self.erasures.begin_snapshot();
+        self.roster.begin_snapshot();
+        self.walks.begin_snapshot(entry);
         if self.crashes != Crashes::default() {
             format::append(entry, &Change::Crashed(self.crashes.clone()));
         }
@@ -196,7 +224,11 @@ impl State {
         let keep = |stamp: &mut Stamp| {
             // The log lost the message, or a changed config ended it unread. It may have been sent.
             let lane = stamp.lane();
-            let is_gone = |offset| segments.is_empty() && !pending[lane].contains(offset);
+            let is_waiting = |offset| match Recipient::of_offset(offset) {
+                Some(recipient) => self.walks.is_taken(recipient),
+                None => pending[lane].contains(offset),
+            };
+            let is_gone = |offset| segments.is_empty() && !is_waiting(offset);
             if stamp.reserved_offset().is_some_and(is_gone) {
                 *stamp = Stamp::sent(lane, now_ms, stamp.origin);
             }
@@ -221,6 +253,12 @@ impl State {
         if !image.is_empty() {
             format::append(entry, &Change::ErasurePage { image: image[..].into() });
         }
+        image.clear();
+        self.roster.save_page(step, &mut image);
+        if !image.is_empty() {
+            format::append(entry, &Change::RosterPage { image: image[..].into() });
+        }
+        self.walks.save_page(step, &mut image, entry);
         let image = self.trace.events(page).into();
         format::append(entry, &Change::TracePage { bucket: page, image });
     }

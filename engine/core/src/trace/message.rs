@@ -29,6 +29,30 @@ pub enum Status {
 }
 
 impl MessageTrace {
+    pub(super) fn new(Subject { label, lane, offset, accepted_ms }: Subject) -> MessageTrace {
+        MessageTrace {
+            label: label.into(),
+            lane,
+            offset,
+            accepted_ms,
+            steps: Vec::new(),
+            holdup: None,
+        }
+    }
+
+    /// A crash can have a block flushed twice, and a block that is being flushed is read in both places.
+    pub(super) fn put_in_order(&mut self) {
+        self.steps.sort_by_key(|&(at_ms, _)| at_ms);
+        let mut kept: Vec<(i64, Step)> = Vec::with_capacity(self.steps.len());
+        for step in self.steps.drain(..) {
+            if !kept.iter().rev().take_while(|other| other.0 == step.0).any(|other| *other == step)
+            {
+                kept.push(step);
+            }
+        }
+        self.steps = kept;
+    }
+
     pub fn label(&self) -> Label<'_> {
         Label::unpack(&self.label)
     }

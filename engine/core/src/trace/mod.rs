@@ -4,12 +4,14 @@
 //! partition's state, and so of its journal. Once they fill a block, they are flushed to the store.
 //! One user's trace is therefore one bucket: a range of blocks, and the events that follow them.
 
+mod campaign;
 mod message;
 mod reader;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::campaign::{CampaignQuery, CampaignReader};
 pub use self::message::{MessageTrace, Status};
 pub use self::reader::{Newest, Position, Query, Reader};
 pub use self::wording::{ending_reason, failed_attempt};
@@ -130,6 +132,7 @@ pub enum Holdup {
     InFlight,
     Timer,
     ThrottledChannel,
+    PausedCampaign,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, MessageTrace, Step, Subject};
-use crate::journal::{Erasure, FormatError};
+use crate::journal::{Erasure, FormatError, Recipient};
 use crate::label::Label;
 use crate::{Lane, Outcome, PerLane};
 
@@ -44,6 +44,8 @@ pub struct Newest {
     /// A record below these offsets was first read by another owner, or before a step of the clock.
     /// It may have had an earlier time of acceptance then.
     pub doubted_below: PerLane<u64>,
+    /// When an owner last crashed. A campaign's message that it had made was made again after that.
+    pub crashed_ms: i64,
 }
 
 /// Holds one trace more than the limit, however many it reads.
@@ -95,10 +97,10 @@ impl<'a> Reader<'a> {
             return;
         }
         self.accepted.insert((lane, offset), accepted_ms);
-        let trace = self.traces.entry(position).or_insert_with(|| {
-            let label = subject.label.to_vec();
-            MessageTrace { label, lane, offset, accepted_ms, steps: Vec::new(), holdup: None }
-        });
+        let trace = self
+            .traces
+            .entry(position)
+            .or_insert_with(|| MessageTrace::new(Subject { accepted_ms, ..subject }));
         match step {
             Step::Held(holdup) => trace.holdup = Some(holdup),
             step => trace.steps.push((at_ms, step)),
@@ -122,7 +124,10 @@ impl<'a> Reader<'a> {
         let has_arrived = |(_, trace): &(_, &MessageTrace)| trace.may_have_arrived();
         let arrival = self.query.ends_at_arrival.then(|| self.traces.iter().rfind(has_arrived));
         let arrival_ms = arrival.flatten().map(|(&(accepted_ms, lane, offset), _)| {
-            let is_doubted = offset < self.newest.doubted_below[lane];
+            let is_doubted = match Recipient::of_offset(offset) {
+                Some(_) => accepted_ms < self.newest.crashed_ms.saturating_add(ARRIVAL_MARGIN_MS),
+                None => offset < self.newest.doubted_below[lane],
+            };
             accepted_ms.saturating_sub(if is_doubted { ARRIVAL_MARGIN_MS } else { 0 })
         });
         let earliest_ms = arrival_ms.or(oldest.map(|(&(accepted_ms, ..), _)| accepted_ms));
@@ -145,7 +150,7 @@ impl<'a> Reader<'a> {
                 trace.steps.push((at_ms, step));
             }
         }
-        traces.iter_mut().for_each(put_in_order);
+        traces.iter_mut().for_each(MessageTrace::put_in_order);
         traces.retain(|trace| {
             let deciding = trace.deciding_step();
             match trace.steps.iter().find(|(_, step)| Some(step) == deciding) {
@@ -157,18 +162,6 @@ impl<'a> Reader<'a> {
         });
         (traces, next)
     }
-}
-
-/// A crash can have a block flushed twice, and a block that is being flushed is read in both places.
-fn put_in_order(trace: &mut MessageTrace) {
-    trace.steps.sort_by_key(|&(at_ms, _)| at_ms);
-    let mut kept: Vec<(i64, Step)> = Vec::with_capacity(trace.steps.len());
-    for step in trace.steps.drain(..) {
-        if !kept.iter().rev().take_while(|other| other.0 == step.0).any(|other| *other == step) {
-            kept.push(step);
-        }
-    }
-    trace.steps = kept;
 }
 
 #[cfg(test)]

@@ -38,8 +38,8 @@ impl World {
     }
 
     fn tokens_of(&mut self, user: &str) -> Vec<String> {
-        let Reply::Settings(_, devices) = self.ask(user, Request::ReadSettings) else { panic!() };
-        devices.into_iter().map(|device| device.token).collect()
+        let Reply::Settings(user) = self.ask(user, Request::ReadSettings) else { panic!() };
+        user.devices.into_iter().map(|device| device.token).collect()
     }
 
     fn tries(&self, token: &str) -> Vec<i64> {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use corelane_core::control::{Controls, Directive};
 use corelane_core::dispatch::*;
 use corelane_core::fatigue::{Cap, Caps};
-use corelane_core::funnel::Counts;
+use corelane_core::funnel::{Counts, Row, Slice};
 use corelane_core::identity::{UserKey, partition_of};
 use corelane_core::journal::{SegmentId, decode_segment};
 use corelane_core::limits::Bounds;
@@ -81,6 +81,8 @@ pub struct Stored {
     pub blocks: BTreeMap<(u8, u64), Bytes>,
     /// By tenant, campaign and lane, each with its generation.
     pub counts: BTreeMap<(String, String, Lane), (u64, Counts)>,
+    /// The same counts, by campaign and slice.
+    pub slices: BTreeMap<(String, Option<Slice>), Counts>,
 }
 
 type Log = Vec<(i64, Provenance, Bytes)>;
@@ -326,6 +328,7 @@ impl World {
         dispatcher.handle_disk(self.is_disk_short);
         dispatcher.handle_timeout(self.now());
         let has_read = self.feed_records(&mut dispatcher);
+        dispatcher.walk_campaigns(8, self.now());
         self.take_work(&mut dispatcher);
 
         let stats = dispatcher.stats(self.now());
@@ -499,12 +502,18 @@ impl World {
             .blocks
             .extend(flush.blocks.into_iter().map(|(bucket, block)| ((bucket, sequence), block)));
         let Some(posting) = flush.counts else { return };
-        for row in posting.rows {
-            let (generation, counts) =
-                store.counts.entry((row.tenant, row.campaign, row.lane)).or_default();
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        for Row { tenant, campaign, lane, slice, counts } in posting.rows {
+            by_key.entry((tenant, campaign, lane)).or_default().push((slice, counts));
+        }
+        for (key, rows) in by_key {
+            let (generation, sum) = store.counts.entry(key.clone()).or_default();
             if *generation < posting.generation {
                 *generation = posting.generation;
-                *counts += row.counts;
+                for (slice, counts) in rows {
+                    *sum += counts;
+                    *store.slices.entry((key.1.clone(), slice)).or_default() += counts;
+                }
             }
         }
     }

@@ -3,6 +3,8 @@
 //! Stores and receivers hold these bytes. If a test here fails, the fault is in the code.
 #![allow(clippy::unwrap_used)]
 
+mod campaigns;
+
 use std::sync::Arc;
 
 use corelane_core::control::{CampaignRecall, Controls, Directive};
@@ -62,6 +64,7 @@ fn history() -> Vec<(&'static str, Vec<u8>)> {
         opted_out_scenes: Some(vec!["sale".into()]),
         opted_out_tenants: None,
         devices: Some(DeviceChange::Add(device())),
+        registration: None,
     };
     dispatcher.handle_request(0, UserKey::new("di", 1), Request::ChangeSettings(settings), NOW);
     let recall = MessageRecall { tenant: None, id: "9".into(), retracts: true, at_ms: NOW.wall_ms };
@@ -121,7 +124,8 @@ fn everything_is_written_as_released() {
         let lines: Vec<_> = bytes.chunks(50).map(hex).collect();
         format!("{kind}\n{}\n", lines.join("\n"))
     };
-    let written = Vec::from_iter(history().into_iter().map(record)).join("\n");
+    let records = history().into_iter().chain(campaigns::history());
+    let written = Vec::from_iter(records.map(record)).join("\n");
     assert_eq!(written, VERSION_4);
 }
 

@@ -144,10 +144,14 @@ impl Partitions {
         self.report_backlog = most.unwrap_or(0) / cx.bounds.segments;
     }
 
+    /// Whether the store keeps up well enough for a lane to take in more.
+    ///
     /// No report is dropped, so the lanes that would add more wait in their logs: `bulk` once the
     /// reports have filled their room, `normal` at twice that, and `critical` at three times.
-    pub fn has_room_for_reports(&self, lane: Lane) -> bool {
-        self.report_backlog < Lane::ALL.len() - lane as usize
+    pub fn has_room_for(&self, lane: Lane, Context { bounds, .. }: &Context) -> bool {
+        let most = Tally { count: bounds.uncommitted_endings, bytes: bounds.uncommitted_bytes };
+        !self.uncommitted(lane).reaches(most)
+            && self.report_backlog < Lane::ALL.len() - lane as usize
     }
 }
 

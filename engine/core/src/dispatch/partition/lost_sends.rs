@@ -50,6 +50,8 @@ impl LostSends {
         let crashed_ms = crashes.latest_ms_of(tenant);
         let source = match held.place {
             _ if stored.wake_ms > crashed_ms => return,
+            // The walk tells which of these may have left.
+            Place::Audience(_) => return,
             Place::Log { offset } if offset < self.read_to[held.lane] => {
                 stored.maybe_sent_ms.get_or_insert(crashed_ms);
                 return;

@@ -5,6 +5,7 @@
 mod parking;
 pub mod reservation;
 mod waiting;
+pub mod withdrawal;
 
 use std::collections::VecDeque;
 
@@ -21,6 +22,7 @@ use super::scheduler::{Scheduler, Strike};
 use super::settle::{self, reports};
 use super::spill_queues::{QueueId, SpillKey, SpillQueues};
 use super::timers::Timers;
+use super::walkers::Walkers;
 use super::watches::Watches;
 use crate::identity::OrderKey;
 use crate::journal::{Place, StoredMessage};
@@ -38,6 +40,7 @@ pub struct Pipeline {
     pub timers: Timers,
     pub delay_index: DelayIndex,
     pub spill_queues: SpillQueues,
+    pub walkers: Walkers,
     pub watches: Watches,
     pub endings: VecDeque<Ending>,
 }
@@ -52,6 +55,7 @@ impl Pipeline {
             timers: Timers::new(cx.policy.partitions, cx.now),
             delay_index: DelayIndex::default(),
             spill_queues: SpillQueues::default(),
+            walkers: Walkers::default(),
             watches: Watches::default(),
             endings: VecDeque::new(),
             cx,
@@ -88,8 +92,8 @@ impl Pipeline {
         rules::objection(held, &self.partitions[held.partition].state, &self.cx)
     }
 
-    /// Wraps a message that has just come from the log or the store. What its partition remembers of
-    /// it is left to [`Partition::find_earlier_sends`](super::partition::Partition::find_earlier_sends).
+    /// Wraps a message that has just come from the log, the store or a campaign. What its partition
+    /// remembers of it is left to [`Partition::find_earlier_sends`](super::partition::Partition::find_earlier_sends).
     /// A fresh message has no text yet, so only `label` tells whose it is.
     pub fn load(&mut self, stored: StoredMessage, label: Label, way: Way, place: Place) -> Held {
         let (cx, partition) = (&self.cx, &self.partitions[way.partition]);
@@ -103,7 +107,11 @@ impl Pipeline {
             false => cx.policy.tenant_limiting(label.tenant),
         };
         let mut held = Held::new(stored, way, cx.routes.id(way.channel, way.lane, tenant), place);
-        (held.ticket, held.edition) = (self.messages.take_ticket(), cx.edition);
+        held.edition = cx.edition;
+        held.ticket = match place {
+            Place::Audience(it) => self.messages.next_ticket_of(it.campaign, held.route),
+            _ => self.messages.take_ticket(held.route),
+        };
         cx.last_step.keep_ttl(&mut held.stored);
         if cx.policy.caps.touch(way.lane) && held.stored.is_message() {
             held.origin = cx.policy.caps.origin_if_covered(way.lane, &label);
@@ -130,7 +138,7 @@ impl Pipeline {
     }
 
     /// Lines a message up behind its user's earlier ones.
-    fn join_line(&mut self, handle: Handle) {
+    pub fn join_line(&mut self, handle: Handle) {
         let held = &mut self.messages[handle];
         (held.stage, held.is_ordered) = (Stage::InLine, true);
         if self.partitions[held.partition].key_order.join(held.stored.order, handle) {
@@ -162,6 +170,8 @@ impl Pipeline {
             && self.objection(held).is_none()
         {
             reservation::reserve(self, handle);
+        } else if held.awaits_commit {
+            reservation::await_commit(self, handle, false);
         } else {
             self.make_ready(handle);
         }

@@ -10,19 +10,26 @@ use crate::journal::Change;
 
 /// The message becomes ready once the reservation is committed.
 pub fn reserve(p: &mut Pipeline, handle: Handle) {
-    let route = p.messages[handle].route;
-    let has_token = p.scheduler.keep_token(route);
-    p.open_reservations.add(route);
-    let urgency = urgency(p, &p.messages[handle], has_token);
+    let has_token = p.scheduler.keep_token(p.messages[handle].route);
     let (held, mut writer) = p.open(handle);
-    (held.stage, held.is_reserved) = (Stage::Reserving { has_token }, true);
+    held.is_reserved = true;
     let (user, cx) = (held.stored.user, writer.cx);
     let reservation =
         Stamp::reserved(held.lane, held.stored.offset, held.origin.unwrap_or_default());
     writer.partition.state.fatigue.forget(user, cx.policy.caps.horizon_ms(cx.now.wall_ms));
-    writer.partition.journal.open.reserved.push((handle, route));
     writer.journal(Change::Reserved { user, reservation });
-    writer.urge(urgency);
+    await_commit(p, handle, has_token);
+}
+
+/// The message becomes ready once all that has been journaled so far is committed.
+#[inline]
+pub fn await_commit(p: &mut Pipeline, handle: Handle, has_token: bool) {
+    let route = p.messages[handle].route;
+    p.open_reservations.add(route);
+    let urgency = urgency(p, &p.messages[handle], has_token);
+    let (held, mut writer) = p.open(handle);
+    (held.stage, held.awaits_commit) = (Stage::Reserving { has_token }, false);
+    writer.ready_after_commit(handle, route, urgency);
 }
 
 /// So many reservations are worth a wave of commits, and so many ready messages last through one.
@@ -52,6 +59,7 @@ fn urgency_when_low(p: &Pipeline, route: RouteId) -> Urgency {
         _ if p.open_reservations.on(route) >= plenty(p, route) => Urgency::AtOnce,
         // No more can come. A few large messages fill a window.
         _ if p.messages.is_full(route, Hold::FromLog) => Urgency::AtOnce,
+        _ if p.messages.is_full(route, Hold::FromAudience) => Urgency::AtOnce,
         Lane::Bulk => Urgency::Bulk,
         Lane::Critical | Lane::Normal => Urgency::Normal,
     }

@@ -4,7 +4,6 @@
 use bytes::Bytes;
 
 use super::Pipeline;
-use crate::Lane;
 use crate::dispatch::context::Context;
 use crate::dispatch::delay_index::{Entry, cell};
 use crate::dispatch::held::{Handle, Held, Hold, Stage};
@@ -12,7 +11,8 @@ use crate::dispatch::spill_queues::SpillKey;
 use crate::dispatch::text_block::LARGEST_SHARING_BYTES;
 use crate::dispatch::timers::NEAR_MS;
 use crate::journal::{SegmentId, SegmentInfo, StoredMessage};
-use crate::trace::Step;
+use crate::trace::{Holdup, Step};
+use crate::{Lane, funnel};
 
 /// The most messages that one turn takes off the wheel.
 const WHEEL_BUDGET: usize = 256;
@@ -73,7 +73,7 @@ impl Pipeline {
 
     /// A message that has come due keeps its user's order as far as memory allows.
     pub fn wake(&mut self, handle: Handle) {
-        self.messages[handle].ticket = self.messages.take_ticket();
+        self.messages[handle].ticket = self.messages.take_ticket(self.messages[handle].route);
         let held = &self.messages[handle];
         if held.stored.attempts > 0 || self.is_user_busy(held) {
             self.approach(handle);
@@ -107,7 +107,13 @@ impl Pipeline {
     /// The messages share a partition.
     pub fn store_by_time(&mut self, mut messages: Vec<Held>) {
         messages.sort_by_cached_key(|held| (held.route, held.stored.wake_ms, held.stored.offset));
-        messages.iter().for_each(|held| self.renew_trace(held));
+        for held in &mut messages {
+            self.renew_trace(held);
+            // A campaign's message is counted as it leaves its walk, by the same commit.
+            if !std::mem::replace(&mut held.stored.is_counted, true) {
+                self.writer(held.partition).count(held.subject(), funnel::Stage::Accepted);
+            }
+        }
         let now_ms = self.cx.now.wall_ms;
         let key = |held: &Held| (held.route, cell(held.stored.wake_ms, now_ms));
         for group in messages.chunk_by(|one, other| key(one) == key(other)) {
@@ -122,7 +128,9 @@ impl Pipeline {
         if !held.is_from_store() || !held.stored.is_message() || now_ms - accepted_ms < long_ms {
             return;
         }
-        if due_ms - now_ms > long_ms {
+        if held.stored.of_campaign.is_paused {
+            self.writer(held.partition).trace(held, Step::Parked(Holdup::PausedCampaign));
+        } else if due_ms - now_ms > long_ms {
             self.writer(held.partition).trace(held, Step::Scheduled { due_ms });
         } else if now_ms - wake_ms > long_ms {
             let holdup = self.scheduler.holdup(held.route);
@@ -184,7 +192,7 @@ mod tests {
     fn a_message_on_the_wheel_shares_no_block() {
         let (mut p, mut held) = (Pipeline::new(context(), 0), held("ann", "1"));
         let text = held.stored.text.to_vec();
-        held.stored.text = p.messages.keep_text(ROUTE, &text);
+        held.stored.text = p.messages.keep_text(ROUTE, Hold::FromLog, &text);
         assert!(!held.stored.text.is_unique());
         let handle = p.messages.insert(held);
         p.put_on_wheel(handle, Hold::OnWheel);

@@ -1,10 +1,12 @@
 //! A message's time in flight: what it must pass to leave, and what follows if it fails.
 
-use crate::dispatch::held::{FailedAttempt, Handle, Held, Stage};
+use super::orders;
+use crate::dispatch::held::{FailedAttempt, Handle, Held, Hold, Stage};
 use crate::dispatch::partition::Urgency;
-use crate::dispatch::pipeline::{Pipeline, reservation};
+use crate::dispatch::pipeline::{Pipeline, reservation, withdrawal};
 use crate::dispatch::rules::Objection;
 use crate::dispatch::settle::marks;
+use crate::journal::Place;
 use crate::limits::{DEFAULT_TTL_MS, LONGEST_WAIT_MS};
 use crate::message::judge_delivery;
 use crate::policy::Policy;
@@ -12,7 +14,7 @@ use crate::push::Judged;
 use crate::trace::{Cause, Step, failed_attempt};
 use crate::{Outcome, backoff};
 
-/// A message that does not pass has ended, or waits for its time or for a commit.
+/// A message that does not pass has ended, is withdrawn, or waits.
 pub fn passes_rules(p: &mut Pipeline, handle: Handle) -> bool {
     if p.messages[handle].edition != p.cx.edition && !passes_new_policy(p, handle) {
         return false;
@@ -21,6 +23,8 @@ pub fn passes_rules(p: &mut Pipeline, handle: Handle) -> bool {
     match p.objection(held) {
         Some(Objection::End(outcome, cause)) => p.finish(handle, outcome, cause),
         Some(Objection::Defer(until_ms, cause)) => defer(p, handle, until_ms, cause),
+        Some(Objection::Withdraw) => withdrawal::withdraw(p, handle),
+        Some(Objection::Pause) => orders::pause(p, handle),
         None if held.needs_reservation() => reservation::reserve(p, handle),
         None => return true,
     }
@@ -72,8 +76,13 @@ pub fn start(p: &mut Pipeline, handle: Handle) -> bool {
     }
     partition.sends.start(channel, lane);
     held.stage = Stage::InFlight;
-    if held.is_from_store() && held.stored.is_message() {
+    // A campaign's message that is counted already has been in the store.
+    let is_fresh = held.hold == Hold::FromAudience;
+    if held.is_from_store() && held.stored.is_message() || is_fresh && held.stored.is_counted {
         held.was_marked |= marks::unmark(&mut writer, held);
+    }
+    if is_fresh {
+        p.messages.change(handle, |held| held.hold = Hold::Left);
     }
     p.scheduler.note_departure(route, p.cx.now.steady_us);
     true
@@ -138,6 +147,8 @@ pub fn leave_to_next_owner(p: &mut Pipeline, handle: Handle) {
     if held.stored.has_been_tried() {
         // Stored, a retry keeps its count and its due time.
         p.timers.stage(held.partition, held.lane, handle);
+    } else if let Place::Audience(_) = held.place {
+        withdrawal::give_back(p, handle);
     } else {
         p.unreserve(handle);
         p.remove(handle);

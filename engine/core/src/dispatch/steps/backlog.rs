@@ -40,7 +40,7 @@ pub fn count(p: &Pipeline, from: u32, now: Now) -> BTreeMap<u32, PerLane<Backlog
     }
     // A message that was fetched is still in its segment, and says more of itself than that does.
     let mut fetched = hashbrown::HashMap::<_, u64>::new();
-    for held in p.messages.iter() {
+    for held in p.messages.iter().filter(|held| !matches!(held.place, Place::Audience(_))) {
         let Some(backlog) = backlogs.get_mut(&held.partition) else { continue };
         count_held(p, held, &mut backlog[held.lane], now);
         if let Place::Segment { id, .. } = held.place {
@@ -59,7 +59,7 @@ pub fn count(p: &Pipeline, from: u32, now: Now) -> BTreeMap<u32, PerLane<Backlog
 fn count_held(p: &Pipeline, held: &Held, backlog: &mut Backlog, now: Now) {
     if held.stored.due_ms > now.wall_ms {
         backlog.scheduled += 1;
-    } else if p.scheduler.is_paused(held.route) {
+    } else if p.scheduler.is_paused(held.route) || held.stored.of_campaign.is_paused {
         backlog.paused += 1;
     } else if held.stored.attempts > 0 || p.scheduler.is_tripped(held.route) {
         backlog.failing += 1;
@@ -78,7 +78,7 @@ fn count_segment(
     let unfetched = segment.pending.count().saturating_sub(fetched);
     if matches!(segment.wait, Wait::Due { first_ms, .. } if first_ms > now.wall_ms) {
         backlog.scheduled += unfetched;
-    } else if p.scheduler.is_paused(route) {
+    } else if p.scheduler.is_paused(route) || matches!(segment.wait, Wait::Paused { .. }) {
         backlog.paused += unfetched;
     } else if route.is_for_retries() || p.scheduler.is_tripped(route) {
         backlog.failing += unfetched;

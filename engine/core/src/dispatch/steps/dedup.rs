@@ -1,5 +1,6 @@
 //! Tells a new message from a repeat.
 
+use crate::Outcome;
 use crate::dispatch::held::Handle;
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::settle::{marks, seconds};
@@ -7,9 +8,20 @@ use crate::identity::Digest;
 use crate::journal::Change;
 use crate::label::Label;
 use crate::limits::RECALL_GRACE_MS;
+use crate::trace::Cause;
+
+/// A repeat ends here. A message with no id can have none.
+pub fn is_new(p: &mut Pipeline, handle: Handle, id: Option<Digest>) -> bool {
+    if id.is_some_and(|id| !take_id(p, handle, id)) {
+        p.finish(handle, Outcome::Duplicate, Cause::None);
+        return false;
+    }
+    p.messages[handle].unsaved_id = id;
+    true
+}
 
 /// Returns false if the id is another message's.
-pub fn take_id(p: &mut Pipeline, handle: Handle, id: Digest) -> bool {
+fn take_id(p: &mut Pipeline, handle: Handle, id: Digest) -> bool {
     let take = |p: &mut Pipeline| {
         let held = &p.messages[handle];
         let partition = &mut p.partitions[held.partition];

@@ -27,7 +27,12 @@ pub fn home(message: &Message, state: &State, policy: &Policy) -> Option<usize> 
     if state.devices.is_empty() || message.channel.is_some() || !message.tokens.is_empty() {
         return None;
     }
-    let tokens = state.devices.tokens(Digest::of_user(&message.user));
+    home_of(Digest::of_user(&message.user), state, policy)
+}
+
+/// Absent if the user has no device.
+pub fn home_of(user: Digest, state: &State, policy: &Policy) -> Option<usize> {
+    let tokens = state.devices.tokens(user);
     common_channel(tokens.filter_map(|(name, _)| policy.channel_named(name)), policy)
 }
 

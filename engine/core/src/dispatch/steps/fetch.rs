@@ -1,5 +1,6 @@
 //! Brings waiting messages back from the store: to be sent, or to be written anew.
 
+use super::orders;
 use crate::dispatch::delay_index::{Entry, FAR_MS};
 use crate::dispatch::events::{Fetch, Purpose};
 use crate::dispatch::held::{Held, Hold, Way};
@@ -164,8 +165,13 @@ fn arrive(p: &mut Pipeline, held: Held, route: RouteId, reach_ms: i64) {
 }
 
 fn compact(p: &mut Pipeline, route: RouteId, left: Vec<Held>) {
-    let Some(messages) = p.delay_index.compact(route, left) else { return };
-    // A recall may have come since the first of them was fetched.
+    let Some(mut messages) = p.delay_index.compact(route, left) else { return };
+    // A recall, or the end of a pause, may have come since the first of them was fetched.
+    for held in &mut messages {
+        if orders::resume(&mut held.stored, &p.cx) && held.stored.attempts > 0 {
+            held.route = held.route.for_retries();
+        }
+    }
     let (recalled, messages): (Vec<_>, _) = messages.into_iter().partition(|it| p.is_recalled(it));
     recalled.into_iter().for_each(|held| _ = p.end(held, Outcome::Recalled, Cause::None));
     p.store_by_time(messages);
@@ -208,6 +214,7 @@ impl Fetched<'_> {
         if let Some((first_ms, _)) = times_ms {
             stored.wake_ms = stored.wake_ms.max(first_ms);
         }
+        orders::resume(&mut stored, &p.cx);
         if p.cx.is_from_the_future(info) {
             stored.shift_retry(p.cx.now.wall_ms - info.written_ms);
         }
@@ -219,7 +226,7 @@ impl Fetched<'_> {
         let way = Way { partition, lane: info.lane, channel: channel.unwrap_or(0) };
         let mut held = p.load(stored, label, way, Place::Segment { id, index });
         p.partitions[partition].find_earlier_sends(&mut held, &p.cx);
-        if times_ms.is_some() && held.stored.attempts > 0 {
+        if times_ms.is_some() && held.stored.attempts > 0 && !held.stored.of_campaign.is_paused {
             held.route = held.route.for_retries();
         }
         // The content rules may have changed with the owner, or by a reload.

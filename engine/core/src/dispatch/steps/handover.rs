@@ -1,6 +1,6 @@
 //! Partitions come and go: adopted after recovery, then released in good order or abandoned.
 
-use super::{attempt, rounds, upkeep};
+use super::{attempt, orders, rounds, upkeep};
 use crate::dispatch::events::Claim;
 use crate::dispatch::held::Stage;
 use crate::dispatch::partition::{KeyOrder, Partition};
@@ -33,6 +33,7 @@ pub fn adopt(p: &mut Pipeline, claim @ Claim { partition: number, .. }: Claim, s
     segments.into_iter().for_each(|id| p.schedule_segment(number, id));
     p.writer(number).note_adoption();
     upkeep::mend_future_times(p, number);
+    orders::catch_up(p, number);
     p.writer(number).queue_commit();
 }
 
@@ -74,6 +75,7 @@ fn clear_queues(p: &mut Pipeline, number: u32) -> Vec<DeviceSend> {
     p.cx.routes.ids().for_each(|route| p.scheduler.retain(route, |handle| !is_its(handle)));
     p.delay_index.forget(number);
     p.spill_queues.forget(number);
+    p.walkers.forget(number);
     Lane::ALL.into_iter().for_each(|lane| _ = p.timers.take_staged(number, lane));
     p.partitions[number].key_order = KeyOrder::default();
     p.partitions[number].sends.clear_held_back();

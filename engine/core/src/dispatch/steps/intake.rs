@@ -9,7 +9,7 @@ use super::reroutes::Reroutes;
 use super::screen::{check, encode, label_of, made_up_id};
 use super::{dedup, devices, prefetch};
 use crate::dispatch::events::{Destination, Provenance, Record};
-use crate::dispatch::held::{Handle, Hold, Tally, Way};
+use crate::dispatch::held::{Handle, Hold, Way};
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::settle::marks;
 use crate::identity::{Digest, partition_of};
@@ -75,13 +75,9 @@ fn note_read(p: &mut Pipeline, number: u32, lane: Lane, offset: u64) {
 
 impl Intake {
     pub fn wants(&self, p: &Pipeline, lane: Lane) -> bool {
-        let bounds = &p.cx.bounds;
-        let uncommitted =
-            Tally { count: bounds.uncommitted_endings, bytes: bounds.uncommitted_bytes };
         let parks = |&route: &_| !p.messages.is_full(route, Hold::ToStore) && p.overflows(route);
-        !p.partitions.uncommitted(lane).reaches(uncommitted)
-            && p.partitions.has_room_for_reports(lane)
-            && !self.reroutes.is_full(lane, bounds)
+        p.partitions.has_room_for(lane, &p.cx)
+            && !self.reroutes.is_full(lane, &p.cx.bounds)
             && p.messages.crowded(lane).iter().all(parks)
     }
 
@@ -106,7 +102,7 @@ impl Intake {
             let (held, writer) = p.open(screened.handle);
             writer.partition.find_earlier_sends(held, writer.cx);
         }
-        self.screened.retain(|screened| is_new(p, screened));
+        self.screened.retain(|screened| dedup::is_new(p, screened.handle, screened.id));
         self.screened.drain(..).for_each(|screened| place(p, screened));
         self.awaited
             .drain(..)
@@ -144,7 +140,14 @@ impl Intake {
         let home = partition_of(&message.user, p.cx.policy.partitions);
         let is_home = home == record.partition && !message.has_users();
         match check(record, message, &p.cx) {
-            Ok(channel) if is_home => self.accept(p, record, message, channel, can_repeat),
+            Ok(channel) if is_home => {
+                if message.has_locales() {
+                    let roster = &p.partitions[record.partition].state.roster;
+                    let member = roster.of(Digest::of_user(&message.user));
+                    message.localize(member.map_or("", |member| member.locale()));
+                }
+                self.accept(p, record, message, channel, can_repeat);
+            }
             Ok(_) if message.has_users() => {
                 let to = Destination::Users { id: label_of(message, "").id.into() };
                 self.reroutes.push(p, record, Bytes::copy_from_slice(record.payload), to, None);
@@ -187,7 +190,7 @@ impl Intake {
         let stored = encode(record, message, channel, &p.cx, &mut self.scratch);
         let (label, way) = (label_of(message, ""), Way { partition: number, lane, channel });
         let mut held = p.load(stored, label, way, Place::Log { offset });
-        held.stored.text = p.messages.keep_text(held.route, &self.scratch);
+        held.stored.text = p.messages.keep_text(held.route, Hold::FromLog, &self.scratch);
         p.writer(number).count_accepted(record, held.stored.packed_label());
         let id = can_repeat.then(|| match &message.resend {
             None => Digest::of_message(label.tenant, label.user, label.id),
@@ -198,16 +201,6 @@ impl Intake {
         let (is_resend, finding) = (message.resend.is_some(), finding.flatten().map(Cause::from));
         self.screened.push(Screened { handle: p.messages.insert(held), id, is_resend, finding });
     }
-}
-
-/// A repeat ends here.
-fn is_new(p: &mut Pipeline, &Screened { handle, id, .. }: &Screened) -> bool {
-    if id.is_some_and(|id| !dedup::take_id(p, handle, id)) {
-        p.finish(handle, Outcome::Duplicate, Cause::None);
-        return false;
-    }
-    p.messages[handle].unsaved_id = id;
-    true
 }
 
 /// Ends a message that is blocked or recalled. Any other waits for its time, or joins its key's order.

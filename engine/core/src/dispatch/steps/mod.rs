@@ -2,14 +2,18 @@
 //! functions call `p`, and keeps only what no other step needs.
 
 mod attempt;
+mod audience;
 pub mod backlog;
+mod campaign_requests;
 mod dedup;
 mod devices;
 pub mod fetch;
 pub mod handover;
 pub mod intake;
+pub mod orders;
 pub mod prefetch;
 pub mod recall;
+mod recipients;
 pub mod reload;
 pub mod requests;
 mod reroutes;
@@ -17,3 +21,5 @@ mod rounds;
 mod screen;
 pub mod send;
 pub mod upkeep;
+mod users;
+pub mod walk;

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use hashbrown::HashSet;
 
+use super::orders;
 use crate::control::CampaignRecall;
 use crate::dispatch::events::Scan;
 use crate::dispatch::held::{Handle, Stage};
@@ -35,6 +36,7 @@ impl Recalls {
     pub fn recall_campaign(&mut self, p: &mut Pipeline, recall: &CampaignRecall) {
         self.has_retracting |= recall.retracts;
         self.is_fresh = true;
+        orders::restart_walks_of(p, &recall.campaign);
         let bit = campaign_bit(&recall.campaign);
         for number in p.partitions.numbers() {
             p.rewrite_segments(number, |segment| segment.campaigns & bit != 0);

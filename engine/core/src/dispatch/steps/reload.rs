@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::orders;
 use crate::dispatch::pipeline::Pipeline;
 use crate::policy::Policy;
 
@@ -17,6 +18,7 @@ pub fn reload(p: &mut Pipeline, policy: Arc<Policy>) {
             apply_limits(p, tenant);
         }
     }
+    orders::restart_walks(p);
     // A tenant that is back in the config may have segments from before. They have been lined up on
     // the shared routes, and must be found there.
     for name in added.map(|tenant| p.cx.policy.tenant_name(tenant)) {

@@ -1,12 +1,12 @@
 //! Answers what the API asks of a user's owner. A reply to a change waits for the commit that holds it.
 
 use super::recall::Recalls;
+use super::{campaign_requests, users};
 use crate::dispatch::held::Stage;
 use crate::dispatch::partition::{Partition, Urgency, Writer};
 use crate::dispatch::pipeline::Pipeline;
-use crate::dispatch::requests::{Note, Reply, Request, Version};
+use crate::dispatch::requests::{CampaignRequest, Note, Reply, Request, Version};
 use crate::dispatch::settle::retractions;
-use crate::fatigue::SettingsPatch;
 use crate::identity::{Digest, UserKey};
 use crate::journal::{self, Change};
 use crate::limits::{PARTITION_RECALLS, USER_RECALLS};
@@ -34,9 +34,16 @@ pub fn answer(
     let urgency = if is_receipt { Urgency::Normal } else { Urgency::AtOnce };
     let (reply, is_change) = match request {
         Request::Look => (look(p, user), false),
-        Request::ReadSettings => {
-            let settings = state.profiles.get(digest).map(|it| it.settings.clone());
-            (Reply::Settings(settings.unwrap_or_default(), state.devices.of(digest)), false)
+        Request::LookAtBucket(bucket) if usize::from(bucket) >= state.trace.count() => {
+            (Reply::Refused("there is no such bucket".into()), false)
+        }
+        Request::LookAtBucket(bucket) => {
+            (Reply::Looked(version(p, user), newest(p, number, bucket, &[]).into()), false)
+        }
+        Request::ReadSettings => (Reply::Settings(users::read(state, digest).into()), false),
+        Request::ListUsers { from, most } => (users::list(state, from, most), false),
+        Request::Campaign(request) if !matches!(request, CampaignRequest::Add { .. }) => {
+            (campaign_requests::answer(p, number, request), false)
         }
         Request::ReadErasures(users) => {
             (Reply::Erasures(users.iter().map(|&it| state.erasures.of(it)).collect()), false)
@@ -59,8 +66,15 @@ pub fn answer(
             (Reply::Done, true)
         }
         Request::ChangeSettings(patch) => {
-            (change_settings(&mut p.writer(number), digest, patch), true)
+            users::change(&mut p.writer(number), digest, patch);
+            (Reply::Settings(users::read(&p.partitions[number].state, digest).into()), true)
         }
+        Request::ChangeUsers(changes) => {
+            let mut writer = p.writer(number);
+            changes.into_iter().for_each(|(user, patch)| users::change(&mut writer, user, patch));
+            (Reply::Done, true)
+        }
+        Request::Campaign(addition) => (campaign_requests::answer(p, number, addition), true),
         Request::Recall(recall) => match add_recall(&mut p.writer(number), digest, recall) {
             true => (Reply::Done, true),
             false => (Reply::TooManyRecalls, false),
@@ -80,21 +94,6 @@ pub fn answer(
     }
     p.writer(number).reply_after_commit(asker, reply, urgency);
     None
-}
-
-fn change_settings(writer: &mut Writer, user: Digest, mut patch: SettingsPatch) -> Reply {
-    let devices = match patch.devices.take() {
-        Some(change) => writer.change_devices(user, change),
-        None => writer.partition.state.devices.of(user),
-    };
-    let old = writer.partition.state.profiles.get(user).cloned().unwrap_or_default();
-    let mut settings = old.settings.clone();
-    settings.apply(patch);
-    if settings != old.settings {
-        let profile = Profile { settings: settings.clone(), ..old };
-        writer.journal(Change::Profiled { user, profile });
-    }
-    Reply::Settings(settings, devices)
 }
 
 /// Returns false if the tenant has too many.
@@ -141,21 +140,27 @@ fn look(p: &Pipeline, user: UserKey) -> Reply {
     for held in of_user.filter(|held| held.stored.is_message()) {
         let holdup = match held.stage {
             Stage::InFlight => Holdup::InFlight,
+            _ if p.cx.is_paused(&held.stored) => Holdup::PausedCampaign,
             Stage::OnWheel => Holdup::Timer,
             _ => p.scheduler.holdup(held.route),
         };
         let (after_ms, step) = (p.cx.now.wall_ms - held.stored.accepted_ms, Step::Held(holdup));
         journal::pack(&mut in_memory, &Event { subject: held.subject(), after_ms, step });
     }
-    let (Partition { state, trace, .. }, bucket) =
-        (&p.partitions[user.partition], bucket_of(p, user));
-    let newest = Newest {
-        block: state.trace.block(bucket, &in_memory),
-        erasure: state.erasures.of(user.digest),
+    let erasure = p.partitions[user.partition].state.erasures.of(user.digest);
+    let newest = Newest { erasure, ..newest(p, user.partition, bucket_of(p, user), &in_memory) };
+    Reply::Looked(version(p, user), newest.into())
+}
+
+fn newest(p: &Pipeline, number: u32, bucket: u8, in_memory: &[u8]) -> Newest {
+    let Partition { state, trace, .. } = &p.partitions[number];
+    Newest {
+        block: state.trace.block(bucket, in_memory),
+        erasure: Erasure::default(),
         flushed_ms: trace.flushed_ms(bucket),
         doubted_below: trace.doubted_below(),
-    };
-    Reply::Looked(version(p, user), newest.into())
+        crashed_ms: state.crashes.latest_ms(),
+    }
 }
 
 fn add_note(

@@ -101,5 +101,6 @@ pub fn encode(
         label_bytes,
         text: Bytes::new(),
         audience,
+        of_campaign: Default::default(),
     }
 }

@@ -139,6 +139,7 @@ fn next_send(p: &mut Pipeline, channel: usize, lane: Lane, is_first: bool) -> Ne
     let due_ms = |handle| p.messages[handle].stored.due_ms;
     let Some(handle) = p.scheduler.next_ready(channel, lane, due_ms) else { return Next::Nothing };
     let route = p.messages[handle].route;
+    p.messages.note_served(handle);
     reservation::urge_if_running_low(p, route);
     prefetch::for_sending(p, route);
     if p.messages[handle].stored.goes_alone && !is_first {

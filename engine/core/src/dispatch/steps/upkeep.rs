@@ -4,11 +4,11 @@ use hashbrown::HashSet;
 
 use super::fetch::Fetcher;
 use super::recall::Recalls;
-use super::rounds;
+use super::{orders, rounds};
 use crate::dispatch::context::Context;
 use crate::dispatch::delay_index::FAR_MS;
 use crate::dispatch::held::{Handle, Held, Hold, Stage};
-use crate::dispatch::pipeline::Pipeline;
+use crate::dispatch::pipeline::{Pipeline, withdrawal};
 use crate::dispatch::routes::RouteId;
 use crate::dispatch::spill_queues::SpillKey;
 use crate::journal::{Change, Place};
@@ -94,6 +94,7 @@ fn park_stopped(p: &mut Pipeline, number: u32, fetcher: &Fetcher) {
             (&p.messages[handles[0]], &p.partitions[number]);
         let pins_old_bytes = |&handle: &Handle| match p.messages[handle].place {
             Place::Log { .. } => true,
+            Place::Audience(_) => false,
             Place::Segment { id, .. } => {
                 partition.state.base.segments[&id].written_ms
                     < stale_before_ms(&partition.state, &p.cx)
@@ -139,6 +140,11 @@ fn park_in_front(p: &mut Pipeline, number: u32, route: RouteId, handles: &[Handl
             p.partitions[number].key_order.remove(held.stored.order);
         }
         if held.stored.wake_ms != held.stored.accepted_ms || held.stored.attempts > 0 {
+            p.stage(handle);
+        } else if let Place::Audience(_) = held.place {
+            withdrawal::give_back(p, handle);
+        } else if held.stored.recipient().is_some() {
+            // It has no place in the log's order.
             p.stage(handle);
         } else {
             in_order.push(handle);
@@ -214,6 +220,7 @@ pub fn follow_clock_step(p: &mut Pipeline) {
     let all = p.messages.iter_mut().chain(p.delay_index.compacting_mut());
     all.for_each(|held| step.shift(&mut held.stored));
 
+    orders::restart_walks(p);
     p.timers.clear_wheel(now);
     let mut waiting = p.messages.select(|held| held.stage == Stage::OnWheel);
     waiting.sort_unstable_by_key(|&handle| p.messages[handle].stored.offset);

@@ -7,14 +7,15 @@ mod trace;
 use super::all::Shared;
 use super::{Partition, Urgency, room_of};
 use crate::Lane;
-use crate::device::{Device, DeviceChange};
+use crate::device::DeviceChange;
 use crate::dispatch::context::Context;
 use crate::dispatch::events::Commit;
-use crate::dispatch::held::Tally;
+use crate::dispatch::held::{Handle, Tally};
 use crate::dispatch::requests::Reply;
+use crate::dispatch::routes::RouteId;
 use crate::failed::FailureRecord;
 use crate::identity::Digest;
-use crate::journal::{self, Change};
+use crate::journal::{self, Change, WalkStep};
 use crate::state::ENTRY_OVERHEAD_BYTES;
 
 pub struct Writer<'a> {
@@ -60,19 +61,28 @@ impl<'a> Writer<'a> {
         self.partition.journal.open.failures.push(record);
     }
 
-    /// Returns all that the user has now.
-    pub fn change_devices(&mut self, user: Digest, change: DeviceChange) -> Vec<Device> {
+    pub fn change_devices(&mut self, user: Digest, change: DeviceChange) {
         let (mut devices, mut packed) = (self.partition.state.devices.of(user), Vec::new());
         change.apply(&mut devices);
         devices.iter().for_each(|device| journal::pack(&mut packed, device));
         self.journal(Change::Registered { user, devices: packed[..].into() });
-        devices
     }
 
     pub fn reply_after_commit(&mut self, asker: usize, reply: Reply, urgency: Urgency) {
         self.partition.journal.open.replies.push((asker, reply));
         self.partition.needs_commit = true;
         self.urge(urgency);
+    }
+
+    pub fn ready_after_commit(&mut self, handle: Handle, route: RouteId, urgency: Urgency) {
+        let Partition { journal, needs_commit, .. } = &mut *self.partition;
+        journal.open.reserved.push((handle, route));
+        *needs_commit |= journal.open.bytes.is_empty();
+        self.urge(urgency);
+    }
+
+    pub fn walk(&mut self, campaign: u32, step: WalkStep) {
+        self.journal(Change::Walked { campaign, step });
     }
 
     /// Has the next entry written without waiting for the wave.

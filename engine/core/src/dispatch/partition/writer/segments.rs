@@ -30,13 +30,14 @@ impl Writer<'_> {
             let mut bytes = Vec::with_capacity(expected.min(bounds.segment_bytes));
             let (mut lowest, mut highest) = (first.offset, first.offset);
             let (mut first_ms, mut last_ms) = (first.wake_ms, first.wake_ms);
-            let (mut count, mut campaigns) = (0, 0);
+            let (mut count, mut campaigns, mut has_paused) = (0, 0, false);
             while count < bounds.segment_messages
                 && bytes.len() < bounds.segment_bytes
                 && let Some(stored) = messages.next()
             {
                 stored.append_to(&mut bytes);
                 count += 1;
+                has_paused |= stored.of_campaign.is_paused;
                 (lowest, highest) = (lowest.min(stored.offset), highest.max(stored.offset));
                 (first_ms, last_ms) = (first_ms.min(stored.wake_ms), last_ms.max(stored.wake_ms));
                 campaigns |= campaign_bit(label::tenant_and_campaign(stored.packed_label()).1);
@@ -50,6 +51,7 @@ impl Writer<'_> {
                 wait: match spill_queue {
                     Some(key) => key.wait(),
                     None if route.is_for_retries() => Wait::Retry { first_ms, last_ms },
+                    None if has_paused => Wait::Paused { first_ms, last_ms },
                     None => Wait::Due { first_ms, last_ms },
                 },
                 offsets: lowest..=highest,

@@ -3,7 +3,7 @@
 use super::{Partition, Writer};
 use crate::dispatch::events::{Flush, Record};
 use crate::dispatch::held::Held;
-use crate::funnel::Stage;
+use crate::funnel::{Funnel, Stage};
 use crate::identity::Digest;
 use crate::journal::{self, Change};
 use crate::label::Label;
@@ -57,7 +57,8 @@ impl Writer<'_> {
 
     pub fn count(&mut self, subject: Subject, stage: Stage) {
         let funnel = &mut self.partition.state.base.funnel;
-        funnel.count(subject.label, subject.lane, stage, subject.accepted_ms);
+        let key = Funnel::key(subject.label, self.cx.now.wall_ms, &mut self.shared.scratch);
+        funnel.count(key, subject.lane, stage, subject.accepted_ms);
         if !std::mem::replace(&mut self.partition.needs_commit, true) {
             self.queue_commit();
         }
