@@ -36,7 +36,7 @@ pub mod trace;
 
 pub use self::commit_worker::CommitWorker;
 pub use self::error::{StoreError, StoreResult};
-pub use self::funnel_key::RowName;
+pub use self::funnel_key::{RowName, parse_slice, slices_prefix};
 pub use self::genesis::Genesis;
 pub use self::host::{Host, within};
 pub use self::journal::{Author, Entry, Journal, Segments};

@@ -8,7 +8,7 @@ use corelane_core::dispatch::{Claim, Commit};
 use corelane_core::funnel::Counts;
 
 use crate::error::StoreResult;
-use crate::funnel_key::RowName;
+use crate::funnel_key::{RowName, slice_key};
 use crate::host::Host;
 
 /// A partition, a bucket and a sequence.
@@ -64,6 +64,10 @@ pub async fn flush(store: &impl TraceStore, commits: &[Commit]) -> StoreResult<(
             for campaign in [Some(row.campaign.clone()), None] {
                 let name = RowName { tenant: row.tenant.clone(), campaign, lane: row.lane };
                 *rows.entry(name.key(partition)).or_default() += row.counts;
+            }
+            if let Some(slice) = &row.slice {
+                let key = slice_key(&row.tenant, &row.campaign, slice, partition);
+                *rows.entry(key).or_default() += row.counts;
             }
         }
         let addition = |(key, counts)| Addition { key, generation, counts };

@@ -1,5 +1,6 @@
 //! Accepts connections, and speaks HTTP/1.1 or HTTP/2 on them, with TLS or without.
 
+mod body;
 mod connections;
 mod frames;
 mod read_budget;
@@ -12,13 +13,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use corelane_net::{Identity, server_config};
 use futures_lite::future;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
-use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -29,6 +28,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::either::Either;
 
+pub use self::body::Body;
 use self::connections::Connections;
 pub use self::frames::send_body;
 use self::read_budget::{Metered, ReadBudget, Ticket};
@@ -42,10 +42,10 @@ const TLS_HANDSHAKE: u8 = 22;
 /// The server name that another node asks for, and no client does.
 pub const PEER_NAME: &str = "peer.corelane.invalid";
 
-pub type Response = http::Response<Full<Bytes>>;
+pub type Response = http::Response<Body>;
 
-pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
@@ -68,7 +68,7 @@ pub struct Limits {
 pub trait Handler: 'static {
     /// The future is copied several times on its way into a task, so it should box all that is large.
     fn handle(
-        &self,
+        self: &Rc<Self>,
         head: &mut Parts,
         body: &mut Incoming,
         client: Client,
@@ -178,12 +178,14 @@ async fn serve_connection<H: Handler>(
     let service = service_fn(|request: Request<Incoming>| {
         ticket.takes_turns.set(!H::is_urgent(request.uri().path()));
         let (api, serving) = (api.clone(), ticket.watchdog.note_request());
-        let (mut head, mut body) = request.into_parts();
+        let ((mut head, mut body), watchdog) = (request.into_parts(), ticket.watchdog.clone());
         async move {
             let response =
                 api.handle(&mut head, &mut body, Client { address, lacks_tls, is_peer }).await;
             drop(serving);
-            Ok::<_, Infallible>(response)
+            // A stream keeps its connection only for as long as the client goes on reading.
+            let note_use = move || drop(watchdog.note_request());
+            Ok::<_, Infallible>(response.map(|body| body.on_each_piece(note_use)))
         }
     });
     let mut builder = auto::Builder::new(Spawner);

@@ -30,6 +30,8 @@ pub enum Pool {
     Queries,
     /// The same for recalls and admins' routes, which queries must not crowd out.
     Control,
+    /// Imports, batches of receipts and exports, which ask many owners at once.
+    Batches,
 }
 
 impl Pool {
@@ -38,6 +40,7 @@ impl Pool {
         match self {
             // 1,024 in each pool, for which the rings to the owners and the query worker have room.
             Pool::Queries | Pool::Control => 64 * KIB,
+            Pool::Batches => 1024 * KIB,
             // These may stall for long, so a tenant gets only half of the usual 4,096 connections.
             Pool::Bodies | Pool::Writes(Lane::Bulk) => 16 * KIB,
             _ => 8 * KIB,
@@ -111,7 +114,7 @@ mod tests {
         let budgets = Budgets::default();
         let (ads, shop) = (budgets.of(Some("ads")), budgets.of(Some("shop")));
         let mut pools = vec![Pool::Bodies, Pool::Watches, Pool::Money, Pool::Claims];
-        pools.extend([Pool::Queries, Pool::Control]);
+        pools.extend([Pool::Queries, Pool::Control, Pool::Batches]);
         pools.extend(Lane::ALL.into_iter().flat_map(|it| [Pool::Uploads(it), Pool::Writes(it)]));
         for &full in &pools {
             let charges = Vec::from_iter(std::iter::from_fn(|| ads.charge(full, 8 << 20).ok()));

@@ -1,6 +1,7 @@
 //! An admitted request, and the reading and writing of its JSON.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use corelane_core::Lane;
 use corelane_core::limits::{MESSAGE_BYTES, NAME_BYTES};
@@ -26,7 +27,7 @@ const DEFAULT_PAGE: usize = 100;
 pub const LARGEST_PAGE: usize = 1000;
 
 pub struct Call<'a> {
-    pub api: &'a Api,
+    pub api: &'a Rc<Api>,
     /// The one in force as the request came.
     pub policy: &'a Policy,
     pub caller: Caller<'a>,
@@ -79,19 +80,7 @@ impl<'a> Call<'a> {
 
     pub async fn json_within<T: DeserializeOwned>(&mut self, most_bytes: usize) -> ApiResult<T> {
         let (body, _charge) = self.read_body(most_bytes, |_| Lane::Normal).await?;
-        let body = corelane_text::without_bom(&body[..]);
-        // Serde would also fill a struct from an array.
-        if !body.trim_ascii_start().starts_with(b"{") {
-            return Err(Problem::bad_request("the body is not a JSON object"));
-        }
-        serde_json::from_slice(body).map_err(|error| {
-            // Keeping track of the field would slow down every request that has no fault.
-            let again = &mut serde_json::Deserializer::from_slice(body);
-            match serde_path_to_error::deserialize::<_, T>(again) {
-                Err(named) if error.is_data() => refusal(named),
-                _ => Problem::bad_request(format!("the body is not a JSON object: {error}")),
-            }
-        })
+        parse(corelane_text::without_bom(&body[..]), "the body")
     }
 
     pub fn query<T: DeserializeOwned>(&self) -> ApiResult<T> {
@@ -99,6 +88,21 @@ impl<'a> Call<'a> {
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
             .map_err(refusal)
     }
+}
+
+pub fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> ApiResult<T> {
+    // Serde would also fill a struct from an array.
+    if !json.trim_ascii_start().starts_with(b"{") {
+        return Err(Problem::bad_request(format!("{what} is not a JSON object")));
+    }
+    serde_json::from_slice(json).map_err(|error| {
+        // Keeping track of the field would slow down every request that has no fault.
+        let again = &mut serde_json::Deserializer::from_slice(json);
+        match serde_path_to_error::deserialize::<_, T>(again) {
+            Err(named) if error.is_data() => refusal(named),
+            _ => Problem::bad_request(format!("{what} is not a JSON object: {error}")),
+        }
+    })
 }
 
 fn refusal<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Problem {

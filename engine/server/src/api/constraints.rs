@@ -8,15 +8,18 @@ use corelane_ledger::limits::MEMBERS;
 use serde_json::{Value, json};
 
 use super::call::LARGEST_PAGE;
+use super::v1::receipts::BATCH_RECEIPTS;
 use crate::config::Envelopes;
 
 /// The schemas that requests' bodies are made of, apart from those that say it all themselves.
-const REQUESTS: [&str; 8] =
-    ["Device", "Limits", "Message", "NewEnvelope", "OptOut", "Options", "Recall", "Settings"];
+const REQUESTS: &str =
+    "Device Limits Message NewEnvelope OptOut Options Plan Recall Settings TagFilter Translation";
 /// A number and one unit, up to a year. The node also reads longer forms, such as `1h 30m`.
 const DURATION: &str = "[1-9][0-9]{0,6}m?s|[1-9][0-9]{0,4}m|[1-9][0-9]{0,2}h\
     |([1-9][0-9]?|[12][0-9]{2}|3[0-5][0-9]|36[0-5])d";
 const TIME_OF_DAY: &str = "(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)";
+const LOCALE: &str = "^[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}$";
+const LOCAL_TIME: &str = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2})?$";
 /// No control character, and no space at either end.
 const TRIMMED: &str = r"^[^\s\x00-\x1f\x7f-\x9f]([^\x00-\x1f\x7f-\x9f]*[^\s\x00-\x1f\x7f-\x9f])?$";
 
@@ -29,7 +32,7 @@ pub fn add(document: &mut Value, envelopes: &Envelopes) {
         }
     }
     let schemas = &mut document["components"]["schemas"];
-    for request in REQUESTS {
+    for request in REQUESTS.split(' ') {
         for (name, schema) in members(&mut schemas[request]["properties"]) {
             extend(schema, of_field(name));
         }
@@ -42,6 +45,11 @@ pub fn add(document: &mut Value, envelopes: &Envelopes) {
         ("/Name", json!({ "minimum": i64::MIN, "maximum": u64::MAX })),
         ("/Message", message()),
         ("/Messages/oneOf/1", json!({ "maxItems": REQUEST_MESSAGES })),
+        ("/Receipts/oneOf/1", json!({ "maxItems": BATCH_RECEIPTS })),
+        ("/Translation", json!({ "anyOf": [only(&["title"], &[]), only(&["body"], &[])] })),
+        ("/Translation", closed.clone()),
+        ("/Plan", either("send_at", "local_time")),
+        ("/Settings", json!({ "not": { "required": ["device", "devices"] } })),
         ("/FailureFilter/properties/limit", of_field("limit")),
         ("/GorushNotification", json!({ "anyOf": recipients.map(|name| only(&[name], &[])) })),
         (
@@ -65,6 +73,26 @@ pub fn add(document: &mut Value, envelopes: &Envelopes) {
     ] {
         schemas.pointer_mut(pointer).into_iter().for_each(|it| extend(it, limits.clone()));
     }
+    add_variants(schemas);
+}
+
+/// Fills in the schemas that are another one with a few fields more or less.
+fn add_variants(schemas: &mut Value) {
+    let mut user = schemas["Settings"].clone();
+    extend(&mut user["properties"], schemas["User"]["properties"].take());
+    (user["required"], user["description"]) =
+        (json!(["user"]), schemas["User"]["description"].take());
+    schemas["User"] = user;
+
+    let mut fields = schemas["Message"]["properties"].clone();
+    let addressing = ["user", "users", "tokens", "send_at", "delay", "resend"];
+    fields
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|name, _| !addressing.contains(&&**name)));
+    let rules =
+        json!({ "properties": fields, "additionalProperties": false, "allOf": content_rules() });
+    extend(&mut schemas["CampaignMessage"], rules);
 }
 
 fn of_parameter(path: &str, name: &str) -> Value {
@@ -78,7 +106,9 @@ fn of_parameter(path: &str, name: &str) -> Value {
             json!({ "pattern": r"^[0-9]{1,18}\.(critical|normal|bulk)\.[0-9]{1,19}$" })
         }
         ("/v1/users/{user}/messages", "id") | ("/v1/failures", "channel") => json!({}),
-        (_, "user" | "id" | "channel" | "template") => text(NAME_BYTES),
+        ("/v1/users", "after") => json!({ "pattern": r"^[0-9]{1,9}\.[0-9]{1,9}$" }),
+        ("/v1/previews", "locale") => json!({ "pattern": format!("^$|{LOCALE}") }),
+        (_, "user" | "id" | "channel" | "template" | "name") => text(NAME_BYTES),
         (_, "Idempotency-Key") => {
             json!({ "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": NAME_BYTES })
         }
@@ -94,6 +124,13 @@ fn of_field(name: &str) -> Value {
         "tenant" | "campaign" | "scene" | "channel" | "template" => text(NAME_BYTES),
         "title" => json!({ "maxLength": TITLE_BYTES }),
         "body" => json!({ "maxLength": BODY_BYTES }),
+        "locale" => json!({ "pattern": LOCALE }),
+        "locales" => json!({ "maxProperties": LOCALES, "propertyNames": { "pattern": LOCALE } }),
+        "local_time" => json!({ "pattern": LOCAL_TIME }),
+        "tags" | "all" | "any" | "none" => {
+            let tag = json!({ "type": "string", "maxLength": TAG_BYTES, "pattern": TRIMMED });
+            json!({ "maxItems": TAGS, "items": tag })
+        }
         "token" => token,
         "tokens" => json!({ "minItems": 1, "maxItems": DEVICES, "items": token }),
         "users" => json!({ "minItems": 1, "maxItems": MESSAGE_USERS }),
@@ -117,16 +154,22 @@ fn of_field(name: &str) -> Value {
 
 /// Which of a message's fields go together.
 fn message() -> Value {
-    let either = |one, other| json!({ "anyOf": [only(&[], &[one]), only(&[], &[other])] });
-    json!({
-        "additionalProperties": false,
-        "allOf": [
-            { "oneOf": [only(&["user"], &["users"]), only(&["users"], &["user", "tokens"])] },
-            { "anyOf": [only(&[], &["template", "params"]), only(&["template"], &["title", "body"])] },
-            either("delay", "send_at"),
-            either("ttl", "expires_at"),
-        ],
-    })
+    let address =
+        json!({ "oneOf": [only(&["user"], &["users"]), only(&["users"], &["user", "tokens"])] });
+    let rules = [[address, either("delay", "send_at")], content_rules()].concat();
+    json!({ "additionalProperties": false, "allOf": rules })
+}
+
+fn content_rules() -> [Value; 2] {
+    let from_template = only(&["template"], &["title", "body", "locales"]);
+    [
+        json!({ "anyOf": [only(&[], &["template", "params"]), from_template] }),
+        either("ttl", "expires_at"),
+    ]
+}
+
+fn either(one: &str, other: &str) -> Value {
+    json!({ "anyOf": [only(&[], &[one]), only(&[], &[other])] })
 }
 
 /// An object that has some fields and lacks others. A null means absent.

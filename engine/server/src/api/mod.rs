@@ -1,6 +1,7 @@
 //! The HTTP API, served by every shard.
 
 mod access;
+mod batch;
 mod body;
 mod budget;
 mod call;
@@ -30,7 +31,9 @@ use tokio_rustls::rustls::ServerConfig;
 
 use self::access::Caller;
 use self::budget::{Budgets, Pool};
-use self::call::{Call, Name, Time, bad_cursor, cursor, given, no_content, ok, page_size, reply};
+use self::call::{
+    Call, Name, Time, bad_cursor, cursor, given, no_content, ok, page_size, parse, reply,
+};
 use self::problem::Problem;
 use self::router::Router;
 use crate::local::Local;
@@ -70,7 +73,12 @@ impl Api {
 }
 
 impl Handler for Api {
-    async fn handle(&self, head: &mut Parts, body: &mut Incoming, client: Client) -> Response {
+    async fn handle(
+        self: &Rc<Self>,
+        head: &mut Parts,
+        body: &mut Incoming,
+        client: Client,
+    ) -> Response {
         if client.lacks_tls {
             return Problem::bad_request("use https://").into_response();
         }

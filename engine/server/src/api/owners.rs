@@ -1,22 +1,35 @@
 //! Asks a user's owner, or the query worker, and waits for the answer.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use corelane_core::Lane;
+use corelane_core::control::Directive;
 use corelane_core::device::DeviceKey;
 use corelane_core::dispatch::{Reply, Request};
-use corelane_core::identity::UserKey;
+use corelane_core::identity::{Digest, UserKey};
+use corelane_core::state::Erasure;
 use corelane_runtime as runtime;
 use futures_channel::oneshot;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde::Serialize;
 
 use super::{Api, ApiResult, Problem};
 use crate::peers::{Ask, Job, PeerClient};
-use crate::query_worker::{Answer, Holder, HolderChange, HolderInquiry, Inquiry};
+use crate::query_worker::{Answer, Holder, HolderChange, HolderInquiry, Inquiry, TOKENS_PER_BATCH};
 use crate::status::Figures;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// For a partition that is moving, or being recovered.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(8);
 const OWNER_PAUSE: Duration = Duration::from_millis(50);
+/// An owner takes up so many of a batch's items, or about so many bytes of them, in one step.
+const STEP_ITEMS: usize = 128;
+const STEP_BYTES: usize = 64 << 10;
+/// Changes share their commits, so many are asked for at once.
+const CONCURRENT_CHANGES: usize = 32;
+const CONCURRENT_READS: usize = 4;
 
 async fn answer<T>(answer: oneshot::Receiver<T>) -> ApiResult<T> {
     let answer = runtime::remote_until(Instant::now() + TIMEOUT, answer).await.and_then(Result::ok);
@@ -39,17 +52,74 @@ impl Api {
         ask_store(|answer| self.query_worker.try_send(inquiry(answer))).await
     }
 
-    /// For each token, who may have it once the change is made.
+    /// Returns once it is durable.
+    pub(super) async fn direct(&self, directive: Directive) -> ApiResult<()> {
+        let verdict = self.ask_query_worker(|answer| Inquiry::Direct(directive, answer)).await?;
+        verdict.map_err(Problem::conflict)
+    }
+
+    /// For each token, who may have it once its change is made.
     pub(super) async fn change_holders(
         &self,
-        tokens: &[DeviceKey],
-        change: HolderChange,
+        tokens: impl Iterator<Item = (DeviceKey, HolderChange)>,
     ) -> ApiResult<Vec<Vec<Holder>>> {
-        if tokens.is_empty() {
-            return Ok(Vec::new());
+        let mut lists = Vec::new();
+        for tokens in &tokens.chunks(TOKENS_PER_BATCH) {
+            let inquiry = |answer| HolderInquiry { tokens: tokens.collect(), answer };
+            lists.extend(
+                ask_store(|it| self.query_worker.try_send_about_holders(inquiry(it))).await?,
+            );
         }
-        let inquiry = |answer| HolderInquiry { tokens: tokens.into(), change, answer };
-        ask_store(|answer| self.query_worker.try_send_about_holders(inquiry(answer))).await
+        Ok(lists)
+    }
+
+    /// Gives each partition its items, in their order and a few at a time.
+    pub(super) async fn ask_owners<T: Serialize>(
+        &self,
+        items: impl Iterator<Item = (u32, T)>,
+        request: impl Fn(Vec<T>) -> Request,
+    ) -> ApiResult<Vec<Reply>> {
+        let ask = async |(partition, items): (u32, Vec<T>)| {
+            let (mut items, mut replies) = (items.into_iter(), Vec::new());
+            while items.len() > 0 {
+                runtime::rest_after_steps(Lane::Bulk, 2).await;
+                let mut bytes = 0;
+                let step = items.by_ref().take(STEP_ITEMS).take_while_inclusive(|item| {
+                    bytes += postcard::experimental::serialized_size(item).unwrap_or(0);
+                    bytes < STEP_BYTES
+                });
+                let request = request(step.collect());
+                replies.push(self.ask_owner(UserKey::of_partition(partition), request).await?);
+            }
+            Ok(replies)
+        };
+        let asks = stream::iter(items.into_group_map()).map(ask);
+        asks.buffer_unordered(CONCURRENT_CHANGES).try_concat().await
+    }
+
+    /// Asks a few at a time. The answers are in the partitions' order.
+    pub(super) async fn for_each_partition<T>(
+        &self,
+        ask: impl AsyncFn(u32) -> ApiResult<T>,
+    ) -> ApiResult<Vec<T>> {
+        let asks = stream::iter(0..self.node.partitions()).map(|partition| ask(partition));
+        asks.buffered(CONCURRENT_READS).try_collect().await
+    }
+
+    /// Only a user's owner knows of an erasure. Each partition is asked once.
+    pub(super) async fn erasures(
+        &self,
+        users: impl Iterator<Item = &str>,
+    ) -> ApiResult<HashMap<Digest, Erasure>> {
+        let (users, mut erasures) = (users.map(|user| self.key_of(user)), HashMap::new());
+        for (partition, digests) in users.map(|it| (it.partition, it.digest)).into_group_map() {
+            let request = Request::ReadErasures(digests.clone());
+            match self.ask_owner(UserKey::of_partition(partition), request).await? {
+                Reply::Erasures(found) => erasures.extend(digests.into_iter().zip(found)),
+                _ => return Err(Problem::wrong_reply()),
+            }
+        }
+        Ok(erasures)
     }
 
     pub(super) fn key_of(&self, user: &str) -> UserKey {
@@ -62,6 +132,7 @@ impl Api {
         loop {
             match self.ask_once(user, request.clone(), peer_client).await? {
                 Reply::Busy => return Err(Problem::busy()),
+                Reply::Refused(why) => return Err(Problem::conflict(why)),
                 Reply::NotOwner => {}
                 reply => return Ok(reply),
             }

@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 use super::{Response, respond};
 
 /// Boxed, since the paths that succeed carry its size too.
+#[derive(derive_more::Display)]
+#[display("{}", _0.detail)]
 pub struct Problem(Box<Details>);
 
 #[serde_with::skip_serializing_none]
@@ -19,7 +21,7 @@ pub struct Details {
     status: u16,
     detail: String,
     field: Option<String>,
-    /// The message's position in the request, from 0.
+    /// The item's position in the request, from 0.
     index: Option<usize>,
     #[serde(skip)]
     header: Option<(HeaderName, HeaderValue)>,
@@ -86,9 +88,25 @@ impl Problem {
         problem
     }
 
-    pub fn at_index(mut self, index: usize) -> Problem {
+    pub fn conflict(detail: impl Into<String>) -> Problem {
+        Problem::new(StatusCode::CONFLICT, detail)
+    }
+
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.0.status).unwrap_or_default()
+    }
+
+    /// `item` is what the request has many of, such as `message`.
+    pub fn at_index(mut self, item: &str, index: usize) -> Problem {
         self.0.index = Some(index);
-        self.within(format_args!("message {index}"))
+        self.within(format_args!("{item} {index}"))
+    }
+
+    /// For a fault inside the object that is this field of the request.
+    pub fn in_field(mut self, outer: &str) -> Problem {
+        let inner = self.0.field.take();
+        self.0.field = Some(inner.map_or(outer.into(), |inner| format!("{outer}.{inner}")));
+        self.within(format_args!("{outer}"))
     }
 
     pub fn on_line(mut self, line: usize) -> Problem {
@@ -118,8 +136,7 @@ impl Problem {
     }
 
     fn respond_with(self, content_type: &'static str, body: serde_json::Value) -> Response {
-        let status = StatusCode::from_u16(self.0.status).unwrap_or_default();
-        let mut response = respond(status, content_type, format!("{body}\n"));
+        let mut response = respond(self.status(), content_type, format!("{body}\n"));
         response.headers_mut().extend(self.0.header);
         response
     }

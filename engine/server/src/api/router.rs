@@ -1,6 +1,7 @@
 //! Finds a request's route, admits the caller, and runs the handler.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use http::header::ALLOW;
@@ -59,7 +60,7 @@ impl Router {
         Router(router)
     }
 
-    pub async fn route(&self, api: &Api, head: &Parts, body: &mut Incoming) -> ApiResult {
+    pub async fn route(&self, api: &Rc<Api>, head: &Parts, body: &mut Incoming) -> ApiResult {
         let Some((endpoint, params)) = self.find(&head.method, head.uri.path())? else {
             // The dashboard's files are not part of the API.
             let is_get = matches!(head.method, Method::GET | Method::HEAD);

@@ -5,8 +5,9 @@
 
 use strum::VariantArray;
 
-use super::budget::Pool::{Control, Queries};
+use super::budget::Pool::{Batches, Control, Queries};
 use super::router::{Handler, Route};
+use super::v1::campaigns::{audiences, breakdown, listing, orders, outcomes, progress, recipients};
 use super::v1::*;
 use super::{gorush, service};
 use crate::config::Right;
@@ -49,9 +50,20 @@ pub fn all() -> Vec<Route> {
         route!(recalls::recall, SEND, Some(Control)),
         route!(receipts::receive, SEND, Some(Queries)),
         route!(stats::read_stats, SEND, Some(Queries)),
+        route!(listing::list_campaigns, SEND, Some(Queries)),
+        route!(progress::read_campaign, SEND, Some(Queries)),
+        route!(orders::put_campaign, SEND, Some(Control)),
+        route!(orders::pause_campaign, SEND, Some(Control)),
+        route!(orders::resume_campaign, SEND, Some(Control)),
+        route!(outcomes::export_outcomes, SEND, Some(Batches)),
+        route!(recipients::add_recipients, SEND, Some(Batches)),
+        route!(breakdown::read_breakdown, SEND, Some(Queries)),
+        route!(audiences::count_audience, SEND, Some(Batches)),
         route!(overview::read_dedup, SEND, Some(Queries)),
         route!(gorush::gorush_push, SEND, None),
         route!(gorush::gorush_statistics, SEND, None),
+        route!(user_lists::list_users, USERS, Some(Queries)),
+        route!(user_lists::import_users, USERS, Some(Batches)),
         route!(users::read_user, USERS, Some(Queries)),
         route!(users::change_user, USERS, Some(Queries)),
         route!(users::erase_user, USERS, Some(Queries)),

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use corelane_content::{Filter, Templates, read_word, read_word_list};
+use corelane_content::{
+    Filter, Source, Templates, Wording, clean_locale, read_word, read_word_list,
+};
+use corelane_core::limits::LOCALES;
 use corelane_settings::{Checked, key};
 use serde::Deserialize;
 
@@ -24,6 +27,16 @@ pub struct Template {
     title: Option<String>,
     body: Option<String>,
     data: Option<serde_json::Map<String, serde_json::Value>>,
+    options: Option<serde_json::Map<String, serde_json::Value>>,
+    #[serde(default)]
+    locales: BTreeMap<String, Translation>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Translation {
+    title: Option<String>,
+    body: Option<String>,
 }
 
 impl Content {
@@ -52,15 +65,32 @@ fn words_in(path: &Path) -> anyhow::Result<Vec<String>> {
 
 pub fn templates(written: BTreeMap<String, Template>) -> Checked<Templates> {
     let mut templates = Templates::default();
-    for (name, Template { title, body, data }) in written {
+    for (name, Template { title, body, data, options, locales }) in written {
         let table = key("templates").at(&name);
         check_name(&table, &name)?;
         let has_text = [&title, &body].into_iter().flatten().any(|text| !text.trim().is_empty());
         let has_data = data.as_ref().is_some_and(|data| !data.is_empty());
         table.ensure(has_text || has_data, "is empty; give it a `title`, a `body` or `data`")?;
-        templates
-            .add(&name, title.as_deref(), body.as_deref(), data.map(Into::into))
-            .map_err(|error| table.at(error.part).fault(error.problem))?;
+        let mut source = Source {
+            title: title.as_deref(),
+            body: body.as_deref(),
+            data: data.map(Into::into),
+            options: options.map(Into::into),
+            locales: Vec::new(),
+        };
+        let languages = table.at("locales");
+        languages.ensure(locales.len() <= LOCALES, format!("may have {LOCALES} languages"))?;
+        for (written, Translation { title, body }) in &locales {
+            let (place, title, body) = (languages.at(written), title.as_deref(), body.as_deref());
+            let tag = clean_locale(written).map_err(|rule| place.fault(rule))?;
+            place.ensure(source.locales.iter().all(|it| it.0 != tag), "is given twice")?;
+            place.ensure(title.or(body).is_some(), "is empty; give it a `title` or a `body`")?;
+            source.locales.push((tag, Wording { title, body }));
+        }
+        templates.add(&name, source).map_err(|error| match &error.locale {
+            Some(tag) => languages.at(tag).at(error.part).fault(error.problem),
+            None => table.at(error.part).fault(error.problem),
+        })?;
     }
     Ok(templates)
 }

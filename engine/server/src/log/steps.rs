@@ -134,7 +134,8 @@ mod tests {
         let shard = runtime::spawn_shard("test".into(), None, || async {
             let mut templates = Templates::default();
             let title = "{% for _ in items %}{% if text|lower == '' %}{% endif %}{% endfor %}";
-            templates.add("costly", Some(title), None, None).unwrap();
+            let source = corelane_content::Source { title: Some(title), ..Default::default() };
+            templates.add("costly", source).unwrap();
             let made = Rc::new(Cell::new(0));
             let counter = made.clone();
             runtime::spawn(async move {

@@ -54,7 +54,7 @@ pub type UserRequest = (UserKey, dispatch::Request);
 impl Rpc for UserRequest {
     type Reply = dispatch::Reply;
 
-    const PATH: &str = "/peer/3/user";
+    const PATH: &str = "/peer/4/user";
     /// A watch takes this long. The connection's pings find an owner that has hung sooner.
     const TIMEOUT: Duration = Duration::from_secs(12);
     const BUSY: dispatch::Reply = dispatch::Reply::Busy;

@@ -3,7 +3,6 @@
 use std::cell::{Ref, RefCell};
 
 use corelane_core::control::{Controls, Directive};
-use corelane_core::limits::TENANT_RECALLS;
 use corelane_runtime::ring::Sender;
 use corelane_storage::{Journal, StoreResult, control_log};
 
@@ -30,22 +29,24 @@ impl Directives {
         self.shards.borrow().iter().all(Sender::is_abandoned)
     }
 
-    /// Refuses only a recall of a tenant that has had too many.
-    pub async fn append(&self, store: &impl Journal, directive: Directive) -> StoreResult<bool> {
+    /// The inner error says why the directive is refused.
+    pub async fn append(
+        &self,
+        store: &impl Journal,
+        directive: Directive,
+    ) -> StoreResult<Result<(), String>> {
         loop {
             self.catch_up(store).await?;
             if self.controls().holds(&directive) {
-                return Ok(true);
+                return Ok(Ok(()));
             }
-            if let Directive::Recall(recall) = &directive
-                && self.controls().recall_count(&recall.tenant) >= TENANT_RECALLS
-            {
-                return Ok(false);
+            if let refusal @ Err(_) = self.controls().check(&directive) {
+                return Ok(refusal);
             }
             let number = self.controls().next_number();
             if control_log::append(store, number, &directive).await? {
                 self.publish(number, vec![directive]);
-                return Ok(true);
+                return Ok(Ok(()));
             }
         }
     }
@@ -81,7 +82,7 @@ mod tests {
         });
         let [hold, release] = [true, false].map(|is_held| Directive::Hold { is_held });
         for (node, directive) in [(&one, &hold), (&other, &hold), (&other, &release)] {
-            assert!(node.append(&store, directive.clone()).await.unwrap());
+            node.append(&store, directive.clone()).await.unwrap().unwrap();
         }
         one.catch_up(&store).await.unwrap();
         one.publish(0, vec![hold.clone()]);

@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use corelane_core::Lane;
 use corelane_core::funnel::Counts;
-use corelane_storage::{RowName, StoreError, StoreResult, TraceStore};
+use corelane_storage::{RowName, StoreError, StoreResult, TraceStore, parse_slice, slices_prefix};
 use serde::Deserialize;
 
+use super::campaigns::{CampaignName, standing};
 use super::directives::Directives;
 
 const ROWS_PER_READ: usize = 2048;
@@ -129,6 +130,46 @@ pub(super) async fn page(
     Ok(FunnelPage { total, rows: rows.collect(), next, recalled_ms })
 }
 
+/// A campaign's counts, by channel and by hour since 1970.
+#[derive(Default)]
+pub struct Breakdown {
+    pub channels: BTreeMap<String, Counts>,
+    pub hours: BTreeMap<u32, Counts>,
+}
+
+pub(super) async fn breakdown(
+    store: &impl TraceStore,
+    directives: &Directives,
+    CampaignName { tenant, name }: CampaignName,
+) -> StoreResult<Breakdown> {
+    let label = standing(&directives.controls(), &tenant, &name).label;
+    let (prefix, mut breakdown) = (slices_prefix(&tenant, &label), Breakdown::default());
+    let mut unread = prefix.clone()..RowName::past(&prefix);
+    while !unread.is_empty() {
+        for (key, counts) in read_on(store, &mut unread).await? {
+            let slice = parse_slice(&key).ok_or_else(|| corrupt(&key))?;
+            *breakdown.channels.entry(slice.channel).or_default() += counts;
+            *breakdown.hours.entry(slice.hour).or_default() += counts;
+        }
+    }
+    Ok(breakdown)
+}
+
+/// Reads the first rows of a range, and leaves the rest of it.
+async fn read_on(
+    store: &impl TraceStore,
+    Range { start, end }: &mut Range<String>,
+) -> StoreResult<Vec<(String, Counts)>> {
+    let rows = store.counts(&**start..&**end, ROWS_PER_READ).await?;
+    *start = rows.get(ROWS_PER_READ - 1).map_or(end.clone(), |(last, _)| format!("{last}."));
+    tokio::task::yield_now().await;
+    Ok(rows)
+}
+
+fn corrupt(key: &str) -> StoreError {
+    StoreError::Broken(format!("the funnel has a row named {key:?}"))
+}
+
 /// Each name with a prefix, in order, with the sum of its rows.
 struct Sums {
     unread: Range<String>,
@@ -143,22 +184,16 @@ impl Sums {
     }
 
     async fn next(&mut self, store: &impl TraceStore) -> StoreResult<Option<(RowName, Counts)>> {
-        let Range { start, end } = &mut self.unread;
         // A name is whole only once another has begun.
-        while self.read.len() < 2 && start < end {
-            let rows = store.counts(&**start..&**end, ROWS_PER_READ).await?;
-            *start =
-                rows.get(ROWS_PER_READ - 1).map_or(end.clone(), |(last, _)| format!("{last}."));
-            for (key, counts) in rows {
-                let corrupt = || StoreError::Broken(format!("the funnel has a row named {key:?}"));
-                let name = RowName::parse(&key).ok_or_else(corrupt)?;
+        while self.read.len() < 2 && !self.unread.is_empty() {
+            for (key, counts) in read_on(store, &mut self.unread).await? {
+                let name = RowName::parse(&key).ok_or_else(|| corrupt(&key))?;
                 match self.read.back_mut() {
                     Some((last, sum)) if *last == name => *sum += counts,
                     _ if self.lane.is_some_and(|lane| lane != name.lane) => {}
                     _ => self.read.push_back((name, counts)),
                 }
             }
-            tokio::task::yield_now().await;
         }
         Ok(self.read.pop_front())
     }

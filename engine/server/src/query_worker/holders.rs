@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::yield_now;
 
 const VERSION: u8 = 1;
-const TOKENS_PER_BATCH: usize = 1024;
+pub const TOKENS_PER_BATCH: usize = 1024;
 /// Each is a call of its own.
 const CONCURRENT_SWAPS: usize = 32;
 
@@ -35,8 +35,7 @@ pub enum HolderChange {
 
 /// One step of a registration. The answer has each token's list, as it stands after the change.
 pub struct HolderInquiry {
-    pub tokens: Vec<DeviceKey>,
-    pub change: HolderChange,
+    pub tokens: Vec<(DeviceKey, HolderChange)>,
     pub answer: oneshot::Sender<StoreResult<Vec<Vec<Holder>>>>,
 }
 
@@ -69,12 +68,13 @@ pub(super) async fn serve(
 
 async fn answer(store: &impl Kv, batch: Vec<HolderInquiry>, timeout: Duration) {
     let mut changes = Changes::new();
-    for HolderInquiry { tokens, change, .. } in &batch {
-        tokens.iter().for_each(|token| changes.entry(key_of(token)).or_default().push(*change));
+    for (token, change) in batch.iter().flat_map(|inquiry| &inquiry.tokens) {
+        changes.entry(key_of(token)).or_default().push(*change);
     }
     let lists = within(timeout, write(store, changes)).await;
-    for HolderInquiry { tokens, answer, .. } in batch {
-        let list = |token| lists.as_ref().map_err(StoreError::clone)?[&key_of(token)].clone();
+    for HolderInquiry { tokens, answer } in batch {
+        let list =
+            |(token, _): &_| lists.as_ref().map_err(StoreError::clone)?[&key_of(token)].clone();
         _ = answer.send(tokens.iter().map(list).collect());
     }
 }
@@ -153,9 +153,10 @@ mod tests {
     ) -> [StoreResult<Vec<Vec<Holder>>>; N] {
         let mut batch = Vec::new();
         let answers = steps.map(|(tokens, change)| {
-            let tokens = tokens.iter().map(|token| DeviceKey::new("apns", token)).collect();
+            let tokens =
+                tokens.iter().map(|token| (DeviceKey::new("apns", token), change)).collect();
             let (answer, answered) = oneshot::channel();
-            batch.push(HolderInquiry { tokens, change, answer });
+            batch.push(HolderInquiry { tokens, answer });
             answered
         });
         answer(store, batch, Duration::from_mins(1)).await;

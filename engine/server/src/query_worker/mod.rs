@@ -3,6 +3,7 @@
 //! It answers inquiries, follows the control log for the shards, and deletes what is past the
 //! retention.
 
+mod campaigns;
 mod directives;
 mod failures;
 mod funnel;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 use corelane_core::control::{Controls, Directive, Limits};
 use corelane_core::policy::Policy;
-use corelane_core::trace::{Newest, Query};
+use corelane_core::trace::{CampaignQuery, MessageTrace, Newest, Query};
 use corelane_runtime::ring::{Receiver, Sender, funnel, ring};
 use corelane_runtime::{clock, fatal};
 use corelane_storage::{
@@ -28,10 +29,11 @@ use tokio::runtime::Runtime;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
+pub use self::campaigns::{CampaignFilter, CampaignName, Standing};
 use self::directives::Directives;
 pub use self::failures::{FailurePage, FailureQuery, KeptFailure};
-pub use self::funnel::{FunnelCursor, FunnelOrder, FunnelPage, FunnelQuery, FunnelRow};
-pub use self::holders::{Holder, HolderChange, HolderInquiry};
+pub use self::funnel::{Breakdown, FunnelCursor, FunnelOrder, FunnelPage, FunnelQuery, FunnelRow};
+pub use self::holders::{Holder, HolderChange, HolderInquiry, TOKENS_PER_BATCH};
 pub use self::trace::TracePage;
 use crate::status::Node;
 use crate::threads;
@@ -50,11 +52,16 @@ pub type Answer<T> = oneshot::Sender<StoreResult<T>>;
 
 pub enum Inquiry {
     Trace(Query, Box<Newest>, Answer<TracePage>),
+    /// In one bucket of a partition, with the events that the store does not have.
+    CampaignTraces(CampaignQuery, (u32, u8), Box<Newest>, Answer<Vec<MessageTrace>>),
     Funnel(FunnelQuery, Answer<FunnelPage>),
+    Breakdown(CampaignName, Answer<Breakdown>),
+    Campaign(CampaignName, Answer<Standing>),
+    Campaigns(CampaignFilter, Answer<Vec<Standing>>),
     Failures(FailureQuery, Answer<FailurePage>),
     DropFailures(Vec<String>, Answer<()>),
-    /// Answered once it is durable, or with false if the tenant may recall no more campaigns.
-    Direct(Directive, Answer<bool>),
+    /// Answered once it is durable, or with why it is refused.
+    Direct(Directive, Answer<Result<(), String>>),
     /// For each of the policy's `limited_tenants`.
     Limits(Arc<Policy>, Answer<Vec<Limits>>),
 }
@@ -69,7 +76,8 @@ pub struct InquirySender {
 /// Each fails if its ring is full.
 impl InquirySender {
     pub fn try_send(&self, inquiry: Inquiry) -> Option<()> {
-        let is_control = matches!(inquiry, Inquiry::Direct(..) | Inquiry::Limits(..));
+        let is_control =
+            matches!(inquiry, Inquiry::Direct(..) | Inquiry::Limits(..) | Inquiry::Campaign(..));
         let ring = if is_control { &self.controls } else { &self.reads };
         ring.borrow_mut().try_send(inquiry.into()).ok()
     }
@@ -150,6 +158,16 @@ impl<S: Journal + TraceStore + Kv + 'static> QueryWorker<S> {
                 reply(to, trace::page(store, directives, policy.partitions, query, &newest)).await;
             }
             Inquiry::Funnel(query, to) => reply(to, funnel::page(store, directives, query)).await,
+            Inquiry::CampaignTraces(query, bucket, newest, to) => {
+                reply(to, trace::of_campaign(store, &query, bucket, &newest)).await;
+            }
+            Inquiry::Breakdown(name, to) => {
+                reply(to, funnel::breakdown(store, directives, name)).await
+            }
+            Inquiry::Campaign(name, to) => reply(to, campaigns::one(store, directives, name)).await,
+            Inquiry::Campaigns(filter, to) => {
+                reply(to, campaigns::page(store, directives, filter)).await;
+            }
             Inquiry::Failures(query, to) => {
                 reply(to, failures::page(store, query, self.retained_since_ms())).await;
             }

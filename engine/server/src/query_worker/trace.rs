@@ -1,7 +1,11 @@
-//! Reads a user's trace from the blocks of their bucket, newest first.
+//! Reads a user's traces, or a campaign's, from the blocks of a bucket, newest first.
 
 use corelane_core::identity::{Digest, partition_of};
-use corelane_core::trace::{MessageTrace, Newest, Position, Query, Reader, bucket_of};
+use corelane_core::journal::FormatError;
+use corelane_core::trace::{
+    CampaignQuery, CampaignReader, MessageTrace, Newest, Position, Query, Reader, bucket_of,
+};
+use corelane_storage::trace::Block;
 use corelane_storage::{StoreError, StoreResult, TraceStore};
 
 use super::directives::Directives;
@@ -25,27 +29,61 @@ pub(super) async fn page(
 ) -> StoreResult<TracePage> {
     let partition = partition_of(&query.user, partitions);
     let bucket = bucket_of(Digest::of_user(&query.user), partitions);
-    let corrupt =
-        |error| StoreError::Broken(format!("a trace block of partition {partition}: {error}"));
-    let mut count = if query.ends_at_arrival { FIRST_READ_BLOCKS } else { MOST_READ_BLOCKS };
-    let (mut reader, mut before) = (Reader::new(query, newest).map_err(corrupt)?, u64::MAX);
-    'reading: loop {
-        let blocks = store.blocks((partition, bucket, before), count).await?;
-        // The embedded store never waits, and a long trace must not hold up a pause.
-        tokio::task::yield_now().await;
-        for block in &blocks {
-            if !reader.needs(block.flushed_ms) {
-                break 'reading;
-            }
-            reader.add_block(&block.bytes).map_err(corrupt)?;
-        }
-        let Some(last) = blocks.get(count - 1) else { break };
-        (before, count) = (last.sequence, MOST_READ_BLOCKS.min(4 * count));
-    }
+    let count = if query.ends_at_arrival { FIRST_READ_BLOCKS } else { MOST_READ_BLOCKS };
+    let mut reader = Reader::new(query, newest).map_err(corrupt(partition))?;
+    read_blocks(store, (partition, bucket), count, |block| match reader.needs(block.flushed_ms) {
+        true => reader.add_block(&block.bytes).map(|()| true),
+        false => Ok(false),
+    })
+    .await?;
     let (traces, next) = reader.finish();
     let with_recall = |trace: MessageTrace| {
         let recalled_ms = directives.recalled_ms(trace.label().tenant, trace.label().campaign);
         (trace, recalled_ms)
     };
     Ok(TracePage { traces: traces.into_iter().map(with_recall).collect(), next })
+}
+
+pub(super) async fn of_campaign(
+    store: &impl TraceStore,
+    query: &CampaignQuery,
+    bucket @ (partition, _): (u32, u8),
+    newest: &Newest,
+) -> StoreResult<Vec<MessageTrace>> {
+    let mut reader = CampaignReader::new(query);
+    reader.add_block(&newest.block).map_err(corrupt(partition))?;
+    if newest.flushed_ms >= query.since_ms {
+        let add = |block: &Block| match block.flushed_ms >= query.since_ms {
+            true => reader.add_block(&block.bytes).map(|()| true),
+            false => Ok(false),
+        };
+        read_blocks(store, bucket, FIRST_READ_BLOCKS, add).await?;
+    }
+    Ok(reader.finish())
+}
+
+/// Goes on for as long as `take` returns true. The first read is of `count` blocks.
+async fn read_blocks(
+    store: &impl TraceStore,
+    (partition, bucket): (u32, u8),
+    mut count: usize,
+    mut take: impl FnMut(&Block) -> Result<bool, FormatError>,
+) -> StoreResult<()> {
+    let mut before = u64::MAX;
+    loop {
+        let blocks = store.blocks((partition, bucket, before), count).await?;
+        // The embedded store never waits, and a long trace must not hold up a pause.
+        tokio::task::yield_now().await;
+        for block in &blocks {
+            if !take(block).map_err(corrupt(partition))? {
+                return Ok(());
+            }
+        }
+        let Some(last) = blocks.get(count - 1) else { return Ok(()) };
+        (before, count) = (last.sequence, MOST_READ_BLOCKS.min(4 * count));
+    }
+}
+
+fn corrupt(partition: u32) -> impl Fn(FormatError) -> StoreError {
+    move |error| StoreError::Broken(format!("a trace block of partition {partition}: {error}"))
 }

@@ -32,7 +32,12 @@ struct Visitor {
 }
 
 impl<S: Store> Handler for Routes<S> {
-    async fn handle(&self, head: &mut Parts, body: &mut Incoming, _: Client) -> Response {
+    async fn handle(
+        self: &std::rc::Rc<Self>,
+        head: &mut Parts,
+        body: &mut Incoming,
+        _: Client,
+    ) -> Response {
         let failure = |error| problem(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"));
         self.route(head, body).await.unwrap_or_else(failure)
     }

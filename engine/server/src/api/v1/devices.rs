@@ -4,19 +4,22 @@
 //! token is theirs, and struck out only after it has been taken from them. So whatever fails
 //! half-way, the next to register it finds them.
 
+use std::collections::HashSet;
+
 use corelane_core::device::{self, DeviceChange, DeviceKey, check_token};
 use corelane_core::dispatch::{Reply, Request};
 use corelane_core::fatigue::SettingsPatch;
 use corelane_core::identity::UserKey;
 use corelane_core::limits::DEVICES;
 use corelane_core::policy::Policy;
+use corelane_core::user::Registration;
 use corelane_runtime::clock;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::users::{self, Settings};
 use crate::api::{Api, ApiResult, Call, Problem, no_content};
-use crate::query_worker::{Holder, HolderChange};
+use crate::query_worker::HolderChange;
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +30,7 @@ pub struct Device {
 
 impl Device {
     /// `place` is where the request has it, such as `devices[0].`.
-    fn checked(self, policy: &Policy, place: &str) -> ApiResult<device::Device> {
+    pub(super) fn checked(self, policy: &Policy, place: &str) -> ApiResult<device::Device> {
         let Device { channel, token } = self;
         let invalid = |field, problem: &str| Problem::invalid(&format!("{place}{field}"), problem);
         if policy.channel_named(&channel).is_none() {
@@ -57,41 +60,71 @@ pub(super) fn checked_list(given: Vec<Device>, policy: &Policy) -> ApiResult<Vec
 }
 
 /// Changes a user's settings. Once it returns, no other user has a token that it names.
-pub(super) async fn register(api: &Api, user: &str, patch: SettingsPatch) -> ApiResult<Reply> {
-    let user = api.key_of(user);
-    let tokens = match &patch.devices {
-        Some(DeviceChange::Replace(all)) => all.iter().map(device::Device::key).collect(),
-        Some(DeviceChange::Add(one)) => vec![one.key()],
-        Some(DeviceChange::Remove(_)) | None => Vec::new(),
+pub(super) async fn register_one(
+    api: &Api,
+    user: UserKey,
+    patch: SettingsPatch,
+) -> ApiResult<Reply> {
+    let tokens = tokens_of(user, &patch).collect();
+    taking_tokens(api, tokens, api.ask_owner(user, Request::ChangeSettings(patch))).await
+}
+
+/// The same for many, in order.
+pub(super) async fn register_many(
+    api: &Api,
+    changes: Vec<(UserKey, SettingsPatch)>,
+) -> ApiResult<()> {
+    let tokens = changes.iter().flat_map(|(user, patch)| tokens_of(*user, patch)).collect();
+    taking_tokens(api, tokens, change_users(api, changes.into_iter())).await
+}
+
+fn tokens_of(user: UserKey, patch: &SettingsPatch) -> impl Iterator<Item = (UserKey, DeviceKey)> {
+    let devices = match &patch.devices {
+        Some(DeviceChange::Replace(all)) => &all[..],
+        Some(DeviceChange::Add(one)) => std::slice::from_ref(one),
+        Some(DeviceChange::Remove(_)) | None => &[],
     };
-    api.change_holders(&tokens, HolderChange::Add(user)).await?;
-    let reply = api.ask_owner(user, Request::ChangeSettings(patch)).await?;
-    let lists =
-        api.change_holders(&tokens, HolderChange::None).await.map_err(Problem::half_done)?;
-    let is_contested = |list: &[Holder]| !matches!(list, [only] if only.user == user);
-    for (token, _) in tokens.into_iter().zip(lists).filter(|(_, list)| is_contested(list)) {
-        take_from_others(api, user, token).await.map_err(Problem::half_done)?;
-    }
-    Ok(reply)
+    devices.iter().map(move |device| (user, device.key()))
 }
 
-async fn take_from_others(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<()> {
-    // Read anew, since the user's other tokens may have taken a while.
-    let mut earlier = api.change_holders(&[token], HolderChange::None).await?.concat();
-    // Someone else has registered it since, and may have come for it too soon.
-    if earlier.pop().is_none_or(|latest| latest.user != user) {
-        take_from(api, user, token).await?;
-    }
-    for holder in earlier {
-        take_from(api, holder.user, token).await?;
-        api.change_holders(&[token], HolderChange::Remove(holder)).await?;
-    }
-    Ok(())
+async fn change_users(
+    api: &Api,
+    changes: impl Iterator<Item = (UserKey, SettingsPatch)>,
+) -> ApiResult<()> {
+    let changes = changes.map(|(user, patch)| (user.partition, (user.digest, patch)));
+    api.ask_owners(changes, Request::ChangeUsers).await.map(drop).map_err(Problem::half_done)
 }
 
-async fn take_from(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<Reply> {
-    let patch = SettingsPatch { devices: Some(DeviceChange::Remove(token)), ..Default::default() };
-    api.ask_owner(user, Request::ChangeSettings(patch)).await
+/// Runs the change that gives users these tokens, and takes each from all but its latest holder.
+async fn taking_tokens<T>(
+    api: &Api,
+    tokens: Vec<(UserKey, DeviceKey)>,
+    change: impl Future<Output = ApiResult<T>>,
+) -> ApiResult<T> {
+    api.change_holders(tokens.iter().map(|&(user, it)| (it, HolderChange::Add(user)))).await?;
+    let changed = change.await?;
+    take_from_others(api, &tokens).await.map(|()| changed).map_err(Problem::half_done)
+}
+
+async fn take_from_others(api: &Api, tokens: &[(UserKey, DeviceKey)]) -> ApiResult<()> {
+    let lists = api.change_holders(tokens.iter().map(|&(_, it)| (it, HolderChange::None))).await?;
+    let (mut losers, mut struck, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for (&(user, token), mut earlier) in tokens.iter().zip(lists) {
+        // Someone else has registered it since, and may have come for it too soon.
+        if earlier.pop().is_none_or(|latest| latest.user != user) {
+            losers.push((user, token));
+        }
+        if !earlier.is_empty() && seen.insert(token) {
+            losers.extend(earlier.iter().map(|holder| (holder.user, token)));
+            struck.extend(earlier.into_iter().map(|holder| (token, HolderChange::Remove(holder))));
+        }
+    }
+    change_users(api, losers.into_iter().map(|(user, token)| (user, removal(token)))).await?;
+    api.change_holders(struck.into_iter()).await.map(drop)
+}
+
+fn removal(token: DeviceKey) -> SettingsPatch {
+    SettingsPatch { devices: Some(DeviceChange::Remove(token)), ..Default::default() }
 }
 
 /// Register a device. Needs the `users` right
@@ -106,8 +139,10 @@ async fn take_from(api: &Api, user: UserKey, token: DeviceKey) -> ApiResult<Repl
 pub async fn add_device(mut call: Call<'_>) -> ApiResult {
     let user = call.name("user")?;
     let device = call.json::<Device>().await?.checked(call.policy, "")?;
-    let patch = SettingsPatch { devices: Some(DeviceChange::Add(device)), ..Default::default() };
-    users::show(register(call.api, &user, patch).await?)
+    let (key, devices) = (call.api.key_of(&user), Some(DeviceChange::Add(device)));
+    let registration = Some(Registration { name: user, ..Default::default() });
+    let patch = SettingsPatch { devices, registration, ..Default::default() };
+    users::show(register_one(call.api, key, patch).await?)
 }
 
 /// Remove a device. Needs the `users` right
@@ -121,7 +156,8 @@ pub async fn remove_device(call: Call<'_>) -> ApiResult {
     // A token that was stored before tokens were cleaned is found as it was spelled.
     let cleaned = clean_token(call.policy, &channel, &token).ok().filter(|it| *it != token);
     for token in cleaned.into_iter().chain([token]) {
-        take_from(call.api, call.api.key_of(&user), DeviceKey::new(&channel, &token)).await?;
+        let request = Request::ChangeSettings(removal(DeviceKey::new(&channel, &token)));
+        call.api.ask_owner(call.api.key_of(&user), request).await?;
     }
     Ok(no_content())
 }

@@ -1,11 +1,8 @@
 //! `/v1/failures`: the messages that have failed for good, and sending them again.
 
-use std::collections::HashMap;
-
-use corelane_core::dispatch::{Provenance, Reply, Request};
+use corelane_core::dispatch::Provenance;
 use corelane_core::identity::Digest;
 use corelane_core::message::Message;
-use corelane_core::state::Erasure;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -14,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::schemas;
 use super::wording::Status;
 use crate::api::intake::Intake;
-use crate::api::{Api, ApiResult, Call, Name, Problem, Time, ok, page_size, reply};
+use crate::api::{ApiResult, Call, Name, Problem, Time, ok, page_size, reply};
 use crate::query_worker::{FailurePage, FailureQuery, Inquiry, KeptFailure};
 
 /// Each field that is given narrows it.
@@ -66,27 +63,13 @@ async fn read(call: &Call<'_>, filter: Filter) -> ApiResult<FailurePage> {
     let (user, id) = (user.map(Into::into), id.map(Into::into));
     let query = FailureQuery { tenant, campaign, channel, user, id, limit, after };
     let mut page = call.api.ask_query_worker(|answer| Inquiry::Failures(query, answer)).await?;
-    let erasures = erasures(call.api, &page.failures).await?;
+    let users = page.failures.iter().map(|failure| failure.stored.label().user);
+    let erasures = call.api.erasures(users).await?;
     page.failures.retain(|KeptFailure { failed, stored, .. }| {
         let erasure = erasures.get(&Digest::of_user(stored.label().user));
         erasure.is_some_and(|it| !it.covers(failed.lane, stored.offset, stored.accepted_ms))
     });
     Ok(page)
-}
-
-/// Only a user's owner knows of an erasure. Each partition is asked once.
-async fn erasures(api: &Api, failures: &[KeptFailure]) -> ApiResult<HashMap<Digest, Erasure>> {
-    let mut users = Vec::from_iter(failures.iter().map(|it| api.key_of(it.stored.label().user)));
-    users.sort_unstable_by_key(|user| user.partition);
-    let mut erasures = HashMap::new();
-    for neighbours in users.chunk_by(|one, other| one.partition == other.partition) {
-        let digests = Vec::from_iter(neighbours.iter().map(|user| user.digest));
-        match api.ask_owner(neighbours[0], Request::ReadErasures(digests.clone())).await? {
-            Reply::Erasures(found) => erasures.extend(digests.into_iter().zip(found)),
-            _ => return Err(Problem::wrong_reply()),
-        }
-    }
-    Ok(erasures)
 }
 
 /// List the messages that have failed for good

@@ -5,7 +5,6 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::api::{ApiResult, Call, ok};
-use crate::query_worker::Inquiry;
 
 #[derive(Serialize, ToSchema)]
 struct Hold {
@@ -30,7 +29,6 @@ pub async fn read_hold(call: Call<'_>) -> ApiResult {
     responses((status = 200, description = "Durable, and in force on all nodes within a second", body = Hold)),
 )]
 pub async fn lift_hold(call: Call<'_>) -> ApiResult {
-    let lift = Directive::Hold { is_held: false };
-    call.api.ask_query_worker(|answer| Inquiry::Direct(lift, answer)).await?;
+    call.api.direct(Directive::Hold { is_held: false }).await?;
     ok(&Hold { held: false })
 }

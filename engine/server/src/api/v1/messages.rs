@@ -56,9 +56,11 @@ pub(super) async fn read(mut call: Call<'_>) -> ApiResult<(Intake<'_>, Vec<u8>)>
         if index == REQUEST_MESSAGES {
             return Err(too_many(REQUEST_MESSAGES, "messages"));
         }
-        let json = json.map_err(|error| Problem::from(error).at_index(index))?;
+        let json = json.map_err(|error| Problem::from(error).at_index("message", index))?;
         let added = batch.add(&call, json).await;
-        added.map_err(|problem| problem.on_line(messages.line_of(json)).at_index(index))?;
+        added.map_err(|problem| {
+            problem.on_line(messages.line_of(json)).at_index("message", index)
+        })?;
     }
     drop((body, charge));
     Ok((batch.intake, batch.ids))
@@ -93,7 +95,7 @@ impl Batch<'_> {
         _ = serde_json::to_writer(&mut self.ids, id);
         self.messages += 1;
 
-        if message.has_template() {
+        if message.template().is_some() {
             runtime::wait_behind_steps(lane).await;
         }
         let added = async {

@@ -1,6 +1,7 @@
 //! The handlers of `/v1`, each with the types that describe it.
 
 pub mod accounts;
+pub mod campaigns;
 pub mod claims;
 pub mod devices;
 pub mod envelopes;
@@ -17,6 +18,7 @@ mod schemas;
 pub mod stats;
 pub mod tenants;
 pub mod trace;
+pub mod user_lists;
 pub mod users;
 pub mod whoami;
 mod wording;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use corelane_content::clean_locale;
 use corelane_core::Lane;
 use corelane_core::message::Message;
 use corelane_runtime as runtime;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{messages, schemas};
 use crate::api::intake::too_many;
@@ -18,17 +19,25 @@ const PREVIEW_BYTES: usize = 1 << 20;
 /// How much text is judged between two chances for the shard's other work.
 const STEP_BYTES: usize = 16 << 10;
 
-#[derive(Serialize, ToSchema)]
-struct Previews<'a> {
-    /// One for each recipient: by lane, and then in the order of the request.
-    previews: Vec<Preview<'a>>,
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Reader {
+    /// Shows the one language that a user with this locale gets. Empty, it shows the plain text.
+    locale: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Preview<'a> {
+struct Previews {
+    /// One for each recipient: by lane, and then in the order of the request.
+    previews: Vec<Preview>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Preview {
     /// With its template rendered.
     #[schema(value_type = schemas::Message)]
-    message: &'a RawValue,
+    message: Box<RawValue>,
     /// Why the content rules would block it.
     blocked: Option<String>,
 }
@@ -45,6 +54,7 @@ struct Template {
 #[utoipa::path(
     post,
     path = "/v1/previews",
+    params(Reader),
     request_body(
         description = "As for `POST /v1/messages`",
         content((schemas::Messages = "application/json"), (schemas::Message = "application/x-ndjson")),
@@ -52,15 +62,20 @@ struct Template {
     responses((status = 200, description = "Nothing was written", body = Previews)),
 )]
 pub async fn preview(call: Call<'_>) -> ApiResult {
-    let policy = call.policy;
+    let (policy, Reader { locale }) = (call.policy, call.query()?);
+    let locale = locale.map(|it| if it.is_empty() { Ok(it) } else { clean_locale(&it) });
+    let locale = locale.transpose().map_err(|rule| Problem::invalid("locale", rule))?;
     let (intake, _) = messages::read(call).await?;
     if intake.payloads().map(<[u8]>::len).sum::<usize>() > PREVIEW_BYTES {
         return Err(too_many(PREVIEW_BYTES, "bytes of messages to show"));
     }
     let (mut previews, mut step_bytes) = (Vec::new(), 0);
     for json in intake.payloads() {
-        let blocked = policy.why_blocked(&Message::decode(json)?);
-        let message = serde_json::from_slice(json).map_err(Problem::internal)?;
+        let (mut message, mut shown) = (Message::decode(json)?, Vec::new());
+        locale.iter().for_each(|locale| message.localize(locale));
+        message.encode(&mut shown);
+        let blocked = policy.why_blocked(&message);
+        let message = serde_json::from_slice(&shown).map_err(Problem::internal)?;
         previews.push(Preview { message, blocked });
         step_bytes += json.len();
         if step_bytes >= STEP_BYTES {

@@ -3,7 +3,6 @@
 use corelane_core::control::{CampaignRecall, Directive};
 use corelane_core::dispatch::{Note, Reply, Request};
 use corelane_core::funnel::Stage;
-use corelane_core::limits::TENANT_RECALLS;
 use corelane_core::state::MessageRecall;
 use corelane_core::trace::{MessageTrace, Query, Step};
 use corelane_runtime::clock;
@@ -46,7 +45,8 @@ pub async fn recall(mut call: Call<'_>) -> ApiResult {
     let (retracts, at_ms) = (retract.unwrap_or(false), clock::wall_ms());
     match (campaign, user, id) {
         (Some(Name(campaign)), None, None) => {
-            recall_campaign(call.api, CampaignRecall { tenant, campaign, retracts, at_ms }).await?;
+            let recall = CampaignRecall { tenant, campaign, retracts, at_ms };
+            call.api.direct(Directive::Recall(recall)).await?;
         }
         (None, Some(Name(user)), Some(Name(id))) => {
             recall_message(call.api, &user, MessageRecall { tenant, id, retracts, at_ms }).await?;
@@ -57,18 +57,11 @@ pub async fn recall(mut call: Call<'_>) -> ApiResult {
 }
 
 /// Misspelt, a tenant's name would stop nothing. One that has left the config may still have messages.
-async fn check_known(api: &Api, name: &str) -> ApiResult<()> {
+pub(super) async fn check_known(api: &Api, name: &str) -> ApiResult<()> {
     let Err(unknown) = check_tenant(api, name) else { return Ok(()) };
     let query = FunnelQuery { tenant: Some(name.into()), ..FunnelQuery::default() };
     let funnel = api.ask_query_worker(|answer| Inquiry::Funnel(query, answer)).await?;
     if funnel.total.get(Stage::Accepted) == 0 { Err(unknown) } else { Ok(()) }
-}
-
-async fn recall_campaign(api: &Api, recall: CampaignRecall) -> ApiResult<()> {
-    let is_taken =
-        api.ask_query_worker(|it| Inquiry::Direct(Directive::Recall(recall), it)).await?;
-    let detail = format!("the tenant has recalled {TENANT_RECALLS} campaigns, which is the limit");
-    if is_taken { Ok(()) } else { Err(Problem::new(StatusCode::CONFLICT, detail)) }
 }
 
 /// The owner stops the message first, and retracts it if it arrives after that. The trace then
@@ -78,7 +71,7 @@ async fn recall_message(api: &Api, user: &str, recall: MessageRecall) -> ApiResu
     if let Reply::TooManyRecalls = reply {
         let detail =
             "the tenant has too many recent recalls for this user, or in the user's partition";
-        return Err(Problem::new(StatusCode::CONFLICT, detail));
+        return Err(Problem::conflict(detail));
     }
     let missing_note = |trace: &MessageTrace| match trace.has_ended() {
         false if !trace.has(&Step::RecallRequested) => Some(Note::Recalled),

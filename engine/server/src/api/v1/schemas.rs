@@ -1,6 +1,8 @@
 //! Describes what the core reads and writes by hand. Tests hold the two together.
 #![expect(dead_code, reason = "only their schemas are used")]
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -26,6 +28,8 @@ pub struct Message {
     lane: Option<Lane>,
     title: Option<String>,
     body: Option<String>,
+    /// The title and body in other languages, by BCP 47 tag. The user's `locale` picks one.
+    locales: Option<BTreeMap<String, Translation>>,
     #[schema(value_type = Option<Object>)]
     data: Option<Value>,
     /// In place of `title` and `body`: one of the config's templates.
@@ -57,6 +61,23 @@ pub enum Messages {
     Many(Vec<Message>),
 }
 
+/// A part that is left out is the message's own.
+#[derive(ToSchema)]
+struct Translation {
+    title: Option<String>,
+    body: Option<String>,
+}
+
+/// A message with no recipient and no time. The default `lane` is `bulk`.
+#[derive(ToSchema)]
+pub struct CampaignMessage {}
+
+/// A user, with the fields of their settings.
+#[derive(ToSchema)]
+pub struct User {
+    user: Name,
+}
+
 /// For APNs and FCM.
 #[derive(ToSchema)]
 struct Options {
@@ -79,7 +100,7 @@ struct Options {
 
 #[derive(ToSchema, serde::Serialize)]
 #[serde(untagged)]
-enum Recipient {
+pub enum Recipient {
     Plain(Name),
     WithParams {
         user: Name,

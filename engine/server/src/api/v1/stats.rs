@@ -31,10 +31,16 @@ struct Filter {
 
 /// `accepted` is the sum of `pending` and the seven endings.
 #[derive(Serialize, ToSchema)]
-struct Counts {
-    /// Read from the log.
-    accepted: u64,
+pub(super) struct Counts {
+    #[serde(flatten)]
+    stages: Stages,
     pending: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Stages {
+    /// Read from the log, or made for a campaign's recipient.
+    accepted: u64,
     delivered: u64,
     capped: u64,
     blocked: u64,
@@ -74,9 +80,14 @@ struct Stats {
 
 impl From<funnel::Counts> for Counts {
     fn from(counts: funnel::Counts) -> Counts {
-        Counts {
+        Counts { stages: counts.into(), pending: counts.pending() }
+    }
+}
+
+impl From<funnel::Counts> for Stages {
+    fn from(counts: funnel::Counts) -> Stages {
+        Stages {
             accepted: counts.get(Stage::Accepted),
-            pending: counts.pending(),
             delivered: counts.get(Stage::Delivered),
             capped: counts.get(Stage::Capped),
             blocked: counts.get(Stage::Blocked),

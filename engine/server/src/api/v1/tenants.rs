@@ -60,6 +60,14 @@ pub(super) fn check_tenant(api: &Api, tenant: &str) -> ApiResult<()> {
     api.local.live().policy.tenant_limiting(tenant).map(drop).ok_or_else(unknown)
 }
 
+pub(super) fn check_rate(rate: Option<u32>) -> ApiResult<()> {
+    if rate.is_some_and(|rate| !(1..=MAX_RATE).contains(&rate)) {
+        let problem = format!("must be between 1 and {MAX_RATE}; to stop, set `paused`");
+        return Err(Problem::invalid("rate", problem));
+    }
+    Ok(())
+}
+
 fn index_of(api: &Api, tenant: &str) -> ApiResult<usize> {
     let missing = || Problem::not_found(format!("there is no tenant named {tenant:?}"));
     api.local.live().policy.tenant_named(tenant).ok_or_else(missing)
@@ -101,11 +109,7 @@ pub async fn change_limits(mut call: Call<'_>) -> ApiResult {
     let tenant = call.name("tenant")?;
     index_of(call.api, &tenant)?;
     let Limits { paused, rate } = call.json().await?;
-    if rate.flatten().is_some_and(|rate| !(1..=MAX_RATE).contains(&rate)) {
-        let problem = format!("must be between 1 and {MAX_RATE}; to stop, set `paused`");
-        return Err(Problem::invalid("rate", problem));
-    }
-    let directive = Directive::Limit { tenant, is_paused: paused, rate };
-    call.api.ask_query_worker(|answer| Inquiry::Direct(directive, answer)).await?;
+    check_rate(rate.flatten())?;
+    call.api.direct(Directive::Limit { tenant, is_paused: paused, rate }).await?;
     read_limits(call).await
 }

@@ -131,7 +131,7 @@ pub async fn read_trace(call: Call<'_>) -> ApiResult {
     ok(&Trace { messages: messages.collect(), next, lag })
 }
 
-fn retained_since_ms(api: &Api) -> i64 {
+pub(super) fn retained_since_ms(api: &Api) -> i64 {
     clock::wall_ms() - api.node.config.policy.trace_retention_ms
 }
 

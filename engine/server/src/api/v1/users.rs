@@ -1,22 +1,29 @@
-//! `/v1/users/{user}`: a user's time zone, quiet hours, opt-outs and devices.
+//! `/v1/users/{user}`: a user's time zone, quiet hours, opt-outs, devices, locale and tags.
 
+use corelane_content::clean_locale;
 use corelane_core::PerLane;
 use corelane_core::device::{self, DeviceChange};
-use corelane_core::dispatch::{Reply, Request};
+use corelane_core::dispatch::{Reply, Request, User};
 use corelane_core::fatigue::{self, SettingsPatch, Zone};
 use corelane_core::limits::OPT_OUTS;
+use corelane_core::policy::Policy;
+use corelane_core::user::{Attributes, Registration, clean_tags};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::devices::{Device, checked_list, register};
+use super::devices::{Device, checked_list, register_one};
 use crate::api::{ApiResult, Call, Name, Problem, given, no_content, ok};
 
 /// In a request, a field that is left out is kept, and a null clears it.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Only in a list of users.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub(super) user: Option<Name>,
     /// An IANA name, such as `Asia/Shanghai`.
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<String>)]
@@ -31,6 +38,18 @@ pub struct Settings {
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<Vec<Device>>)]
     devices: Option<Option<Vec<Device>>>,
+    /// In place of `devices`: adds one, and keeps the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(write_only)]
+    device: Option<Device>,
+    /// A BCP 47 tag, such as `de-AT`.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    locale: Option<Option<String>>,
+    /// Replaces the user's list.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<String>>)]
+    tags: Option<Option<Vec<String>>>,
 }
 
 /// They defer `normal` and `bulk`. A start equal to the end means none.
@@ -69,35 +88,58 @@ fn opt_out<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<OptOut>>
     }
 }
 
-impl TryFrom<Settings> for SettingsPatch {
-    type Error = Problem;
+fn registration(
+    name: String,
+    locale: Option<Option<String>>,
+    tags: Option<Option<Vec<String>>>,
+) -> ApiResult<Registration> {
+    let clean = |given: Option<String>| given.map_or(Ok(String::new()), |it| clean_locale(&it));
+    let tags = tags.map(|given| clean_tags(given.unwrap_or_default())).transpose();
+    Ok(Registration {
+        name,
+        locale: locale.map(clean).transpose().map_err(|rule| Problem::invalid("locale", rule))?,
+        tags: tags.map_err(|problem| Problem::invalid("tags", problem))?,
+    })
+}
 
-    fn try_from(settings: Settings) -> ApiResult<SettingsPatch> {
+impl Settings {
+    pub(super) fn into_patch(self, user: String, policy: &Policy) -> ApiResult<SettingsPatch> {
+        let devices = match (self.devices, self.device) {
+            (Some(_), Some(_)) => {
+                return Err(Problem::invalid("device", "is not for use with `devices`"));
+            }
+            (Some(all), None) => {
+                Some(DeviceChange::Replace(checked_list(all.unwrap_or_default(), policy)?))
+            }
+            (None, Some(one)) => Some(DeviceChange::Add(one.checked(policy, "device.")?)),
+            (None, None) => None,
+        };
         let hours = |hours| match hours {
             QuietHours::Span { start, end } => fatigue::QuietHours::new(&start, &end),
             QuietHours::Text(text) => text.parse(),
         };
-        let quiet_hours =
-            settings.quiet_hours.map(|given| given.map(hours).transpose()).transpose();
+        let quiet_hours = self.quiet_hours.map(|given| given.map(hours).transpose()).transpose();
         let cleared = || OptOut { scenes: Some(None), tenants: Some(None) };
-        let opt_out =
-            settings.opt_out.map(|given| given.unwrap_or_else(cleared)).unwrap_or_default();
+        let opt_out = self.opt_out.map(|given| given.unwrap_or_else(cleared)).unwrap_or_default();
         let names = |given: Option<Vec<Name>>| match given.unwrap_or_default() {
             names if names.len() <= OPT_OUTS => Ok(names.into_iter().map(Into::into).collect()),
             _ => Err(Problem::invalid("opt_out", format!("a list may have {OPT_OUTS} names"))),
         };
         Ok(SettingsPatch {
-            zone: settings.timezone,
+            zone: self.timezone,
             quiet_hours: quiet_hours.map_err(|problem| Problem::invalid("quiet_hours", problem))?,
             opted_out_scenes: opt_out.scenes.map(names).transpose()?,
             opted_out_tenants: opt_out.tenants.map(names).transpose()?,
-            devices: None,
+            devices,
+            registration: Some(registration(user, self.locale, self.tags)?),
         })
     }
-}
 
-impl Settings {
-    fn new(settings: fatigue::Settings, devices: Vec<device::Device>) -> Settings {
+    pub(super) fn new(
+        user: Option<Name>,
+        User { settings, devices, attributes }: User,
+    ) -> Settings {
+        let Attributes { locale, tags } = attributes;
         let fatigue::OptOut { scenes, tenants } = *settings.opt_out.unwrap_or_default();
         let [scenes, tenants] =
             [scenes, tenants].map(|all| Some(Some(all.into_iter().map(Name).collect())));
@@ -107,17 +149,21 @@ impl Settings {
         };
         let device = |it: device::Device| Device { channel: it.channel, token: it.token };
         Settings {
+            user,
             timezone: Some(settings.zone),
             quiet_hours: Some(settings.quiet_hours.map(hours)),
             opt_out: Some(Some(OptOut { scenes, tenants })),
             devices: Some(Some(devices.into_iter().map(device).collect())),
+            device: None,
+            locale: Some((!locale.is_empty()).then_some(locale)),
+            tags: Some(Some(tags)),
         }
     }
 }
 
 pub(super) fn show(owners_reply: Reply) -> ApiResult {
     match owners_reply {
-        Reply::Settings(settings, devices) => ok(&Settings::new(settings, devices)),
+        Reply::Settings(user) => ok(&Settings::new(None, *user)),
         _ => Err(Problem::wrong_reply()),
     }
 }
@@ -141,16 +187,17 @@ pub async fn read_user(call: Call<'_>) -> ApiResult {
 )]
 pub async fn change_user(mut call: Call<'_>) -> ApiResult {
     let user = call.name("user")?;
-    let mut settings: Settings = call.json().await?;
-    let devices =
-        settings.devices.take().map(|given| checked_list(given.unwrap_or_default(), call.policy));
-    let devices = devices.transpose()?.map(DeviceChange::Replace);
-    show(register(call.api, &user, SettingsPatch { devices, ..settings.try_into()? }).await?)
+    let settings: Settings = call.json().await?;
+    if settings.user.is_some() {
+        return Err(Problem::invalid("user", "belongs in the path"));
+    }
+    let key = call.api.key_of(&user);
+    show(register_one(call.api, key, settings.into_patch(user, call.policy)?).await?)
 }
 
 /// Erase a user. Needs the `users` right
 ///
-/// The settings, devices, trace and failures go, and no message that was accepted earlier leaves.
+/// The settings, tags, devices, trace and failures go, and no message that was accepted earlier leaves.
 #[utoipa::path(
     delete,
     path = "/v1/users/{user}",

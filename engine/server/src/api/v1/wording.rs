@@ -11,8 +11,9 @@ use utoipa::ToSchema;
 
 use crate::api::Time;
 
-#[derive(Clone, Copy, Serialize, ToSchema)]
+#[derive(Clone, Copy, Serialize, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Queued,
     Scheduled,
@@ -112,6 +113,7 @@ fn holdup(holdup: Holdup, label: &Label) -> String {
         Holdup::DeadChannel => format!("channel {:?} is not answering", label.channel),
         Holdup::ThrottledChannel => format!("channel {:?} is throttled to its rate", label.channel),
         Holdup::PausedTenant => format!("tenant {:?} is paused", label.tenant),
+        Holdup::PausedCampaign => format!("campaign {:?} is paused", label.campaign),
         Holdup::ThrottledTenant => format!("tenant {:?} is throttled to its rate", label.tenant),
         Holdup::InFlight => "it has been sent, and awaits the channel's answer".into(),
     }
