@@ -1,10 +1,12 @@
-//! The commands that call a node: send, trace and recall.
+//! The commands that call a node: send, campaign, users, trace and recall.
 
 mod audience;
 mod campaign;
+mod export;
 mod limits;
 mod message;
 mod node;
+mod object;
 mod progress;
 mod recall;
 mod send;
@@ -13,6 +15,8 @@ mod terminal;
 mod testing;
 mod time;
 mod trace;
+mod users;
+mod users_file;
 
 use std::process::ExitCode;
 
@@ -20,6 +24,12 @@ use std::process::ExitCode;
 pub enum ClientCommand {
     /// Send messages to a running node
     Send(Box<send::SendCommand>),
+    /// Make, pause and follow a message to an audience
+    #[command(subcommand)]
+    Campaign(campaign::CampaignCommand),
+    /// Import or export users, with their languages, tags and devices
+    #[command(subcommand)]
+    Users(users::UsersCommand),
     /// Show what became of a user's messages, step by step
     Trace(trace::TraceCommand),
     /// Stop a campaign or a message from leaving
@@ -31,10 +41,18 @@ pub enum ClientCommand {
 #[error("{0}")]
 struct BadInput(String);
 
+/// Adds what a failure has left behind, and keeps its exit code.
+fn with_outcome(error: anyhow::Error, outcome: &str) -> anyhow::Error {
+    let text = format!("{error:#}. {outcome}");
+    if error.is::<BadInput>() { BadInput(text).into() } else { anyhow::anyhow!(text) }
+}
+
 impl ClientCommand {
     pub fn run(self) -> ExitCode {
         let result = match self {
             ClientCommand::Send(send) => send.run(),
+            ClientCommand::Campaign(campaign) => campaign.run(),
+            ClientCommand::Users(users) => users.run(),
             ClientCommand::Trace(trace) => trace.run(),
             ClientCommand::Recall(recall) => recall.run(),
         };

@@ -1,36 +1,51 @@
 //! A message as the command line gives it.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 
+use anyhow::Result;
 use corelane_core::identity::hash_parts;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
-/// The node takes a null as absent.
+use crate::object::Object;
+
+/// A campaign has these beside its message.
+pub const NOT_IN_A_CAMPAIGN: &[&str] = &["tenant", "send_at", "delay"];
+
 #[derive(Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Message")]
 pub struct Fields {
     /// A repeat of the same id to the same user is dropped
     #[arg(long, allow_negative_numbers = true)]
     pub id: Option<String>,
-    /// [default: normal, or bulk with --users-file]
+    /// [default: normal, or bulk for a campaign]
     #[arg(long, value_parser = ["critical", "normal", "bulk"])]
     pub lane: Option<String>,
     #[arg(long, allow_hyphen_values = true)]
     pub title: Option<String>,
     #[arg(long, allow_hyphen_values = true)]
     pub body: Option<String>,
+    /// The title for users of one language, such as de=Hallo. Can be repeated
+    #[arg(long, value_name = "LOCALE=TEXT", value_parser = name_and_value)]
+    #[serde(skip)]
+    pub title_in: Vec<(String, String)>,
+    /// The body for users of one language. Can be repeated
+    #[arg(long, value_name = "LOCALE=TEXT", value_parser = name_and_value)]
+    #[serde(skip)]
+    pub body_in: Vec<(String, String)>,
     /// A JSON object
-    #[arg(long, value_parser = |json: &str| RawValue::from_string(json.to_owned()))]
+    #[arg(long, value_parser = raw_json)]
     pub data: Option<Box<RawValue>>,
+    /// A JSON object of options for APNs and FCM, such as an image
+    #[arg(long, value_name = "JSON", value_parser = raw_json)]
+    pub options: Option<Box<RawValue>>,
     /// A template of the node's config, in place of --title and --body
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["title", "body"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["title", "body", "title_in", "body_in"])]
     pub template: Option<String>,
     /// A parameter of the template, as text. Can be repeated
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
     #[arg(requires = "template", conflicts_with_all = ["title", "body"])]
-    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
+    #[serde(skip)]
     pub params: Vec<(String, String)>,
     #[arg(long)]
     pub tenant: Option<String>,
@@ -61,9 +76,50 @@ impl Fields {
             || texts.any(|text| !text.trim().is_empty())
     }
 
-    /// The message as JSON. Its recipients are JSON already, so they are spliced in at the front.
-    pub fn addressed(&self, key: &str, recipients: impl Display) -> anyhow::Result<Vec<u8>> {
-        Ok(format!(r#"{{"{key}":{recipients},{}"#, &serde_json::to_string(self)?[1..]).into())
+    pub fn has_languages(&self) -> bool {
+        !self.title_in.is_empty() || !self.body_in.is_empty()
+    }
+
+    pub fn message(&self) -> Result<Object> {
+        let mut message = Object::default();
+        self.lay_over(&mut message)?;
+        Ok(message)
+    }
+
+    /// Changes what the options name, drops what cannot stand beside that, and keeps the rest. An
+    /// empty text takes a language's title or body away.
+    pub fn lay_over(&self, message: &mut Object) -> Result<()> {
+        for (is_given, replaced) in [
+            (self.template.is_some(), &["title", "body", "locales"][..]),
+            (self.title.is_some() || self.body.is_some(), &["template", "params"]),
+            (self.ttl.is_some() || self.expires_at.is_some(), &["ttl", "expires_at"]),
+        ] {
+            if is_given {
+                message.remove(replaced);
+            }
+        }
+        message.extend(serde_json::from_str(&serde_json::to_string(self)?)?);
+        for (name, value) in &self.params {
+            message.edit("params", |params| params.set(name, value))?;
+        }
+        for (part, locale, text) in self.languages() {
+            message.edit("locales", |locales| {
+                let written = locales.names().find(|it| is_same_locale(it, locale));
+                locales.edit(&String::from(written.unwrap_or(locale)), |wording| {
+                    wording.remove(&[part]);
+                    if text.is_empty() { Ok(()) } else { wording.set(part, text) }
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    fn languages(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        [("title", &self.title_in), ("body", &self.body_in)].into_iter().flat_map(
+            |(part, texts)| {
+                by_name(texts).into_iter().map(move |(locale, text)| (part, locale, text))
+            },
+        )
     }
 
     /// Stands for the campaign and what it says. Recipients, lane and times are left out, so that
@@ -76,6 +132,8 @@ impl Fields {
         let mut parts: Vec<&str> = texts.map(|text| text.as_deref().unwrap_or("")).collect();
         parts.push(self.data.as_deref().map_or("", RawValue::get));
         parts.extend(by_name(&self.params).into_iter().flat_map(|(name, value)| [name, value]));
+        parts.extend(self.languages().flat_map(<[&str; 3]>::from));
+        parts.extend(self.options.as_deref().map(RawValue::get));
         format!("{:032x}", hash_parts(&parts))
     }
 }
@@ -86,12 +144,16 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// The last value of a name wins.
-pub fn by_name(params: &[(String, String)]) -> BTreeMap<&str, &str> {
+fn by_name(params: &[(String, String)]) -> BTreeMap<&str, &str> {
     params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
 }
 
-fn as_object<S: Serializer>(params: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
-    by_name(params).serialize(serializer)
+fn raw_json(json: &str) -> serde_json::Result<Box<RawValue>> {
+    RawValue::from_string(json.to_owned())
+}
+
+fn is_same_locale(one: &str, other: &str) -> bool {
+    one.replace('_', "-").eq_ignore_ascii_case(&other.replace('_', "-"))
 }
 
 #[cfg(test)]
@@ -126,8 +188,26 @@ mod tests {
     }
 
     #[test]
+    fn options_change_only_their_part_of_a_message() {
+        let mut message: Object = serde_json::from_str(
+            r#"{"title":"Prize","data":{"n":123456789012345678901234},"ttl":"1h",
+            "locales":{"de-AT":{"title":"Preiß","body":"Heute"},"fr":{"title":"Prix"}}}"#,
+        )
+        .unwrap();
+        let title_in = vec![("de_at".into(), "Preis".into()), ("fr".into(), String::new())];
+        let (title, expires_at) = (Some("Price".into()), Some("T".into()));
+        Fields { title, title_in, expires_at, ..Fields::default() }.lay_over(&mut message).unwrap();
+        let expected = concat!(
+            r#"{"data":{"n":123456789012345678901234},"expires_at":"T","#,
+            r#""locales":{"de-AT":{"body":"Heute","title":"Preis"}},"title":"Price"}"#
+        );
+        assert_eq!(serde_json::to_string(&message).unwrap(), expected);
+    }
+
+    #[test]
     fn a_parameter_stays_text_and_may_hold_an_equals_sign() {
-        let json = serde_json::to_value(sale(&["code=007", "link=/?a=b"])).unwrap();
+        let json =
+            serde_json::to_value(sale(&["code=007", "link=/?a=b"]).message().unwrap()).unwrap();
         assert_eq!(json["params"], serde_json::json!({ "code": "007", "link": "/?a=b" }));
         assert!(name_and_value("code").is_err() && name_and_value("=7").is_err());
     }

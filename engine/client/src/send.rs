@@ -32,20 +32,18 @@ pub struct SendCommand {
     #[command(flatten)]
     fields: Fields,
     #[command(flatten)]
-    campaign: campaign::Options,
+    campaign: campaign::send::Options,
 }
 
 impl SendCommand {
     pub fn run(self) -> anyhow::Result<()> {
         let mut node = self.node.node()?;
         if let Some(path) = &self.users_file {
-            return campaign::run(&mut node, path, self.fields, &self.campaign);
+            return campaign::send::run(&mut node, path, self.fields, &self.campaign);
         }
         let body = match &self.file {
-            Some(path) => {
-                read(path).map_err(|error| BadInput(format!("{}: {error}", path.display())))?
-            }
-            None => self.fields.addressed("user", json!(self.user))?,
+            Some(path) => read_text(path)?.into_bytes(),
+            None => self.fields.message()?.to_json_with("user", json!(self.user).to_string())?,
         };
         let mut call = Call::post("/v1/messages", body);
         call.idempotency_key = self.idempotency_key;
@@ -53,8 +51,12 @@ impl SendCommand {
     }
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    Ok(corelane_text::read(source, REQUEST_BYTES)?.into_bytes())
+/// A file that is sent as one request. `-` is stdin.
+pub fn read_text(path: &Path) -> Result<String, BadInput> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        corelane_text::read(source, REQUEST_BYTES)
+    };
+    read().map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }

@@ -8,7 +8,12 @@ use std::io::{self, Write};
 pub struct ReaderLeft;
 
 pub fn print(line: &str) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{line}") {
+    write(format!("{line}\n").as_bytes())
+}
+
+pub fn write(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
         written => Ok(written?),
     }

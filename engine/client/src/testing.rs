@@ -1,10 +1,9 @@
 //! A node that answers as its test tells it to.
 
-#![expect(clippy::disallowed_types, reason = "not part of a node")]
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use serde_json::Value;
@@ -14,46 +13,45 @@ pub type Answer = Option<(u16, Value)>;
 
 pub struct Mock {
     pub url: String,
-    /// The bodies of POSTs, each with the number of its connection.
-    posts: Arc<Mutex<Vec<(usize, Value)>>>,
+    connections: Arc<AtomicUsize>,
 }
 
 impl Mock {
-    /// `answer` is given the target and the body, which is null for a GET.
-    pub fn start(mut answer: impl FnMut(&str, &Value) -> Answer + Send + 'static) -> Mock {
+    /// `answer` is given the request's body, which is null for a GET.
+    pub fn start(answer: impl Fn(&Value) -> Answer + Send + Sync + 'static) -> Mock {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let mock = Mock { url, posts: Arc::default() };
-        let posts = mock.posts.clone();
+        let mock = Mock { url, connections: Arc::default() };
+        let (connections, answer) = (mock.connections.clone(), Arc::new(answer));
         thread::spawn(move || {
-            for (connection, stream) in listener.incoming().enumerate() {
-                let mut stream = BufReader::new(stream.unwrap());
-                while let Some((target, body)) = read_request(&mut stream) {
-                    if !body.is_null() {
-                        posts.lock().unwrap().push((connection, body.clone()));
-                    }
-                    let Some((status, reply)) = answer(&target, &body) else { break };
-                    let length = reply.to_string().len();
-                    let reply =
-                        format!("HTTP/1.1 {status} \r\ncontent-length: {length}\r\n\r\n{reply}");
-                    stream.get_mut().write_all(reply.as_bytes()).unwrap();
-                }
+            for stream in listener.incoming() {
+                connections.fetch_add(1, Ordering::Relaxed);
+                let answer = answer.clone();
+                thread::spawn(move || serve(BufReader::new(stream.unwrap()), &*answer));
             }
         });
         mock
     }
 
-    pub fn posts(&self) -> Vec<(usize, Value)> {
-        self.posts.lock().unwrap().clone()
+    pub fn connections(&self) -> usize {
+        self.connections.load(Ordering::Relaxed)
     }
 }
 
-fn read_request(stream: &mut BufReader<TcpStream>) -> Option<(String, Value)> {
+fn serve(mut stream: BufReader<TcpStream>, answer: impl Fn(&Value) -> Answer) {
+    while let Some((status, reply)) = read_body(&mut stream).and_then(|body| answer(&body)) {
+        let length = reply.to_string().len();
+        let reply = format!("HTTP/1.1 {status} \r\ncontent-length: {length}\r\n\r\n{reply}");
+        stream.get_mut().write_all(reply.as_bytes()).unwrap();
+    }
+}
+
+fn read_body(stream: &mut BufReader<TcpStream>) -> Option<Value> {
     let lines = stream.lines().map_while(Result::ok);
     let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let target = head.first()?.split(' ').nth(1)?.to_owned();
+    head.first()?;
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
     let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
     stream.read_exact(&mut body).ok()?;
-    Some((target, serde_json::from_slice(&body).unwrap_or_default()))
+    Some(serde_json::from_slice(&body).unwrap_or_default())
 }

@@ -1,254 +1,154 @@
-//! `corelane send --users-file`.
+//! `corelane campaign`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{TEMPLATE, await_status, client, json};
-use crate::support::{Deployment, Process, Sink, await_switches, message, text, wait_until};
+use super::{TEMPLATE, client, json};
+use crate::support::{
+    Deployment, Ended, Moment, Node, Process, Sink, TENANTS, assert_fields, text, wait_until,
+};
 
-const SALE: &str = "send --users-file users.csv --campaign spring --template sale";
-const NOTICE: &str = "send --users-file users.csv --campaign spring --title Notice";
+const USERS: &str = "user,locale,tags\nann,de-AT,vip\nbob,en,vip|de\n=cy,,vip|staff\ndi,de,\n";
 
-fn table(users: usize) -> String {
-    let rows: String = (0..users).map(|user| format!("u{user},Ann,{user:05}\n")).collect();
-    format!("user,name,code\n{rows}")
+struct Shop {
+    sink: Sink,
+    node: Node,
+    deployment: Deployment,
 }
 
-#[test]
-fn each_user_gets_their_own_text_in_the_bulk_lane() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
-    let node = deployment.start();
-    let csv = "\u{feff}Spring;;\r\n User ;Name;CODE\r\n007;\"Li; {{ code }}\";0042\r\n;;\r\n";
-    let mut send = client(&deployment, &node, &SALE.replace("users.csv", "-"));
-    let summary = json(&Process::spawn(&mut send, csv).wait().assert_success());
-    assert_eq!((&summary["accepted"], &summary["rerun"]), (&json!(1), &json!(false)));
-
-    let delivered = &sink.await_confirmed(1)[0];
-    let fields = ["user", "lane", "title", "body", "id"].map(|field| text(&delivered[field]));
-    assert_eq!(fields, ["007", "bulk", "Hi Li; {{ code }}", "Use 0042", text(&summary["id"])]);
-}
-
-#[test]
-fn a_bad_last_row_and_a_missing_column_send_nothing() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
-    let node = deployment.start();
-    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
-    deployment.write("users.csv", "user,name\nu1,Ann\n");
-    for (line, cause) in [(SALE, "`code`"), (&SALE.replace("sale", "sael"), "\"sael\"")] {
-        let refused = run(line);
-        refused.assert_failure(2, &[cause, "sent nothing"]);
-        let places = ["line ", "users[", "message 0"];
-        assert!(!places.iter().any(|place| refused.stderr.contains(place)), "{}", refused.stderr);
-        assert_eq!(refused.stderr.contains("another column"), line == SALE, "{}", refused.stderr);
+impl Shop {
+    fn start() -> Shop {
+        let sink = Sink::start();
+        let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
+        deployment.write("users.csv", USERS);
+        let shop = Shop { sink, node: deployment.start(), deployment };
+        shop.run("users import users.csv").assert_success();
+        shop
     }
-    deployment.write("users.csv", &(table(10_001) + "1.38E+10,Ann,1\n"));
-    run(SALE).assert_failure(2, &["users.csv: line 10003", "spreadsheet"]);
 
-    node.submit(&[message("u1", "bulk", "last")]);
-    assert_eq!(sink.ids_before("last"), [""; 0]);
-}
+    fn run(&self, line: &str) -> Ended {
+        Process::run(&mut client(&self.deployment, &self.node, line))
+    }
 
-#[test]
-fn a_dry_run_shows_each_rendered_message_fails_where_the_run_would_and_sends_nothing() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with(TEMPLATE);
-    let deployment = deployment.with("content.blocked_words = ['casino']");
-    let node = deployment.start();
-    let run = |line: &str| Process::run(client(&deployment, &node, line).arg("--dry-run"));
-    deployment.write("users.csv", "user,name,code\nu1,Ann,0042\nu2,Casino,7\n");
-    let ended = run(&format!("{SALE} --id s --delay 1h"));
-    assert!(ended.stderr.contains("1 of them blocked"), "{}", ended.stderr);
-    let shown = Vec::from_iter(ended.assert_success().lines().map(json));
-    let fields = ["user", "id", "lane", "title", "body"].map(|field| &shown[0][field]);
-    assert_eq!(fields, ["u1", "s", "bulk", "Hi Ann", "Use 0042"]);
-    assert!(shown[0]["send_at"].is_string() && shown[0]["blocked"].is_null());
-    assert!(text(&shown[1]["blocked"]).contains("casino"));
+    #[track_caller]
+    fn campaign(&self, line: &str) -> Value {
+        json(&self.run(&format!("campaign {line} --json")).assert_success())
+    }
 
-    run(&SALE.replace("sale", "sael")).assert_failure(2, &["no template", "sael"]);
-    run(&format!("{SALE} --channel sms")).assert_failure(2, &["no channel"]);
-    deployment.write("users.csv", &format!("{}long,{},1\n", table(2500), "n".repeat(2000)));
-    run(SALE).assert_failure(2, &["line 2502", "title"]);
-    deployment.write("users.csv", &table(100));
-    let large = run(&format!("{NOTICE} --body {}", "b".repeat(30_000))).assert_success();
-    let users = Vec::from_iter(large.lines().map(|line| json(line)["user"].take()));
-    assert_eq!(users, Vec::from_iter((0..100).map(|user| format!("u{user}"))));
-
-    node.submit(&[message("u1", "bulk", "last")]);
-    assert_eq!(sink.ids_before("last"), [""; 0]);
-}
-
-#[test]
-fn a_column_named_like_a_field_is_refused_unless_the_template_reads_it() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink);
-    let deployment = deployment.with("templates.sale.body = 'Dear {{ title }}'");
-    let node = deployment.start();
-    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
-    deployment.write("users.csv", "user,title,send_at\nu1,Dr,2031-01-01T00:00:00Z\n");
-    run(SALE).assert_failure(2, &["line 2", "`send_at`", "--send-at", "nothing was sent"]);
-    run(NOTICE).assert_failure(2, &["line 2", "`title`"]);
-    deployment.write("users.csv", "user,title\nu2,Dr\n");
-    run(SALE).assert_success();
-    let delivered = &sink.await_confirmed(1)[0];
-    assert_eq!([&delivered["user"], &delivered["body"]], ["u2", "Dear Dr"]);
-}
-
-#[test]
-fn a_spreadsheets_error_in_a_parameter_is_refused_with_its_line() {
-    let deployment = Deployment::embedded().with(TEMPLATE);
-    let node = deployment.start();
-    for cell in ["#N/A", "#DIV/0!", "\\N", "1.23457E+15"] {
-        deployment.write("users.csv", &format!("{}u9,Ann,{cell}\n", table(1)));
-        Process::run(&mut client(&deployment, &node, SALE))
-            .assert_failure(2, &["line 3", cell, "nothing was sent"]);
+    /// Each user's title, once the campaign `sale` is done.
+    #[track_caller]
+    fn await_titles(&self, count: usize) -> Value {
+        self.node.await_funnel("?campaign=sale", json!({ "delivered": count }));
+        wait_until("the campaign to be done", || self.campaign("status sale")["state"] == "done");
+        let all = self.sink.await_confirmed(count);
+        assert_eq!(all.len(), count);
+        json!(BTreeMap::from_iter(all.iter().map(|sent| (text(&sent["user"]), &sent["title"]))))
     }
 }
 
 #[test]
-fn psqls_footer_is_no_user_and_a_spreadsheets_apostrophe_no_part_of_one() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink);
-    let node = deployment.start();
-    deployment.write("users.csv", "user\n'+8613800138000\nu2\n(2 rows)\n");
-    let summary = json(&Process::run(&mut client(&deployment, &node, NOTICE)).assert_success());
-    assert_eq!(summary["accepted"], 2);
-    let delivered = sink.await_confirmed(2);
-    let users = BTreeSet::from_iter(delivered.iter().map(|message| text(&message["user"])));
-    assert_eq!(users, ["+8613800138000", "u2"].into());
+fn a_paused_campaign_is_corrected_and_reaches_its_tags_in_each_language() {
+    let shop = Shop::start();
+    let made = shop.campaign(
+        "create sale --tag vip --not-tag staff --title Prize --body Today --title-in de=Preis \
+         --rate 500 --paused",
+    );
+    assert_fields(&made, json!({ "state": "paused", "audience_size": 2, "rate": 500 }));
+    let edited = shop.campaign("create sale --title Price");
+    assert_fields(&edited, json!({ "state": "paused", "version": 2, "rate": 500 }));
+    assert_eq!(edited["message"]["body"], "Today");
+    let shown = shop.run("campaign status sale").assert_success();
+    for words in ["sale: paused\n", "2 (tagged vip; with none of staff)", "`Price`, also in de"] {
+        assert!(shown.contains(words), "{shown}");
+    }
+
+    assert_eq!(shop.campaign("resume sale")["paused"], false);
+    assert_eq!(shop.await_titles(2), json!({ "ann": "Preis", "bob": "Price" }));
+    assert!(shop.run("campaign status sale").assert_success().contains("delivered 2"));
+    assert!(shop.run("campaign status").assert_success().contains("  sale  (tenant default)"));
 }
 
 #[test]
-fn a_row_that_the_node_refuses_is_named_and_can_be_corrected() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with_channel("batch = 500");
-    let deployment = deployment.with(TEMPLATE);
-    let node = deployment.start();
-    let run = || Process::run(&mut client(&deployment, &node, SALE));
-    deployment.write("users.csv", &format!("{}long,{},1\n", table(10_005), "n".repeat(2000)));
-    run().assert_failure(2, &["line 10007", "title", "10000 of 10006 users"]);
-    deployment.write("users.csv", &format!("{}long,Nan,1\n", table(10_005)));
-    assert_eq!(json(&run().assert_success())["rerun"], true);
-
-    node.await_ended("bulk", "duplicate", 10_000);
-    node.await_ended("bulk", "delivered", 10_006);
+fn one_kind_of_start_replaces_the_other_and_now_drops_both() {
+    let shop = Shop::start();
+    let made = shop.campaign("create sale --any-tag de,staff --title Hi --delay 2h --rate 9");
+    assert!(made["state"] == "scheduled" && made["send_at"].is_string(), "{made}");
+    let later = &Moment::after(Duration::from_secs(3 * 86_400)).rfc3339[..19];
+    let local = shop.campaign(&format!("create sale --local-time {later}"));
+    assert_fields(&local, json!({ "send_at": null, "local_time": later }));
+    assert_eq!(shop.campaign("pause sale")["state"], "paused");
+    let cleared = shop.campaign("create sale --now --rate none");
+    assert_fields(&cleared, json!({ "state": "paused", "local_time": null, "rate": null }));
+    shop.campaign("resume sale");
+    assert_eq!(shop.await_titles(2), json!({ "=cy": "Hi", "bob": "Hi" }));
 }
 
 #[test]
-fn a_chinese_column_fills_a_template_until_the_campaign_is_recalled() {
-    let sink = Sink::start();
-    let template = "[templates.sale]\ntitle = '{{ 姓名 }}{% if 积分|int > 3 %}!{% endif %}'";
-    let deployment = Deployment::embedded().sending_to(&sink).with(template);
-    let node = deployment.start();
-    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
-    deployment.write("users.csv", "user,姓名,积分\nu1,王芳,1\n");
-    run(SALE).assert_success();
-    assert_eq!(sink.await_confirmed(1)[0]["title"], "王芳");
-
-    run("recall --campaign spring").assert_success();
-    wait_until("the funnel to show the recall", || {
-        json(&node.get("/v1/stats").send().body)["funnels"][0]["recalled_at"].is_string()
-    });
-    run(NOTICE).assert_failure(2, &["recalled", "new --campaign"]);
+fn an_export_has_each_outcome_and_no_formula() {
+    let shop = Shop::start();
+    shop.deployment.write("sale.json", r#"{"audience": "all", "message": {"title": "Hi"}}"#);
+    shop.campaign("create sale --file sale.json");
+    shop.await_titles(4);
+    let csv = shop.run("campaign export sale").assert_success();
+    assert!(csv.starts_with("user,status,") && csv.contains("\n'=cy,delivered,"), "{csv}");
+    let lines = shop.run("campaign export sale --format jsonl").assert_success();
+    let statuses = Vec::from_iter(lines.lines().map(|line| json(line)["status"].take()));
+    assert_eq!(statuses, ["delivered"; 4]);
 }
 
 #[test]
-fn a_campaign_that_was_recalled_before_its_first_message_is_refused() {
-    let deployment = Deployment::embedded();
-    let node = deployment.start();
-    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
-    deployment.write("users.csv", &table(1));
-    run("recall --campaign spring").assert_success();
-    await_switches(&[&node]);
-    run(NOTICE).assert_failure(2, &["recalled", "new --campaign"]);
+fn a_second_file_adds_to_the_list_under_the_same_template() {
+    let shop = Shop::start();
+    shop.deployment.write("a.csv", "user,name\nann,Ann\n");
+    shop.deployment.write("b.csv", "user,name,code\nann,Other,1\nnew,Ned,\n");
+    shop.campaign("create sale --users-file a.csv --template sale --param code=7");
+    assert_eq!(shop.campaign("create sale --users-file b.csv")["audience_size"], 2);
+    assert_eq!(shop.await_titles(2), json!({ "ann": "Hi Ann", "new": "Hi Ned" }));
 }
 
 #[test]
-fn a_message_too_large_for_one_request_to_all_takes_several() {
-    let deployment = Deployment::embedded();
-    let node = deployment.start();
-    deployment.write("users.csv", &table(1200));
-    let line = format!("{NOTICE} --delay 1h --body {}", "b".repeat(30_000));
-    let summary = json(&Process::run(&mut client(&deployment, &node, &line)).assert_success());
-    assert_eq!(summary["accepted"], 1200);
-    assert!(summary["requests"].as_u64() > Some(1), "{summary}");
+fn a_dry_run_shows_each_language_counts_the_audience_and_makes_nothing() {
+    let shop = Shop::start();
+    let ended = shop.run("campaign create sale --tag vip --title Hi --title-in de=Tag --dry-run");
+    assert!(ended.stderr.contains("3 users"), "{}", ended.stderr);
+    let titles = Vec::from_iter(ended.assert_success().lines().map(|it| json(it)["title"].take()));
+    assert_eq!(titles, ["Hi", "Tag"]);
+    shop.run("campaign status sale").assert_failure(2, &["404"]);
 }
 
 #[test]
-fn a_run_that_was_killed_is_finished_by_the_same_command() {
-    const USERS: usize = 30_000;
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with_channel("batch = 500");
-    let node = deployment.start();
-    deployment.write("users.csv", &table(USERS));
-    let first = Process::spawn(&mut client(&deployment, &node, NOTICE), "");
-    wait_until("the first request to be accepted", || first.stderr().contains("accepted"));
-    first.signal(Signal::KILL);
-    first.wait();
-
-    let summary = json(&Process::run(&mut client(&deployment, &node, NOTICE)).assert_success());
-    assert_eq!((&summary["accepted"], &summary["rerun"]), (&json!(USERS), &json!(true)));
-    node.await_ended("bulk", "delivered", USERS);
-    node.await_idle();
-    let delivered = sink.await_confirmed(USERS);
-    let users: BTreeSet<&str> = delivered.iter().map(|message| text(&message["user"])).collect();
-    assert_eq!((delivered.len(), users.len()), (USERS, USERS));
+fn a_mistake_is_refused_with_its_cause() {
+    let shop = Shop::start();
+    shop.deployment.write("list.json", "[]");
+    for (line, cause) in [
+        ("create sale --title Hi", "needs an audience"),
+        ("create sale --all", "message is empty"),
+        ("create sale --all --template sael", "sael"),
+        ("create sale --all --title Hi --rate 0", "whole number"),
+        ("create sale --all --title Hi --local-time noon", "local_time"),
+        ("create sale --all --title Hi --title-in German=Tag", "language tag"),
+        ("create sale --all --users-file users.csv --title Hi", "Usage"),
+        ("create sale --users-file users.csv --template sale", "another column"),
+        ("create sale --file list.json", "list.json"),
+        ("export sale", "404"),
+        ("status sale", "404"),
+    ] {
+        shop.run(&format!("campaign {line}")).assert_failure(2, &[cause]);
+    }
+    shop.run("campaign pause sael").assert_failure(0, &["check its spelling"]);
 }
 
 #[test]
-fn a_rerun_from_another_machine_keeps_the_id_and_the_delay() {
-    let deployment = Deployment::embedded();
+fn a_tenant_has_its_own_campaigns_and_an_admin_names_the_tenant() {
+    let deployment = Deployment::embedded().with(TENANTS);
     let node = deployment.start();
-    deployment.write("users.csv", &table(1));
-    let run = |state: &str| {
-        let line = format!("{NOTICE} --delay 1h --state-dir {state}");
-        json(&Process::run(&mut client(&deployment, &node, &line)).assert_success())
-    };
-    let first = run("here");
-    await_status(&node, "u0", "scheduled");
-    let (second, third) = (run("there"), run("elsewhere"));
-    assert_eq!((&second["id"], &second["rerun"]), (&first["id"], &json!(true)));
-    assert_eq!(second["send_at"], third["send_at"]);
-    node.await_ended("bulk", "duplicate", 2);
-}
-
-#[test]
-fn a_rerun_outside_the_dedup_window_is_refused_with_or_without_a_record() {
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink).with("[dedup]\nwindow = '1s'");
-    let node = deployment.start();
-    let run = |line: &str| Process::run(&mut client(&deployment, &node, line));
-    deployment.write("users.csv", &table(1));
-    let first = json(&run(NOTICE).assert_success());
-    await_status(&node, "u0", "delivered");
-    // Any longer wait gives the same result.
-    std::thread::sleep(Duration::from_secs(1));
-
-    run(NOTICE).assert_failure(2, &["dedup window is 1s", "finished", "new --id"]);
-    run(&format!("{NOTICE} --state-dir elsewhere")).assert_failure(2, &["dedup window is 1s"]);
-    run(&format!("{NOTICE} --id again")).assert_success();
-    assert_eq!(sink.ids_before("again"), [text(&first["id"])]);
-}
-
-#[test]
-fn a_tenant_sends_with_its_own_key_and_an_admin_as_default() {
-    let config = "admin_keys = ['admin-secret']\n[tenants.shop]\nkeys = ['shop-secret']";
-    let deployment = Deployment::embedded().with(config);
-    let node = deployment.start();
-    deployment.write("users.csv", &table(1));
     let run =
         |key, line: &str| Process::run(client(&deployment, &node, line).env("CORELANE_KEY", key));
-    let refused = run("wrong-secret", NOTICE);
-    refused.assert_failure(2, &["401"]);
-    assert!(!refused.stderr.contains("secret"), "{}", refused.stderr);
-    run("shop-secret", NOTICE).assert_success();
-    wait_until("the trace to show it", || {
-        run("admin-secret", "trace u0").assert_success().contains("tenant shop")
-    });
-    let summary = run("admin-secret", &format!("{NOTICE} --state-dir admin")).assert_success();
-    assert_eq!(json(&summary)["rerun"], false);
+    run("admin-key", "campaign create a/b --tenant shop --all --title Hi --paused")
+        .assert_success();
+    assert!(run("shop-key", "campaign status a/b").assert_success().starts_with("a/b: paused"));
+    run("ads-key", "campaign status a/b").assert_failure(2, &["404"]);
+    run("ads-key", "campaign resume a/b --tenant shop").assert_failure(2, &["403"]);
 }

@@ -8,6 +8,8 @@ mod recall;
 mod send;
 mod tls;
 mod trace;
+mod users;
+mod users_file;
 
 use std::process::Command;
 
@@ -17,10 +19,10 @@ use crate::support::{Deployment, Node, wait_until};
 
 const TEMPLATE: &str = "[templates.sale]\ntitle = 'Hi {{ name }}'\nbody = 'Use {{ code }}'";
 
-/// Runs in the deployment's folder, and records its runs there. No word of `line` holds a space.
+/// Runs in the deployment's folder. No word of `line` holds a space.
 fn client(deployment: &Deployment, node: &Node, line: &str) -> Command {
     let mut command = deployment.command(&line.split(' ').collect::<Vec<_>>());
-    command.args(["--url", &format!("http://{}", node.address)]).env("CORELANE_STATE_DIR", "state");
+    command.args(["--url", &format!("http://{}", node.address)]);
     command
 }
 

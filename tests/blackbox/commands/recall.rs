@@ -66,7 +66,7 @@ fn a_corrected_campaign_with_the_same_id_reaches_those_who_never_had_it() {
     await_status(&node, "ann", "delivered");
     deployment.write("users.csv", "user\nann\nbob\ncy\n");
     send("--campaign spring --title Wrong --delay 1h");
-    await_status(&node, "cy", "scheduled");
+    assert!(run("campaign status spring").starts_with("spring: scheduled"));
 
     run("recall --campaign spring");
     send("--campaign spring-2 --title Right");

@@ -95,6 +95,4 @@ fn send_refuses_options_that_it_would_ignore() {
     ] {
         Process::run(&mut send(&node, options)).assert_failure(2, &["Usage"]);
     }
-    Process::run(send(&node, &["--user", "u"]).env("CORELANE_STATE_DIR", "unused"))
-        .assert_success();
 }

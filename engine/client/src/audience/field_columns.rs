@@ -6,11 +6,10 @@
 use anyhow::{Result, ensure};
 use corelane_core::message::FIELDS;
 use corelane_csv::{plain_name, quoted};
+use serde_json::Value;
 
-use super::header::Header;
 use super::params::Params;
-use super::rows::Rows;
-use crate::message::Fields;
+use crate::users_file::{Header, Rows};
 
 /// Plain names by which other tools know `send_at`.
 const SEND_AT_NAMES: &[&str] =
@@ -27,19 +26,18 @@ struct Column {
 }
 
 impl FieldColumns {
-    pub fn new(header: &Header, params: &Params, message: &Fields) -> Result<FieldColumns> {
-        let shared = serde_json::to_value(message)?;
+    pub fn new(header: &Header, params: &Params, message: &Value) -> FieldColumns {
         let columns = header.names.iter().enumerate().filter_map(|(index, heading)| {
             let field = field_named(&plain_name(heading))?;
             // Beside --id, a column `id` can only be the rows' own key.
             let is_accounted_for = index == header.user
                 || params.has_column(index)
                 || matches!(field, "user" | "users")
-                || (field == "id" && message.id.is_some());
-            let shared = shared[field].as_str().map(str::to_owned);
+                || (field == "id" && !message["id"].is_null());
+            let shared = message[field].as_str().map(str::to_owned);
             (!is_accounted_for).then(|| Column { index, heading: quoted(heading), field, shared })
         });
-        Ok(FieldColumns(columns.collect()))
+        FieldColumns(columns.collect())
     }
 
     pub fn check(&self, row: &Rows) -> Result<()> {
@@ -66,7 +64,7 @@ fn field_named(name: &str) -> Option<&'static str> {
 
 fn option_for(field: &str) -> String {
     match field {
-        "params" | "tokens" | "options" | "resend" => String::new(),
+        "params" | "tokens" | "locales" | "resend" => String::new(),
         "id" => ", or give the message's own with --id".to_owned(),
         _ => format!("; --{} sets it for all", field.replace('_', "-")),
     }

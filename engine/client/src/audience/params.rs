@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use corelane_csv::{check_cell, is_null, quoted, without_apostrophe};
 use serde::Serialize;
+use serde_json::Value;
 
-use super::header::Header;
-use super::rows::Rows;
 use crate::limits::ENTRY_BYTES;
-use crate::message::{self, Fields};
+use crate::users_file::{Header, Rows, check_letters};
 
 pub struct Params {
     /// Empty without a template.
@@ -34,9 +33,8 @@ struct Entry<'a> {
 
 impl Params {
     /// `wanted` are the names that the template reads.
-    pub fn new(header: &Header, message: &Fields, wanted: &[String]) -> Result<Params> {
+    pub fn new(header: &Header, message: &Value, wanted: &[String]) -> Result<Params> {
         let mut columns = Vec::new();
-        let shared = message::by_name(&message.params);
         let mut taken = BTreeMap::new();
         for (index, written) in header.names.iter().enumerate() {
             let mut names = vec![snake_case(written), written.to_owned()];
@@ -48,8 +46,8 @@ impl Params {
                 bail!("line {line}: {other} and {written} are the same parameter; rename one");
             }
             names.dedup();
-            let fallback = names.iter().find_map(|name| shared.get(name.as_str()));
-            let fallback = fallback.map(|&value| value.to_owned());
+            let fallback = names.iter().find_map(|name| message["params"][name].as_str());
+            let fallback = fallback.map(str::to_owned);
             columns.push(Column { index, names, fallback, first_gap: None });
         }
         Ok(Params { columns })
@@ -106,11 +104,7 @@ impl Params {
 
 fn value_of(cell: &str) -> Result<Option<&str>> {
     check_cell(cell)?;
-    ensure!(
-        !cell.contains(char::REPLACEMENT_CHARACTER),
-        "{} has lost a letter to a wrong encoding; export it again as UTF-8",
-        quoted(cell)
-    );
+    check_letters(cell)?;
     // The apostrophe of a year, as in `'99`, is text.
     let value = if cell.len() == "'99".len() { cell } else { without_apostrophe(cell) };
     Ok(Some(value).filter(|value| !value.is_empty() && !is_null(value)))

@@ -1,19 +1,23 @@
+use std::io::Write;
+
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::*;
+use crate::message::Fields;
 
 fn read(csv: impl AsRef<[u8]>, column: Option<&str>, message: &Fields) -> Result<Value> {
     let mut file = NamedTempFile::new()?;
     file.write_all(csv.as_ref())?;
     let wanted = ["name", "city", "code", "promo_code", "expires_at"].map(String::from);
     let wanted = if message.template.is_some() { &wanted[..] } else { &[] };
-    let mut audience = Audience::read(file.path(), column, message, wanted)?;
+    let message = serde_json::to_value(message.message()?)?;
+    let mut users = super::read(file.path(), column, &message, wanted)?;
     let mut entries = Vec::new();
-    while let Some(entry) = audience.next_entry()? {
-        entries.push(serde_json::from_str(&entry.json)?);
+    for batch in users.batches(100)? {
+        entries.extend(batch?.iter().map(|entry| serde_json::from_str(&entry.json).unwrap()));
     }
-    assert_eq!(audience.users, entries.len() as u64);
+    assert_eq!(users.entries, Vec::<Value>::len(&entries) as u64);
     Ok(Value::Array(entries))
 }
 

@@ -2,22 +2,21 @@
 
 use http::StatusCode;
 
-use crate::audience::Entry;
 use crate::node::Reply;
+use crate::users_file::Entry;
 
 /// A limit on the request, and not on one user or one of the message's own fields.
 pub fn is_too_much(reply: &Reply) -> bool {
     reply.status == StatusCode::PAYLOAD_TOO_LARGE
         && reply.problem("field").is_none_or(|field| field == "users")
-        && reply.problem("detail").is_none_or(|detail| split_position(&detail).is_none())
+        && entry_at_fault(reply).is_none()
 }
 
 pub fn explain(reply: &Reply, entries: &[Entry]) -> anyhow::Error {
-    let Some(detail) = reply.problem("detail") else { return reply.failure() };
-    // Every request is one message on one line.
-    let detail = detail.trim_start_matches("message 0: ").trim_end_matches(" (line 1)");
-    let Some((problem, index)) = split_position(detail) else { return reply.failure_of(detail) };
-    let failure = reply.failure_of(problem);
+    let Some((index, problem)) = entry_at_fault(reply) else {
+        return detail(reply).map_or_else(|| reply.failure(), |detail| reply.failure_of(&detail));
+    };
+    let (failure, problem) = (reply.failure_of(&problem), problem.as_str());
     match entries.get(index).filter(|entry| is_at_fault(entry, reply, problem)) {
         Some(entry) => failure.context(format!("line {}", entry.line)),
         None if is_missing_column(reply, problem) => {
@@ -32,10 +31,21 @@ fn is_missing_column(reply: &Reply, problem: &str) -> bool {
     reply.problem("field").as_deref() == Some("params") && problem.ends_with("is missing or null")
 }
 
-/// Takes the position off a problem that ends as in `(users[17])`.
-fn split_position(detail: &str) -> Option<(&str, usize)> {
+/// Every preview is of one message on one line, so those places say nothing.
+fn detail(reply: &Reply) -> Option<String> {
+    let detail = reply.problem("detail")?;
+    Some(detail.trim_start_matches("message 0: ").trim_end_matches(" (line 1)").to_owned())
+}
+
+/// Its position, and the problem. A preview's problem ends as in `(users[17])`, and a list's has an
+/// `index`.
+fn entry_at_fault(reply: &Reply) -> Option<(usize, String)> {
+    if !reply.problem("detail")?.starts_with("message 0: ") {
+        return reply.item_at_fault();
+    }
+    let detail = detail(reply)?;
     let (problem, position) = detail.rsplit_once(" (users[")?;
-    Some((problem, position.split_once(']')?.0.parse().ok()?))
+    Some((position.split_once(']')?.0.parse().ok()?, problem.to_owned()))
 }
 
 /// The node names the user at whom it noticed a fault, even one that all users share.

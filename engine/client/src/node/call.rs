@@ -3,22 +3,27 @@
 use std::fmt::Display;
 
 use bytes::Bytes;
+use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub struct Call {
     pub(super) target: String,
-    /// With one it is a POST, and otherwise a GET.
+    pub(super) method: Method,
     pub(super) body: Option<Bytes>,
     pub idempotency_key: Option<String>,
 }
 
 impl Call {
     pub fn get(path: &str) -> Call {
-        Call { target: path.to_owned(), body: None, idempotency_key: None }
+        Call { target: path.to_owned(), method: Method::GET, body: None, idempotency_key: None }
     }
 
     pub fn post(path: &str, json: Vec<u8>) -> Call {
-        Call { body: Some(json.into()), ..Call::get(path) }
+        Call { method: Method::POST, body: Some(json.into()), ..Call::get(path) }
+    }
+
+    pub fn put(path: &str, json: Vec<u8>) -> Call {
+        Call { method: Method::PUT, ..Call::post(path, json) }
     }
 
     pub fn trace(user: &str) -> Call {
@@ -38,7 +43,7 @@ impl Call {
     }
 }
 
-fn encoded(text: &str) -> impl Display {
+pub fn encoded(text: &str) -> impl Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 

@@ -10,8 +10,9 @@ use anyhow::{Context, Error, Result};
 use bytes::Bytes;
 use corelane_net::Endpoint;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
-use http::{HeaderValue, Request};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
@@ -21,9 +22,9 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-pub use self::call::Call;
+pub use self::call::{Call, encoded};
 pub use self::reply::Reply;
-pub use self::retry::Retrying;
+pub use self::retry::{RetryOptions, Retrying};
 use crate::BadInput;
 use crate::limits::{REPLY_BYTES, REQUEST_TIMEOUT};
 
@@ -68,15 +69,26 @@ impl Node {
         let endpoint = Endpoint::parse(url).map_err(|error| BadInput(format!("--url {error}")))?;
         let tls = connector(&endpoint, ca_file)?;
         let authorization = key.map(|key| header(&format!("Bearer {key}"))).transpose()?;
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Node { endpoint, tls, authorization, runtime, sender: None, skew_ms: None })
+        Ok(Node { endpoint, tls, authorization, runtime: runtime()?, sender: None, skew_ms: None })
     }
 
-    pub fn authority(&self) -> &str {
+    /// For a call that is made beside this one's.
+    pub fn another_connection(&self) -> Result<Node> {
+        Ok(Node {
+            endpoint: self.endpoint.clone(),
+            tls: self.tls.clone(),
+            authorization: self.authorization.clone(),
+            runtime: runtime()?,
+            sender: None,
+            skew_ms: self.skew_ms,
+        })
+    }
+
+    fn authority(&self) -> &str {
         self.endpoint.authority()
     }
 
-    /// By the node's clock, which dedup and schedules go by.
+    /// By the node's clock, which schedules go by.
     pub fn now_ms(&self) -> i64 {
         Timestamp::now().as_millisecond() + self.skew_ms.unwrap_or(0)
     }
@@ -84,21 +96,39 @@ impl Node {
     /// One attempt. Any status is a reply; an error means that none came.
     pub fn call(&mut self, call: &Call) -> Result<Reply> {
         let (request, kept) = (self.request(call)?, self.sender.take());
-        let in_time = async { timeout(REQUEST_TIMEOUT, self.exchange(kept, request)).await? };
-        let (sender, reply) = (self.runtime.block_on(in_time))
-            .with_context(|| format!("no answer from {}", self.authority()))?;
+        let (sender, reply) = self.in_time(async {
+            let (sender, response) = self.exchange(kept, request).await?;
+            Ok((sender, collect(response).await?))
+        })?;
         self.sender = Some(sender);
         let skew_ms = reply.date_ms().map(|date_ms| date_ms - Timestamp::now().as_millisecond());
         self.skew_ms = Some(skew_ms.filter(|ms| ms.abs() >= NOTICEABLE_SKEW_MS).unwrap_or(0));
         Ok(reply)
     }
 
+    /// One attempt, for a body of any length. `write` is given its parts as they come.
+    pub fn download(&self, call: &Call, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (_sender, mut response) = self.in_time(self.exchange(None, self.request(call)?))?;
+        if response.status() != StatusCode::OK {
+            return Err(self.in_time(collect(response))?.failure());
+        }
+        while let Some(frame) = self.in_time(async { Ok(response.frame().await.transpose()?) })? {
+            frame.data_ref().map_or(Ok(()), |data| write(data))?;
+        }
+        Ok(())
+    }
+
+    fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        (self.runtime.block_on(async { timeout(REQUEST_TIMEOUT, work).await? }))
+            .with_context(|| format!("no answer from {}", self.authority()))
+    }
+
     fn request(&self, call: &Call) -> Result<Request<Body>> {
         let target = format!("{}{}", self.endpoint.target().trim_end_matches('/'), call.target);
-        let mut request = match call.body {
-            Some(_) => Request::post(target).header(CONTENT_TYPE, "application/json"),
-            None => Request::get(target),
-        };
+        let mut request = Request::builder().method(&call.method).uri(target);
+        if call.body.is_some() {
+            request = request.header(CONTENT_TYPE, "application/json");
+        }
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
@@ -111,7 +141,11 @@ impl Node {
         Ok(request.map_err(|error| BadInput(format!("cannot form the request: {error}")))?)
     }
 
-    async fn exchange(&self, kept: Option<Sender>, call: Request<Body>) -> Result<(Sender, Reply)> {
+    async fn exchange(
+        &self,
+        kept: Option<Sender>,
+        call: Request<Body>,
+    ) -> Result<(Sender, Response<Incoming>)> {
         let mut sender = if let Some(mut kept) = kept
             && kept.ready().await.is_ok()
         {
@@ -119,9 +153,8 @@ impl Node {
         } else {
             self.connect().await?
         };
-        let (head, body) = sender.send_request(call).await?.into_parts();
-        let body = Limited::new(body, REPLY_BYTES).collect().await.map_err(Error::from_boxed)?;
-        Ok((sender, Reply { status: head.status, headers: head.headers, body: body.to_bytes() }))
+        let response = sender.send_request(call).await?;
+        Ok((sender, response))
     }
 
     async fn connect(&self) -> Result<Sender> {
@@ -135,6 +168,16 @@ impl Node {
         tokio::spawn(connection);
         Ok(sender)
     }
+}
+
+fn runtime() -> Result<Runtime> {
+    Ok(runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+async fn collect(response: Response<Incoming>) -> Result<Reply> {
+    let (head, body) = response.into_parts();
+    let body = Limited::new(body, REPLY_BYTES).collect().await.map_err(Error::from_boxed)?;
+    Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
 }
 
 fn connector(endpoint: &Endpoint, ca_file: Option<&Path>) -> Result<Option<TlsConnector>> {

@@ -24,7 +24,7 @@ impl Reply {
         if self.status == expected { Ok(&self.body) } else { Err(self.failure()) }
     }
 
-    /// The reply to a GET.
+    /// The body of a 200.
     pub fn json<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         serde_json::from_slice(self.body_of(StatusCode::OK)?)
             .context("the reply is not what a Corelane node gives; check --url")
@@ -46,6 +46,15 @@ impl Reply {
     pub fn problem(&self, member: &str) -> Option<String> {
         let problem: Value = serde_json::from_slice(&self.body).ok()?;
         Some(problem[member].as_str()?.to_owned())
+    }
+
+    /// The position of the item that a list was refused for, and the detail without that position.
+    pub fn item_at_fault(&self) -> Option<(usize, String)> {
+        let problem: Value = serde_json::from_slice(&self.body).ok()?;
+        let (index, detail) = (problem["index"].as_u64()?, problem["detail"].as_str()?);
+        let placed = detail.split_once(&format!(" {index}: ")).filter(|it| !it.0.contains(' '));
+        let detail = placed.map_or(detail, |(_, rest)| rest).trim_end_matches(" (line 1)");
+        Some((index.try_into().ok()?, detail.to_owned()))
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -6,8 +6,15 @@ use anyhow::{Result, ensure};
 
 use super::{Call, Node, Reply};
 use crate::BadInput;
-use crate::limits::{FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_RETRY_AFTER};
+use crate::limits::{FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_RETRY_AFTER, RETRIES};
 use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct RetryOptions {
+    /// How often in a row to try again when the node is busy or away
+    #[arg(long, value_name = "N", default_value_t = RETRIES)]
+    pub retries: u32,
+}
 
 /// A node whose failures are not taken for final.
 pub struct Retrying<'a> {
@@ -22,15 +29,19 @@ impl<'a> Retrying<'a> {
         Retrying { node, progress, most_in_a_row, retries: 0 }
     }
 
-    pub fn call(&mut self, call: &Call) -> Result<Reply> {
-        self.run(|node| node.call(call))
+    /// Makes some calls whose notes go above another bar.
+    pub fn showing<T>(&mut self, progress: &Progress, calls: impl FnOnce(&mut Retrying) -> T) -> T {
+        let mut api = Retrying::new(self.node, progress, self.most_in_a_row);
+        let result = calls(&mut api);
+        self.retries += api.retries;
+        result
     }
 
     /// Returns the first reply that another attempt would not change. [`BadInput`] ends it at once.
-    pub fn run(&mut self, mut attempt: impl FnMut(&mut Node) -> Result<Reply>) -> Result<Reply> {
+    pub fn call(&mut self, call: &Call) -> Result<Reply> {
         let mut failures = 0;
         loop {
-            let (failure, retry_after) = match attempt(self.node) {
+            let (failure, retry_after) = match self.node.call(call) {
                 Ok(reply) if reply.is_temporary() => (reply.failure(), reply.retry_after()),
                 // An address that has never answered is more likely wrong than busy.
                 Err(error) if !error.is::<BadInput>() && self.node.skew_ms.is_some() => {
@@ -58,7 +69,28 @@ fn backoff(earlier_failures: u32, retry_after: Option<Duration>, jitter: f64) ->
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use serde_json::json;
+
     use super::*;
+    use crate::testing::Mock;
+
+    #[test]
+    fn a_call_is_repeated_unchanged_but_not_for_ever() {
+        let attempts = AtomicUsize::new(0);
+        let mock = Mock::start(move |body| match attempts.fetch_add(1, Ordering::Relaxed) {
+            1 => None,
+            2 => Some((200, body.clone())),
+            _ => Some((429, json!({ "detail": "busy" }))),
+        });
+        let (mut node, progress) = (Node::new(&mock.url, None, None).unwrap(), Progress::hidden());
+        let (mut api, call) =
+            (Retrying::new(&mut node, &progress, 2), Call::post("/", b"7".into()));
+        assert_eq!((api.call(&call).unwrap().json::<u8>().unwrap(), api.retries), (7, 2));
+        let error = api.call(&call).map(drop).unwrap_err();
+        assert!(!error.is::<BadInput>() && error.to_string().contains("2 retries: 429"), "{error}");
+    }
 
     #[test]
     fn waits_double_up_to_a_limit_and_honour_retry_after() {

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::page::Page;
+use self::page::Page;
 use crate::node::{Call, NodeOptions};
 use crate::terminal::{escaped, note, print};
 

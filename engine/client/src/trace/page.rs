@@ -21,7 +21,6 @@ pub struct Traced {
     pub channel: Option<String>,
     pub campaign: Option<String>,
     pub scene: Option<String>,
-    pub accepted_at: String,
     pub status: String,
     pub reason: Option<String>,
     pub events: Vec<Event>,

@@ -1,8 +1,10 @@
 //! Refuses a cell that would send the message to an id that nobody has.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use corelane_core::limits::NAME_BYTES;
-use corelane_csv::{check_user, is_digits, is_null, quoted};
+use corelane_csv::{check_user, is_decoration, is_digits, is_null, is_total, quoted};
+
+use crate::terminal::escaped;
 
 /// What comes along when an id is copied from a web page or a chat.
 const INVISIBLE: &[char] =
@@ -33,6 +35,30 @@ pub fn check(user: &str) -> Result<()> {
         return Ok(());
     };
     bail!("user {} {fault}", quoted(user))
+}
+
+/// A cell that is a JSON string stands for exactly that text, and is not checked.
+pub fn literal(cell: &str) -> Option<String> {
+    cell.starts_with('"').then(|| serde_json::from_str(cell).ok())?
+}
+
+/// The cell that is read as this user.
+pub fn user_cell(user: &str) -> String {
+    let is_plain = check(user).is_ok()
+        && !user.contains(|c: char| c.is_whitespace() || c == '"')
+        && !is_total(user)
+        && !is_decoration(user)
+        && escaped(user) == user;
+    if is_plain { user.to_owned() } else { escaped(&serde_json::json!(user).to_string()) }
+}
+
+pub fn check_letters(cell: &str) -> Result<()> {
+    ensure!(
+        !cell.contains(char::REPLACEMENT_CHARACTER),
+        "{} has lost a letter to a wrong encoding; export it again as UTF-8",
+        quoted(cell)
+    );
+    Ok(())
 }
 
 fn has_zero_fraction(user: &str) -> bool {

@@ -11,6 +11,7 @@ use corelane_csv::{
 use super::header::Header;
 use super::user;
 use crate::limits::USERS_FILE_LINES;
+use crate::progress::Progress;
 
 pub struct Rows {
     lines: Lines,
@@ -20,42 +21,57 @@ pub struct Rows {
     pub cells: Cells,
     /// Where the current row starts.
     pub line: u32,
+    /// The current user, if its cell is a JSON string.
+    literal: Option<String>,
     /// Why the current row, should it be the last, is no user.
     footer: Option<String>,
 }
 
 impl Rows {
-    pub fn new(file: File, user_column: Option<&str>) -> Result<Rows> {
+    pub fn new(file: File, user_column: Option<&str>, progress: &Progress) -> Result<Rows> {
         let header = Header::find(Lines::new(file.try_clone()?)?, user_column)?;
+        if let Some(title) = &header.title {
+            progress.note(&format!("skipping the text above the header, from {title}"));
+        }
         let mut lines = Lines::new(file)?;
         while lines.number() < header.line && lines.advance()? {}
         let splitter = Splitter::new(header.delimiter);
-        Ok(Rows { lines, splitter, header, cells: Cells::default(), line: 0, footer: None })
+        Ok(Rows {
+            lines,
+            splitter,
+            header,
+            cells: Cells::default(),
+            line: 0,
+            literal: None,
+            footer: None,
+        })
     }
 
     pub fn user(&self) -> &str {
-        without_apostrophe(self.cells.get(self.header.user))
+        self.literal
+            .as_deref()
+            .unwrap_or_else(|| without_apostrophe(self.cells.get(self.header.user)))
     }
 
     /// Moves to the next user. False at the end of the file.
     pub fn advance(&mut self) -> Result<bool> {
         let mut follows_plain_id = self.line > 0 && !self.user().contains(' ');
         while self.lines.advance()? {
-            if self.lines.text().trim().is_empty() || is_decoration(self.lines.text()) {
+            let text = self.lines.text();
+            if text.trim().is_empty() || (is_decoration(text) && !text.starts_with(r#"""""#)) {
                 continue;
             }
-            self.line = (self.lines.number().try_into().ok())
-                .filter(|&line| line <= USERS_FILE_LINES)
-                .with_context(|| format!("more than {USERS_FILE_LINES} lines; split the file"))?;
+            self.line = line_of(&self.lines)?;
             self.splitter.read_row(&mut self.lines, &mut self.cells)?;
             // Exports that were joined, or printed by page, repeat the header.
             if self.cells.is_blank() || self.cells == self.header.names {
                 continue;
             }
+            self.literal = user::literal(self.cells.get(self.header.user));
             self.check().with_context(|| format!("line {}", self.line))?;
             follows_plain_id &= is_remark(self.user());
             let is_total = is_total(self.user()) || is_total(self.cells.get(0));
-            self.footer = (follows_plain_id || is_total).then(|| {
+            self.footer = (self.literal.is_none() && (follows_plain_id || is_total)).then(|| {
                 format!("line {}: {} looks like a footer", self.line, quoted(self.lines.text()))
             });
             return Ok(true);
@@ -84,8 +100,14 @@ impl Rows {
             "{} has several columns, unlike the lines above it",
             quoted(user)
         );
-        user::check(user)
+        if self.literal.is_some() && !user.is_empty() { Ok(()) } else { user::check(user) }
     }
+}
+
+pub fn line_of(lines: &Lines) -> Result<u32> {
+    (lines.number().try_into().ok())
+        .filter(|&line| line <= USERS_FILE_LINES)
+        .with_context(|| format!("more than {USERS_FILE_LINES} lines; split the file"))
 }
 
 /// Such as `Exported on 5 May`, `COPY 2` or `Count: 2`.
