@@ -100,7 +100,8 @@ export default {
       await page.getByText("No messages yet").waitFor();
       await engine.kill();
       await engine.start(withRights("funds"));
-      await page.getByText("needs the `send`").waitFor();
+      // The funnels and the campaigns that wait are each refused once.
+      await page.getByText("needs the `send`").nth(1).waitFor();
       const asked = [];
       page.on("request", (request) => request.url().includes("/v1/") && asked.push(request.url()));
       await nextPoll(page, "/readyz");

@@ -67,8 +67,7 @@ export default {
 
     // From here on, it is the node that refuses.
     await box(page, "Name").fill("free");
-    await press(page, "Create campaign");
-    await expectText(complaints(page), /400.*128/);
+    await refused(box(page, "With any of these tags"), /^A tag must have 1 to 128 bytes/);
     await choose(page, "Send to", "All users");
     await addLanguage(page, "German", "Hallo");
     await addLanguage(page, "de", "Hallo");
@@ -104,14 +103,13 @@ export default {
       const message = {
         template: "offer",
         params: { price: 5 },
-        title: "Today",
         data: { link: "/sale" },
         options: { sound: "bell" },
         ttl: "2h",
       };
       await putCampaign(engine, "sale", { ...PAUSED, message });
       await openView(page, engine, "editor", "sale");
-      await page.getByText("stay as they are: title, data, ttl, options.sound.").waitFor();
+      await page.getByText("stay as they are: data, ttl, options.sound.").waitFor();
       await box(page, "Image URL").fill("https://shop.example/sale.png");
       await putCampaign(engine, "sale", { rate: 7 });
       await press(page, "Save changes");

@@ -18,7 +18,7 @@ import {
   termOf,
   textIn,
 } from "./support/campaign.js";
-import { NOT_FOUND, withDashboard } from "./support/dashboard.js";
+import { NODE_DOWN, NOT_FOUND, withDashboard } from "./support/dashboard.js";
 import { clusterConfig } from "./support/engine.js";
 import { eventually, expectText } from "./support/eventually.js";
 
@@ -170,6 +170,31 @@ export default {
     },
   ),
 
+  a_campaign_whose_template_is_gone_is_listed_with_the_reason: withDashboard(
+    {
+      ...OPTIONS,
+      config: `${OPTIONS.config}[templates.offer]\ntitle = "Offer"`,
+      failures: [NODE_DOWN],
+    },
+    async ({ page, engine }) => {
+      await register(engine, "u", 1);
+      await putCampaign(engine, SALE, {
+        audience: "all",
+        message: { template: "offer" },
+        paused: true,
+      });
+      await engine.kill();
+      await engine.start(OPTIONS.config);
+      await putCampaign(engine, SALE, { paused: false });
+      await expectText(
+        page.locator(".waiting [data-label=State]"),
+        /^failing.*no template named "offer"/,
+      );
+      await page.getByRole("link", { name: SALE }).click();
+      await expectText(page.locator(".progress .notice[data-tone=bad]"), /no template named/);
+    },
+  ),
+
   messages_that_come_one_by_one_are_paused_and_resumed: withDashboard(
     OPTIONS,
     async ({ page, engine }) => {
@@ -187,12 +212,18 @@ export default {
     },
   ),
 
-  a_campaign_is_recalled_by_the_name_that_its_messages_carry: withDashboard(
+  a_campaign_is_paused_and_recalled_by_the_name_that_its_messages_carry: withDashboard(
     OPTIONS,
     async ({ page, engine }) => {
       const message = { title: ENGLISH, campaign: "spring" };
       await putCampaign(engine, SALE, { audience: "all", message, paused: true });
       await openView(page, engine, "campaign", SALE);
+      await engine.call("POST", "/v1/campaigns/spring/pause?tenant=shop");
+      await press(page, "Resume");
+      await press(page, "Resume campaign");
+      await expectText(page.getByRole("dialog").getByRole("status"), /stays paused.*“spring”/);
+      await press(page, "Cancel");
+
       await press(page, "Recall…");
       await expectText(page.getByRole("dialog").locator(".name"), ["spring", "shop"]);
       await press(page, "Recall campaign");

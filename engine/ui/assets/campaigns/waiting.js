@@ -1,4 +1,4 @@
-// The campaigns that are scheduled or paused. One that has sent nothing has no funnel to show it.
+// The campaigns that are scheduled, paused or cannot go on. They may have no funnel to show them.
 
 /** @import { Listed } from "../lib/replies.js" */
 /** @import { Context } from "../shell/router.js" */
@@ -11,7 +11,7 @@ import { poll } from "../lib/poll.js";
 import { table, tableRow } from "../lib/table.js";
 import { describeStart } from "./plan.js";
 
-const TITLE = "Scheduled or paused";
+const TITLE = "Waiting";
 const COLUMNS = [{ title: "Campaign" }, { title: "State" }, { title: "Start" }];
 const MOST_ROWS = 20;
 const PAGE_SIZE = 1000;
@@ -22,18 +22,26 @@ const PAGE_SIZE = 1000;
  */
 function waitingRow({ tenant, name }, linkTo) {
   const state = el("span", { class: "status" });
+  const problem = el("small", { class: "name" });
   const start = el("span");
   const link = callerLink(name, linkTo("campaign", { name, tenant }));
   return {
-    element: tableRow(COLUMNS, [[link, el("small", {}, callerText(tenant))], [state], [start]]),
+    element: tableRow(COLUMNS, [
+      [link, el("small", {}, callerText(tenant))],
+      [state, problem],
+      [start],
+    ]),
     /** @param {Listed} campaign */
     update(campaign) {
-      state.dataset.outcome = campaign.paused ? "paused" : "scheduled";
+      state.dataset.outcome = campaign.paused
+        ? "paused"
+        : campaign.problem
+          ? "failing"
+          : "scheduled";
+      setText(problem, campaign.problem ?? "");
       setText(state, state.dataset.outcome);
-      setText(
-        start,
-        campaign.send_at || campaign.local_time ? describeStart(campaign) : "When resumed",
-      );
+      const hasTime = campaign.send_at || campaign.local_time;
+      setText(start, campaign.paused && !hasTime ? "When resumed" : describeStart(campaign));
     },
   };
 }
@@ -84,7 +92,7 @@ export function waitingList({ api, signal, isVisible, linkTo }) {
     load,
     fail(error) {
       list.hidden = true;
-      trouble.say(`Scheduled and paused campaigns are not shown. ${describe(error)}`, "bad");
+      trouble.say(`Campaigns that wait are not shown. ${describe(error)}`, "bad");
     },
     show(found) {
       trouble.clear();

@@ -14,6 +14,8 @@ import { messageFields } from "./message.js";
 import { timingFields } from "./timing.js";
 import { trialForm } from "./trial.js";
 
+const FIELD_PREFIX = /^(message: )?field `[^`]*`: /;
+
 /** @param {import("../shell/router.js").Context} context */
 export function draftFields(context) {
   const { api, caller, isAdmin } = context;
@@ -85,7 +87,10 @@ export function draftFields(context) {
     absolve();
     const place = placeOf(error);
     if (!place?.element.checkVisibility()) return false;
-    place.blame(describe(error));
+    // Beside the control, the API's name for the field says nothing new.
+    const text =
+      error instanceof ApiError ? error.detail.replace(FIELD_PREFIX, "") : describe(error);
+    place.blame(text.charAt(0).toUpperCase() + text.slice(1));
     return true;
   }
 

@@ -5,9 +5,10 @@
 import { button, el } from "../lib/dom.js";
 import { entry, Mistake, NAME_LIKE } from "./entry.js";
 
-export function wordingEntries() {
-  const title = entry("Title", el("input", { dir: "auto" }));
-  const body = entry("Body", el("textarea", { dir: "auto", rows: "3" }));
+/** @param {string} [placeholder] */
+export function wordingEntries(placeholder = "") {
+  const title = entry("Title", el("input", { dir: "auto", placeholder }));
+  const body = entry("Body", el("textarea", { dir: "auto", rows: "3", placeholder }));
   return {
     title,
     body,
@@ -23,7 +24,7 @@ export function wordingEntries() {
 /** @param {() => void} onRemove */
 function languageBlock(onRemove) {
   const tag = entry("Language", el("input", { placeholder: "de, or pt-BR", ...NAME_LIKE }));
-  const wording = wordingEntries();
+  const wording = wordingEntries("As in the default text");
   const head = el("div", { class: "language-head" }, tag.element, button("Remove", onRemove));
   const attributes = { class: "stack language", role: "group" };
   const element = el("div", attributes, head, wording.title.element, wording.body.element);

@@ -8,8 +8,7 @@ import { describe } from "../lib/notice.js";
 import { choiceEntry, entry, Mistake, NAME_LIKE, row } from "./entry.js";
 import { languageFields, wordingEntries } from "./languages.js";
 
-const TEXT = ["title", "body", "locales"];
-const TEMPLATE = ["template", "params"];
+const CONTENT = ["title", "body", "locales", "template", "params"];
 
 /**
  * @param {object} object
@@ -18,9 +17,9 @@ const TEMPLATE = ["template", "params"];
 export const without = (object, keys) =>
   Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
 
-/** @param {Message} message Beside a template it may have text for what the template lacks. */
+/** @param {Message} message */
 const unseenParts = (message) => [
-  ...Object.keys(without(message, [...(message.template ? TEMPLATE : TEXT), "options"])),
+  ...Object.keys(without(message, [...CONTENT, "options"])),
   ...Object.keys(without(message.options ?? {}, ["image"])).map((key) => `options.${key}`),
 ];
 
@@ -109,10 +108,8 @@ export function messageFields() {
     },
     /** @returns {Message} */
     read() {
-      const isTemplate = kind.control.value === "template";
-      const replaced = isTemplate && given.template ? TEMPLATE : [...TEXT, ...TEMPLATE];
-      const content = isTemplate ? readTemplate() : readText();
-      return { ...without(given, replaced), ...content, options: readOptions() };
+      const content = kind.control.value === "template" ? readTemplate() : readText();
+      return { ...without(given, CONTENT), ...content, options: readOptions() };
     },
     /** Where the node's complaint about a field belongs. */
     places: { title: plain.title, body: plain.body, template, params, image, options: image },

@@ -24,6 +24,7 @@ export class ApiError extends Error {
     const { detail = "no reason given", field = "" } = problemOf(text);
     super(`The node answered ${status}: ${detail}`);
     this.status = status;
+    this.detail = String(detail);
     /** The part of the request that is at fault, if the node named one. */
     this.field = String(field);
   }
@@ -174,9 +175,10 @@ export class Api {
   /**
    * @param {CampaignName} campaign
    * @param {boolean} isPaused
+   * @returns {Promise<Campaign>}
    */
   async setPaused(campaign, isPaused) {
-    await this.#call("POST", campaignPath(campaign, isPaused ? "/pause" : "/resume"));
+    return this.#call("POST", campaignPath(campaign, isPaused ? "/pause" : "/resume"));
   }
 
   /**

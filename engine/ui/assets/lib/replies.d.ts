@@ -104,6 +104,7 @@ export interface Plan extends Start {
 
 export interface Listed extends CampaignName, Start {
   paused: boolean;
+  problem: string | null;
 }
 
 /** One whose messages came one by one has no audience and no message. */

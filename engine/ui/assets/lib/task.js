@@ -25,7 +25,8 @@ export function task() {
       }
       if (signal.aborted) return;
       running = null;
-      outcome.element.scrollIntoView({ block: "nearest" });
+      // A failure that is shown elsewhere has scrolled there.
+      if (outcome.element.textContent) outcome.element.scrollIntoView({ block: "nearest" });
     },
     /** For when what it says, or is about to say, no longer fits the page. */
     reset() {

@@ -64,7 +64,14 @@ export function campaignControls({ api, signal, navigate }, onChange) {
   /** @param {Campaign} campaign */
   function resume(campaign) {
     const { audience } = campaign;
-    const act = () => api.setPaused(campaign, false);
+    async function act() {
+      const { paused, message } = await api.setPaused(campaign, false);
+      if (paused && message?.campaign) {
+        throw new Error(
+          `It stays paused, with all messages of “${message.campaign}”. Resume that.`,
+        );
+      }
+    }
     const onDone = () => changed("Resumed.");
     if (audience === null) {
       const work = async (/** @type {AbortSignal} */ left) => {

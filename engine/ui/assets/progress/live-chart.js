@@ -66,7 +66,7 @@ export function liveChart() {
       setText(top, size > 0 ? formatCount(peak) : "");
       setText(from, formatClock(firstAt));
       setText(until, formatClock(firstAt + spanMs));
-      setText(pace, describePace(samples, now));
+      setText(pace, campaign.state === "running" ? describePace(samples, now) : "");
     },
     reset() {
       samples = [];
