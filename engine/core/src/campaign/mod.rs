@@ -99,7 +99,7 @@ impl Campaigns {
             true => Ok(()),
             false => Err(format!("the tenant has {limit} {what}, which is the limit")),
         };
-        if order.is_paused == Some(true) {
+        if order.is_paused == Some(true) && !paused.contains(&order.name) {
             within(paused.len(), PAUSED_CAMPAIGNS, "paused campaigns")?;
         }
         if bytes_of(order) > 0 {

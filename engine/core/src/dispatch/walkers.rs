@@ -99,14 +99,25 @@ impl Walkers {
 
     /// For a row that has come to need a message.
     pub fn rewind(&mut self, campaign: u32, partition: u32, row: u32, is_taken: bool) {
-        let cursors = self.all.get_mut(&campaign).into_iter().flat_map(|it| &mut it.cursors);
-        if let Some(cursor) = cursors.into_iter().find(|it| it.partition == partition) {
+        if let Some(cursor) = self.cursor_in(campaign, partition) {
             cursor.row = Some(cursor.row.map_or(row, |own| own.min(row)));
             if is_taken {
                 cursor.unheld.insert(stripe_of(row));
             }
             self.wake(campaign);
         }
+    }
+
+    /// Has another pass over the rows begin no later than this.
+    pub fn pass_again_by(&mut self, campaign: u32, partition: u32, by_ms: i64) {
+        if let Some(cursor) = self.cursor_in(campaign, partition).filter(|it| it.again_ms > by_ms) {
+            cursor.again_ms = by_ms;
+            self.wake(campaign);
+        }
+    }
+
+    fn cursor_in(&mut self, campaign: u32, partition: u32) -> Option<&mut Cursor> {
+        self.all.get_mut(&campaign)?.cursors.iter_mut().find(|it| it.partition == partition)
     }
 
     pub fn remove(&mut self, campaign: u32, partition: u32) {

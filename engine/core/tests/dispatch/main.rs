@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod backlog;
+mod campaigns;
 mod channels;
 mod clock_steps;
 mod corrections;

@@ -190,6 +190,11 @@ impl World {
         self.dispatcher.as_ref().unwrap().backlogs(0, self.now())
     }
 
+    /// When the dispatcher wants its next turn.
+    pub fn deadline_ms(&self) -> Option<i64> {
+        self.dispatcher.as_ref().unwrap().next_deadline_us().map(|us| us.div_ceil(1000) as i64)
+    }
+
     pub fn direct(&mut self, directive: Directive) {
         let now = self.now();
         self.controls.apply(directive.clone());
@@ -235,13 +240,16 @@ impl World {
 
     /// Runs until the reply has come.
     pub fn ask(&mut self, user: &str, request: Request) -> Reply {
+        self.ask_owner(UserKey::new(user, PARTITIONS), request)
+    }
+
+    pub fn ask_partition(&mut self, partition: u32, request: Request) -> Reply {
+        self.ask_owner(UserKey::of_partition(partition), request)
+    }
+
+    fn ask_owner(&mut self, key: UserKey, request: Request) -> Reply {
         let now = self.now();
-        self.dispatcher.as_mut().unwrap().handle_request(
-            0,
-            UserKey::new(user, PARTITIONS),
-            request,
-            now,
-        );
+        self.dispatcher.as_mut().unwrap().handle_request(0, key, request, now);
         self.run_while(|world| world.replies.is_empty(), i64::MAX);
         self.replies.pop().unwrap()
     }
@@ -338,11 +346,10 @@ impl World {
             .logs
             .iter()
             .any(|(key, log)| self.positions[key] < log.len() && dispatcher.wants(key.0));
-        let deadline_ms = dispatcher.next_deadline_us().map(|us| us.div_ceil(1000) as i64);
         self.dispatcher = Some(dispatcher);
         let events = self.events.iter().filter(|(_, event)| !self.is_stuck(event));
         let again = (has_read || can_read).then_some(0);
-        events.map(|&(at_ms, _)| at_ms).chain(deadline_ms).chain(again).min()
+        events.map(|&(at_ms, _)| at_ms).chain(self.deadline_ms()).chain(again).min()
     }
 
     fn is_stuck(&self, event: &Event) -> bool {

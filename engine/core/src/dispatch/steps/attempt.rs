@@ -77,11 +77,11 @@ pub fn start(p: &mut Pipeline, handle: Handle) -> bool {
     partition.sends.start(channel, lane);
     held.stage = Stage::InFlight;
     // A campaign's message that is counted already has been in the store.
-    let is_fresh = held.hold == Hold::FromAudience;
-    if held.is_from_store() && held.stored.is_message() || is_fresh && held.stored.is_counted {
+    let is_made_anew = matches!(held.place, Place::Audience(_)) && held.stored.is_counted;
+    if held.is_from_store() && held.stored.is_message() || is_made_anew {
         held.was_marked |= marks::unmark(&mut writer, held);
     }
-    if is_fresh {
+    if held.hold == Hold::FromAudience {
         p.messages.change(handle, |held| held.hold = Hold::Left);
     }
     p.scheduler.note_departure(route, p.cx.now.steady_us);

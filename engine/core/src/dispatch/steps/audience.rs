@@ -1,6 +1,6 @@
 //! Who is in a partition's part of a campaign's audience, from their choice until they are forgotten.
 
-use crate::campaign::{Audience, Campaign};
+use crate::campaign::{Audience, Campaign, Start};
 use crate::dispatch::pipeline::Pipeline;
 use crate::funnel::Stage;
 use crate::journal::{Choice, Recipient, STRIPE_ROWS, SegmentInfo, WalkStep, campaign_bit};
@@ -13,6 +13,8 @@ const CHOICE_ROWS: u32 = 32 * STRIPE_ROWS;
 /// An order that was given just in time has reached every node within this.
 const CLOSING_GRACE_MS: i64 = 3_600_000;
 const CLOSING_RETRY_MS: i64 = 60_000;
+/// However often users change their time zones, a campaign passes over its rows for that once in this time.
+const ZONE_CHANGE_MS: i64 = 60_000;
 
 /// Has a campaign walk a partition, unless it is done there for good.
 pub fn follow(p: &mut Pipeline, campaign: u32, partition: u32) {
@@ -21,6 +23,18 @@ pub fn follow(p: &mut Pipeline, campaign: u32, partition: u32) {
         let mut unheld = RowSet::default();
         walks.get(campaign).into_iter().flat_map(|it| it.taken()).for_each(|it| unheld.insert(it));
         p.walkers.add(campaign, partition, unheld);
+    }
+}
+
+/// For a partition in which a time zone has changed. Its user's time may come before the next pass.
+pub fn follow_zones(p: &mut Pipeline, partition: u32) {
+    let is_local = |it: &Campaign| matches!(it.start, Start::Local(_));
+    for (number, walk) in p.partitions[partition].state.walks.iter() {
+        if walk.waiting().count() > 0
+            && p.cx.controls.campaigns().get(number).is_some_and(|it| is_local(it))
+        {
+            p.walkers.pass_again_by(number, partition, p.cx.now.wall_ms + ZONE_CHANGE_MS);
+        }
     }
 }
 

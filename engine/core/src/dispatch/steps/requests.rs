@@ -66,12 +66,11 @@ pub fn answer(
             (Reply::Done, true)
         }
         Request::ChangeSettings(patch) => {
-            users::change(&mut p.writer(number), digest, patch);
+            users::change(p, number, [(digest, patch)]);
             (Reply::Settings(users::read(&p.partitions[number].state, digest).into()), true)
         }
         Request::ChangeUsers(changes) => {
-            let mut writer = p.writer(number);
-            changes.into_iter().for_each(|(user, patch)| users::change(&mut writer, user, patch));
+            users::change(p, number, changes);
             (Reply::Done, true)
         }
         Request::Campaign(addition) => (campaign_requests::answer(p, number, addition), true),

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::audience;
 use crate::dispatch::partition::Writer;
+use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::requests::{Reply, User};
 use crate::fatigue::SettingsPatch;
 use crate::identity::Digest;
@@ -34,7 +36,22 @@ pub fn list(state: &State, from: u32, most: usize) -> Reply {
     Reply::Users(users, rows.next())
 }
 
-pub fn change(writer: &mut Writer, user: Digest, mut patch: SettingsPatch) {
+pub fn change(
+    p: &mut Pipeline,
+    partition: u32,
+    changes: impl IntoIterator<Item = (Digest, SettingsPatch)>,
+) {
+    let (mut writer, mut has_new_zone) = (p.writer(partition), false);
+    for (user, patch) in changes {
+        has_new_zone |= change_one(&mut writer, user, patch);
+    }
+    if has_new_zone {
+        audience::follow_zones(p, partition);
+    }
+}
+
+/// Returns whether the user's time zone has changed.
+fn change_one(writer: &mut Writer, user: Digest, mut patch: SettingsPatch) -> bool {
     if let Some(change) = patch.devices.take() {
         writer.change_devices(user, change);
     }
@@ -44,9 +61,11 @@ pub fn change(writer: &mut Writer, user: Digest, mut patch: SettingsPatch) {
     let old = writer.partition.state.profiles.get(user).cloned().unwrap_or_default();
     let mut settings = old.settings.clone();
     settings.apply(patch);
+    let has_new_zone = settings.zone != old.settings.zone;
     if settings != old.settings {
         writer.journal(Change::Profiled { user, profile: Profile { settings, ..old } });
     }
+    has_new_zone
 }
 
 fn enroll(writer: &mut Writer, user: Digest, Registration { name, locale, tags }: Registration) {

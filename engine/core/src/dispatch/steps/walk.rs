@@ -46,8 +46,9 @@ fn is_stuck(p: &Pipeline, route: RouteId) -> bool {
 
 fn is_stalled(p: &Pipeline, campaign: &Campaign) -> bool {
     p.walkers[campaign.number].stalled_on.is_some_and(|route| {
-        !has_room(p, campaign.number, route, most_ahead(rate_of(p, campaign)))
-            && !(is_stuck(p, route) && p.partitions.has_room_for(campaign.identity.lane, &p.cx))
+        let may_pass_over =
+            || is_stuck(p, route) && p.partitions.has_room_for(campaign.identity.lane, &p.cx);
+        !has_room(p, campaign.number, route, most_ahead(rate_of(p, campaign))) && !may_pass_over()
     })
 }
 
