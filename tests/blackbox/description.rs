@@ -8,7 +8,7 @@ use crate::support::{
     Deployment, TENANTS, With, await_switches, list, message, parse_time, terms, text, wait_until,
 };
 
-const OPERATIONS: [&str; 39] = [
+const OPERATIONS: [&str; 50] = [
     "POST /v1/messages",
     "POST /v1/previews",
     "GET /v1/templates/{template}",
@@ -18,6 +18,17 @@ const OPERATIONS: [&str; 39] = [
     "DELETE /v1/users/{user}",
     "POST /v1/users/{user}/devices",
     "DELETE /v1/users/{user}/devices/{channel}/{token}",
+    "GET /v1/users",
+    "POST /v1/users",
+    "GET /v1/campaigns",
+    "GET /v1/campaigns/{name}",
+    "PUT /v1/campaigns/{name}",
+    "POST /v1/campaigns/{name}/pause",
+    "POST /v1/campaigns/{name}/resume",
+    "GET /v1/campaigns/{name}/recipients",
+    "POST /v1/campaigns/{name}/recipients",
+    "GET /v1/campaigns/{name}/funnel",
+    "POST /v1/audiences/count",
     "GET /v1/failures",
     "POST /v1/failures/resend",
     "POST /api/push",
@@ -69,12 +80,17 @@ fn openapi_needs_no_key_and_names_every_route_and_only_real_ones() {
     assert_references_resolve(&document, &document);
 
     let envelope = node.fund_and_send(terms("u", "gift", 1, 1));
+    node.as_admin("PUT", "/v1/campaigns/sale")
+        .json(r#"{"audience": "list", "message": {}}"#)
+        .send()
+        .assert_json(200);
     let mut described = BTreeSet::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for method in ["GET", "PUT", "POST", "DELETE"] {
             let real_path = path.replace("{user}", "u").replace("{tenant}", "shop");
             let real_path =
                 real_path.replace("{envelope}", &envelope.name).replace("{template}", "sale");
+            let real_path = real_path.replace("{name}", "sale");
             let status = node.as_admin(method, &real_path).send().status;
             let is_described = item.get(method.to_lowercase()).is_some();
             assert_eq!(![404, 405].contains(&status), is_described, "{method} {path}: {status}");

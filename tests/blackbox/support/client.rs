@@ -86,7 +86,22 @@ impl Call {
             return Err(format!("wrote {written:?}, read {read:?}"));
         };
         let status = head.split(' ').nth(1).unwrap().parse().unwrap();
-        Ok(Response { status, head: head.into(), body: body.into() })
+        let is_chunked = head.to_lowercase().contains("transfer-encoding: chunked");
+        let body = if is_chunked { without_chunks(body)? } else { body.into() };
+        Ok(Response { status, head: head.into(), body })
+    }
+}
+
+fn without_chunks(mut rest: &str) -> Result<String, String> {
+    let mut body = String::new();
+    loop {
+        let (size, after) = rest.split_once("\r\n").ok_or("the body broke off")?;
+        let size = usize::from_str_radix(size, 16).unwrap();
+        if size == 0 {
+            return Ok(body);
+        }
+        body += &after[..size];
+        rest = &after[size + 2..];
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod api;
+mod campaigns;
 mod client;
 mod cluster;
 mod deployment;

@@ -69,6 +69,7 @@ pub(super) async fn page(
     };
     let older = controls.campaigns().iter().take(below as usize).rev();
     let own = older.filter(|it| tenant.as_ref().is_none_or(|tenant| *tenant == it.tenant));
-    let wanted = own.filter(|it| waiting_under.as_ref().is_none_or(|policy| waits(it, policy))).take(limit);
+    let wanted =
+        own.filter(|it| waiting_under.as_ref().is_none_or(|policy| waits(it, policy))).take(limit);
     Ok(wanted.map(|it| standing(&controls, &it.tenant, &it.name)).collect())
 }

@@ -55,8 +55,7 @@ pub async fn list_campaigns(call: Call<'_>) -> ApiResult {
     let below = cursor("after", after, |text| text.parse().ok())?.unwrap_or(u32::MAX);
     let waiting_under = (waiting == Some(true)).then(|| call.api.local.live().policy.clone());
     // One more than the page shows that there is another.
-    let filter =
-        CampaignFilter { tenant, waiting_under, below, limit: limit + 1 };
+    let filter = CampaignFilter { tenant, waiting_under, below, limit: limit + 1 };
     let found = call.api.ask_query_worker(|answer| Inquiry::Campaigns(filter, answer)).await?;
     let last = found.get(limit).and_then(|_| found[limit - 1].record.as_ref());
     let next = last.map(|record| record.number.to_string());
@@ -67,7 +66,7 @@ pub async fn list_campaigns(call: Call<'_>) -> ApiResult {
             paused: standing.is_paused,
             start: record.start.into(),
             created_at: Time(record.created_ms),
- problem: config_problem(record, call.policy),
+            problem: config_problem(record, call.policy),
         })
     });
     ok(&Campaigns { campaigns: campaigns.collect(), next })
