@@ -18,6 +18,7 @@ mod machine;
 mod message;
 mod money;
 mod page;
+mod population;
 mod port;
 mod probe;
 mod process;

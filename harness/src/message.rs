@@ -95,7 +95,7 @@ impl Composer {
     }
 }
 
-/// The fields of a webhook's message, or of an APNs payload, that identify it; the rest is skipped unparsed.
+/// The fields of a webhook's message, or of an APNs payload, that are judged; the rest is skipped unparsed.
 #[derive(Deserialize)]
 pub struct Delivery<'a> {
     #[serde(borrow)]
@@ -104,6 +104,12 @@ pub struct Delivery<'a> {
     user: Cow<'a, str>,
     #[serde(borrow, default)]
     pub tenant: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub campaign: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub title: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub body: Cow<'a, str>,
 }
 
 impl Delivery<'_> {

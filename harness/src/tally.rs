@@ -15,7 +15,7 @@ pub type Tallies = Arc<PerLane<Tally>>;
 #[derive(Debug, Default)]
 pub struct Tally {
     pub acknowledged: Counter,
-    /// Bursts that intake has acknowledged in full.
+    /// Bursts that intake has acknowledged in full, and calls that were answered.
     pub bursts: Counter,
     /// What a drain waits for, once it is due.
     pub awaited: Flow,

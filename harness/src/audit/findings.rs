@@ -21,11 +21,13 @@ pub struct Findings {
     pub cap_violations: u64,
     /// Arrivals that were never sent, or not to that user.
     pub unknown: u64,
-    /// Scheduled messages that were attempted before their time.
+    /// Scheduled messages that were attempted before their time, and a campaign's before its start.
     pub early: u64,
     /// By how many the engine's own count of pending messages differs.
     pub unaccounted: u64,
     pub wrong_traces: u64,
+    #[serde(default)]
+    pub wrong_languages: u64,
 }
 
 /// What a target is held to, besides losing, repeating and inventing nothing.
@@ -49,7 +51,7 @@ impl Promises {
 
 impl Findings {
     /// Each count with its name, and whether any of it breaks a promise.
-    pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); 8] {
+    pub fn faults(&self, promises: Promises) -> [(&'static str, u64, bool); 9] {
         let are_all_excused = self.duplicates > 0 && self.duplicates == self.excused_duplicates;
         [
             ("lost", self.lost, true),
@@ -60,6 +62,7 @@ impl Findings {
             ("early", self.early, true),
             ("unaccounted", self.unaccounted, true),
             ("wrong traces", self.wrong_traces, true),
+            ("wrong languages", self.wrong_languages, true),
         ]
     }
 

@@ -60,7 +60,8 @@ impl Audit {
         caps: PerLane<Option<u32>>,
         close: &Close,
     ) -> Self {
-        let mut findings = Findings { unknown: sink.unreadable, ..Findings::default() };
+        let SinkLog { unreadable: unknown, wrong_languages, .. } = *sink;
+        let mut findings = Findings { unknown, wrong_languages, ..Findings::default() };
         let mut repeats = Vec::new();
         let fates = PerLane::from_fn(|lane| {
             let send_log = &send_logs[lane];
@@ -143,7 +144,9 @@ fn count_early(lane: Lane, send_log: &SendLog, sink: &SinkLog, fates: &[Fate]) -
         Some(admission.admitted_us.saturating_sub(admission.queued_us))
     };
     let early = |request: &Request| {
-        let not_before_us = request.not_before_us()?;
+        // The engine has a paused campaign's messages before they are sent.
+        let call_us = request.stamp.is_campaign.then_some(request.sent_us);
+        let not_before_us = request.not_before_us().or(call_us)?;
         let received = request.sequences.clone().filter_map(first_received_us);
         Some(received.filter(|&received_us| received_us < not_before_us).count() as u64)
     };

@@ -95,8 +95,8 @@ impl Run {
     fn faults(self) -> [u64; 5] {
         let findings = self.audit().findings;
         let faults = findings.faults(ALL).map(|(_, count, _)| count);
-        assert_eq!(findings.passed(ALL), faults == [0; 8]);
-        assert_eq!(faults[5..], [0; 3]);
+        assert_eq!(findings.passed(ALL), faults == [0; 9]);
+        assert_eq!(faults[5..], [0; 4]);
         faults[..5].try_into().unwrap()
     }
 
@@ -205,6 +205,15 @@ fn an_attempt_before_its_time_is_early_even_if_it_was_queued_or_refused() {
     assert_eq!([19_999, 20_000].map(|us| early(Schedule::At(20_000), us)), [1, 0]);
     assert_eq!([23_999, 24_000].map(|us| early(Schedule::After(20_000), us)), [1, 0]);
     assert_eq!(early(Schedule::At(Micros::MAX), END_US), 1);
+}
+
+#[test]
+fn a_campaign_is_early_before_the_call_that_starts_it() {
+    let early = |received_us| {
+        let run = Run::produced(&[], None).stamped(Stamp { is_campaign: true, ..Stamp::default() });
+        run.deliver(&[0]).received_at(received_us).audit().findings.early
+    };
+    assert_eq!([4999, 5000].map(early), [1, 0]);
 }
 
 #[test]

@@ -22,6 +22,7 @@ pub use self::http1::Http1Pool;
 pub use self::http2::Connection;
 
 pub const JSON: &str = "application/json";
+pub const JSON_LINES: &str = "application/x-ndjson";
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_millis(100);
 

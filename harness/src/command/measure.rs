@@ -178,8 +178,8 @@ pub struct InterfacesArgs {
     /// Corelane's binary [default: this program]
     #[arg(long, value_name = "BINARY")]
     engine: Option<PathBuf>,
-    /// The deliveries, receipts or devices of each run
-    #[arg(long, value_name = "N", default_value = "100000", value_parser = value_parser!(u32).range(100..=1_000_000))]
+    /// The deliveries, receipts, devices or users of each run
+    #[arg(long, value_name = "N", default_value = "100000", value_parser = value_parser!(u32).range(100..=10_000_000))]
     messages: u32,
     /// How often each interface runs
     #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=100))]

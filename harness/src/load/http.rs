@@ -13,7 +13,9 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::{INTAKE_TIMEOUT, Intake, Receipt, Submission};
-use crate::client::{Connection, Failover, Http1Pool, JSON, Reply, Request, is_transient};
+use crate::client::{
+    Connection, Failover, Http1Pool, JSON, JSON_LINES, Reply, Request, is_transient,
+};
 use crate::message::Dialect;
 
 /// For a lane; three times as many fit the usual limit of 1,024 descriptors. A request that waits
@@ -33,12 +35,19 @@ struct Pooled {
     messages: Cell<usize>,
 }
 
-/// It is safe to repeat, because every message has an id.
-fn request(ndjson: Bytes) -> Request {
-    Request::post("/v1/messages", "application/x-ndjson", ndjson)
+impl Pooled {
+    /// The engine does that to a lane which sits out a long phase.
+    fn was_closed_while_idle(&self) -> bool {
+        self.messages.get() == 0 && self.connection.get().is_some_and(Connection::is_closed)
+    }
 }
 
-async fn in_time(name: &str, sending: impl Future<Output = Result<Reply>>) -> Result<Reply> {
+/// It is safe to repeat, because every message has an id.
+fn request(ndjson: Bytes) -> Request {
+    Request::post("/v1/messages", JSON_LINES, ndjson)
+}
+
+pub async fn in_time(name: &str, sending: impl Future<Output = Result<Reply>>) -> Result<Reply> {
     let reply = timeout(INTAKE_TIMEOUT, sending).await;
     reply.with_context(|| format!("{name} took no request in {INTAKE_TIMEOUT:?}"))?
 }
@@ -52,6 +61,7 @@ impl OneNode {
 
 impl Intake for OneNode {
     fn submit(&mut self, ndjson: Bytes, users: &[u32]) -> Submission {
+        self.pool.retain(|pooled| !pooled.was_closed_while_idle());
         let open = self.pool.iter().find(|pooled| pooled.messages.get() < Connection::STREAMS);
         let pooled = open.cloned().unwrap_or_else(|| self.pool.push_mut(Rc::default()).clone());
         let (address, count) = (self.address, users.len());

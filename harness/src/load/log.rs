@@ -33,6 +33,8 @@ pub struct Stamp {
     /// Its place among the scenario's tenants.
     pub tenant: u8,
     pub is_throttled: bool,
+    /// The engine makes the messages itself, once it is told to.
+    pub is_campaign: bool,
     pub schedule: Schedule,
 }
 

@@ -1,5 +1,6 @@
 //! The open-loop load generator: a thread for each lane, so that no lane delays another here either.
 
+mod calls;
 mod http;
 mod kafka;
 mod log;
@@ -19,6 +20,7 @@ use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc;
 
+use self::calls::Caller;
 use self::http::{GORUSH_CONNECTIONS, Gorush, OneNode};
 use self::kafka::KafkaIntake;
 pub use self::log::{Order, Request, Schedule, SendLog, Stamp};
@@ -94,10 +96,11 @@ struct LaneThread {
 }
 
 impl Load {
-    /// Returns once every lane with traffic is connected.
+    /// Returns once every lane with traffic is connected. Calls go to the `api`.
     pub fn connect(
         scenario: &Arc<Scenario>,
         ingress: &Ingress,
+        api: Option<SocketAddr>,
         clock: Clock,
         tallies: &Tallies,
     ) -> Result<Self> {
@@ -107,9 +110,11 @@ impl Load {
             let (own, ingress, tallies) = (scenario.clone(), ingress.clone(), tallies.clone());
             let job = async move |mut signals: Signals| {
                 let intake = open(&ingress, lane, &own).await?;
+                let api = api.filter(|_| lane == Lane::Bulk && own.has_calls());
+                let caller = api.map(|api| Caller::new(&own, api));
                 let sender = Sender::new(lane, own, intake, clock, tallies, received)?;
                 signals.ready();
-                sender.run().await
+                sender.run(caller).await
             };
             let worker = Worker::spawn(&format!("load-{lane}"), &scenario.pinning.load, job)?;
             let worker = worker.await_ready().with_context(|| sending(lane))?;

@@ -1,5 +1,6 @@
 //! Hands messages to intake, and records them and their acknowledgements.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::stamp::Stamper;
-use super::{Intake, Receipt, Request, SendLog};
+use super::{Intake, Receipt, Request, SendLog, Stamp};
 use crate::clock::{Clock, Micros, micros};
 use crate::lane::Lane;
 use crate::message::{Composer, Identity};
@@ -71,11 +72,19 @@ impl Outbox {
         }
     }
 
+    pub fn next_sequence(&self) -> u32 {
+        self.send_log.users.len() as u32
+    }
+
+    fn sequences(&self, count: usize) -> Result<Range<u32>> {
+        let sequences = self.next_sequence()..self.next_sequence() + count as u32;
+        ensure!(sequences.end <= limits::MESSAGES, "the limit is {} a lane", limits::MESSAGES);
+        Ok(sequences)
+    }
+
     /// Sends them in one request, and does not wait for the reply.
     pub fn send(&mut self, drafts: &[Draft], stamper: &Stamper, intended: Duration) -> Result<()> {
-        let first = self.send_log.users.len() as u32;
-        let sequences = first..first + drafts.len() as u32;
-        ensure!(sequences.end <= limits::MESSAGES, "the limit is {} a lane", limits::MESSAGES);
+        let (first, sequences) = (self.next_sequence(), self.sequences(drafts.len())?);
         let mut ndjson = Vec::with_capacity(drafts.iter().map(|one| one.bytes as usize + 1).sum());
         for (sequence, &Draft { user, bytes }) in sequences.clone().zip(drafts) {
             let identity = Identity { lane: self.lane, sequence, user };
@@ -97,6 +106,28 @@ impl Outbox {
         flow.expect(owed as u64, sent.not_before_us());
         let reply = self.intake.submit(ndjson.into(), users);
         self.unacknowledged.push(async move { Ok((request, reply.await?)) }.boxed_local());
+        Ok(())
+    }
+
+    /// Records a campaign that the engine has just started, as one request with a message for each
+    /// of its `users`. They are in no log, so the tally does not count them as acknowledged.
+    pub fn record_campaign(
+        &mut self,
+        users: &[u32],
+        intended: Duration,
+        sent_us: Micros,
+    ) -> Result<()> {
+        self.send_log.requests.push(Request {
+            sequences: self.sequences(users.len())?,
+            intended_us: micros(intended),
+            sent_us,
+            acknowledged_us: self.clock.now_us(),
+            stamp: Stamp { is_campaign: true, ..Stamp::default() },
+        });
+        self.send_log.users.extend(users);
+        self.settled += users.len() as u64;
+        let owed = users.iter().filter(|&&user| self.allowance.admits(user)).count();
+        self.tallies[self.lane].awaited.expect(owed as u64, None);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 
 use super::Pushes;
 use crate::scenario::{Figure, Metric};
-use crate::statistics::ratio;
 
 impl Pushes {
     /// `None` where it has no sample, or its phase was not played.
@@ -33,6 +32,7 @@ impl Pushes {
             Metric::TraceP50Us => whole(traces?.p50_us?),
             Metric::TraceP99Us => whole(traces?.p99_us?),
             Metric::TraceMaxUs => whole(traces?.max_us?),
+            Metric::FirstDeliveryUs => whole(phase?.first_delivery_us?),
             Metric::EngineP99Us => phase?.critical_engine_p99_us,
             Metric::TurnCpuP99Us => phase?.turn_cpu_p99_us,
             Metric::SinkUse => Some(phase?.sink_use),
@@ -57,10 +57,12 @@ impl Pushes {
                 (None, Some(phase)) => Some(phase.delivered_per_second),
                 (None, None) => self.delivered_per_second,
             },
-            Metric::CpuUsPerMessage => phase.map_or(self.cpu_us_per_message, |phase| {
-                ratio(phase.engine_cores * 1e6, phase.delivered_per_second)
-            }),
-            Metric::TotalCpuUsPerMessage => self.total_cpu_us_per_message,
+            Metric::CpuUsPerMessage => {
+                phase.map_or(self.cpu_us_per_message, |phase| phase.cpu_us_per_message)
+            }
+            Metric::TotalCpuUsPerMessage => {
+                phase.map_or(self.total_cpu_us_per_message, |phase| phase.total_cpu_us_per_message)
+            }
             Metric::Faults => Some(self.faults.len() as f64),
             Metric::RecoveryMaxUs => {
                 let all: Option<Vec<_>> =

@@ -20,6 +20,12 @@ pub struct PhaseFigures {
     pub seconds: f64,
     /// What arrived during the phase, whenever it was sent.
     pub delivered_per_second: f64,
+    /// The target's CPU in the phase, for each of those.
+    pub cpu_us_per_message: Option<f64>,
+    /// With the servers' CPU, where that is known.
+    pub total_cpu_us_per_message: Option<f64>,
+    /// From the call that starts a campaign.
+    pub first_delivery_us: Option<u64>,
     /// Requests served, over those that the capacity allowed.
     pub sink_use: f64,
     /// The share of requests that got a 429.
@@ -56,6 +62,7 @@ impl PhaseFigures {
         recording: &Recording,
         traffic: &Traffic,
         warmups: usize,
+        is_all_cpu_known: bool,
     ) -> IndexMap<String, Self> {
         let admissions = &recording.sink.admissions;
         let admitted_by = |at| admissions.partition_point(|it| it.admitted_us < micros(at));
@@ -73,11 +80,19 @@ impl PhaseFigures {
             let dispatch = after.critical_dispatch.since(&before.critical_dispatch);
             let in_log = |done| end.acknowledged.saturating_sub(done);
             let all = traffic.in_phase(index, span);
+            let delivered_per_second = all.delivered_per_second.unwrap_or_default();
+            let cpu_us = |cores: f64| ratio(cores * 1e6, delivered_per_second);
+            let all_cores =
+                end.processes.keys().copied().filter(|&name| name != HARNESS).map(cores);
+            let first_delivery_us = traffic.samples.bulk[index].least_latency_us();
             let figures = Self {
                 warmup: phase.warmup,
                 start_seconds: (start.at - recording.timeline.boundaries[0].at).as_secs_f64(),
                 seconds,
-                delivered_per_second: all.delivered_per_second.unwrap_or_default(),
+                delivered_per_second,
+                cpu_us_per_message: cpu_us(cores(TARGET)),
+                total_cpu_us_per_message: cpu_us(all_cores.sum()).filter(|_| is_all_cpu_known),
+                first_delivery_us: first_delivery_us.filter(|_| phase.starts_campaign()),
                 sink_use: (admitted.len() - refused) as f64 / seconds / capacity,
                 sink_refused: ratio(refused as f64, admitted.len() as f64),
                 sink_queue_max_us: admitted.iter().map(|one| one.queued_us).max(),

@@ -89,7 +89,11 @@ impl Pushes {
         let start = &timeline.boundaries[unmeasured];
 
         let traffic = Traffic::of(None, recording, &audit);
-        let mut phases = PhaseFigures::all(scenario, recording, &traffic, warmups);
+        let processes = costs(timeline, unmeasured, traffic.delivered_since(start));
+        let total_cpu_us_per_message = total_cpu_us(&processes, setting);
+        let is_all_cpu_known = total_cpu_us_per_message.is_some();
+        let mut phases =
+            PhaseFigures::all(scenario, recording, &traffic, warmups, is_all_cpu_known);
         let mut tenants = ByTenant::new();
         for (place, tenant) in (0..).zip(&scenario.tenants) {
             let own = Traffic::of(Some(place), recording, &audit);
@@ -98,7 +102,6 @@ impl Pushes {
             }
             tenants.insert(tenant.name.clone(), own.whole(warmups, start));
         }
-        let processes = costs(timeline, unmeasured, traffic.delivered_since(start));
         let TrafficFigures { delivered_per_second, lanes } = traffic.whole(warmups, start);
         Ok(Self {
             promises: promises(scenario, held_to, &faults),
@@ -107,7 +110,7 @@ impl Pushes {
             audit: audit.findings,
             delivered_per_second,
             cpu_us_per_message: processes.get(TARGET).and_then(|cost| cost.cpu_us_per_message),
-            total_cpu_us_per_message: total_cpu_us(&processes, setting),
+            total_cpu_us_per_message,
             peak_rss_bytes: timeline.peak_rss_bytes(TARGET),
             processes,
             faults,
@@ -143,6 +146,7 @@ fn promises(scenario: &Scenario, held_to: Promises, faults: &[FaultFigures]) -> 
     let mut phrases = held_to.phrases(faults.iter().any(|fault| fault.duplicate_bound > 0));
     phrases.extend(scenario.has_schedules().then_some("never early"));
     phrases.extend(scenario.has_probes().then_some("true traces"));
+    phrases.extend(scenario.has_calls().then_some("each user's language"));
     phrases.extend(scenario.money.map(|_| "balanced books"));
     phrases.into_iter().map(String::from).collect()
 }

@@ -36,6 +36,12 @@ pub fn traces(phase: &PhaseFigures) -> Option<Row> {
     Some(row.with(time, [traces.p50_us, traces.p99_us, traces.max_us]))
 }
 
+pub fn campaign(phase: &PhaseFigures) -> Option<Row> {
+    let first_us = phase.first_delivery_us? as f64;
+    let row = Row::default().with(count, [phase.lanes.bulk.sent, phase.lanes.bulk.delivered]);
+    Some(row.with(time, [Some(first_us), phase.cpu_us_per_message, phase.total_cpu_us_per_message]))
+}
+
 /// `waiting` are the counts of messages that open the row.
 pub fn state(phase: &PhaseFigures, waiting: &[Option<u64>]) -> Option<Row> {
     let row = (Row::default().with(count, waiting.iter().copied()))

@@ -11,7 +11,7 @@ use crate::load::{Request, Schedule, Stamp};
 use crate::money;
 use crate::probe::Probe;
 use crate::recording::{InjectedFault, Mark, Recording, Timeline};
-use crate::scenario::{FaultKind, Part, Scenario};
+use crate::scenario::{Call, FaultKind, Part, Scenario};
 use crate::sink::{Admission, Arrival, SinkLog};
 use crate::target::Metrics;
 use crate::usage::{HARNESS, TARGET, Usage};
@@ -114,6 +114,25 @@ fn the_result_has_the_public_names_and_leaves_out_the_warmup() {
     assert_eq!(result["total_cpu_us_per_message"], 30_000.0);
     assert_eq!(result["delivered_per_second"], 2.0 / 2.0015);
     assert_eq!(result["verdict"], "passed");
+}
+
+#[test]
+fn a_phase_has_its_own_cpu_and_a_campaign_the_time_to_its_first_delivery() {
+    let mut recording = recording(&[(DRAIN, 9000), (DRAIN, 700)]);
+    recording.send_logs.bulk = std::mem::take(&mut recording.send_logs.critical);
+    recording.sink.arrivals.bulk = std::mem::take(&mut recording.sink.arrivals.critical);
+    let mut scenario = Scenario::load("flood").unwrap();
+    scenario.phases[3].call = Some(Call::Campaign);
+    let phase = &json!(report_of(scenario, &recording))["phases"]["drain"];
+    let names = ["first_delivery_us", "cpu_us_per_message", "total_cpu_us_per_message"];
+    assert_eq!(names.map(|name| phase[name].as_f64().unwrap()), [700.0, 5000.0, 10_000.0]);
+}
+
+#[test]
+fn a_wrong_language_fails_the_audit() {
+    let mut recording = recording(&[(QUIET, 500)]);
+    recording.sink.wrong_languages = 1;
+    assert_eq!(report(&recording).verdict, Verdict::AuditFailed);
 }
 
 #[test]

@@ -31,6 +31,9 @@ impl Measured for Pushes {
         let heads = ["arriving", "lane", "sent", "delivered", "pending", "p50", "p99"];
         table(out, "Tenants, by phase", &heads, self.by_phase(rows::tenants))?;
 
+        let heads = ["audience", "delivered", "first delivery", "CPU for each", "with the servers"];
+        table(out, "Campaigns, from the call", &heads, self.by_phase(rows::campaign))?;
+
         let title = "Traces, from the intended request to the answer";
         let heads = ["asked", "messages found", "p50", "p99", "max"];
         table(out, title, &heads, self.by_phase(rows::traces))?;

@@ -156,6 +156,10 @@ impl Samples {
         }
     }
 
+    pub fn least_latency_us(&self) -> Option<u64> {
+        self.latency.quantile(0.0)
+    }
+
     pub fn figures(&self) -> LaneFigures {
         let (scheduled, delivered) = (self.scheduled, self.lateness.count());
         let [p50_us, p99_us, max_us] = self.lateness.summary();

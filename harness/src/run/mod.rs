@@ -145,7 +145,8 @@ fn play<T: Send + 'static>(
         _ if scenario.needs_failover() => Ingress::Nodes(monitor.addresses.clone()),
         _ => first,
     };
-    let load = Load::connect(&Arc::new(scenario.clone()), &ingress, clock, tallies)?;
+    let api = monitor.addresses.first().copied();
+    let load = Load::connect(&Arc::new(scenario.clone()), &ingress, api, clock, tallies)?;
     let side = side.map(|start| start(monitor.api()?.0, deployment.processes())).transpose()?;
     let (timeline, send_logs) = phases::play(monitor, load)?;
     Ok((timeline, send_logs, side.map(|mut worker| worker.finish()).transpose()?))

@@ -118,6 +118,18 @@ impl Phases<'_> {
                 }
             }
             Ending::Drained(lane) => self.drain(&[lane])?,
+            Ending::Called(call) => {
+                while tallies.bulk.bursts.get() == earlier_bursts.bulk {
+                    self.check_time()?;
+                    self.tick(TICK)?;
+                }
+                if call.starts_campaign() {
+                    self.progress
+                        .iter_mut()
+                        .for_each(|it| it.begin(&phase.name, Ending::Drained(Lane::Bulk)));
+                    self.drain(&[Lane::Bulk])?;
+                }
+            }
         }
         Ok(self.soon())
     }

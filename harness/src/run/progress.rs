@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::scenario::{Ending, Event};
+use crate::scenario::{Call, Ending, Event};
 use crate::tally::{Tallies, Tally};
 
 const DRAWS_PER_SECOND: u8 = 4;
@@ -41,6 +41,12 @@ impl Progress {
                 self.position =
                     Box::new(move |now| backlog.saturating_sub(now[lane].awaited.backlog()));
                 (backlog, format!("wait for {} {lane} messages", HumanCount(backlog)))
+            }
+            Ending::Called(Call::Import) => (1, "import the users".to_owned()),
+            Ending::Called(Call::Resume) => (1, "resume the campaign".to_owned()),
+            Ending::Called(Call::WaitingCampaigns(count)) => (1, format!("make {count} campaigns")),
+            Ending::Called(Call::Campaign | Call::PausedCampaign) => {
+                (1, "make a campaign".to_owned())
             }
             Ending::Until(Event::Stored) => (1, "wait for the log to reach the store".to_owned()),
             Ending::Until(Event::Due) => (1, "wait for the due time".to_owned()),

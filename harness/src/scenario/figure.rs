@@ -43,6 +43,9 @@ pub struct Threshold {
     pub relative_to: Option<String>,
     pub at_least: Option<f64>,
     pub at_most: Option<f64>,
+    /// It does not apply to an embedded engine.
+    #[serde(default)]
+    pub only_with_servers: bool,
 }
 
 impl Threshold {

@@ -15,7 +15,7 @@ macro_rules! built_in {
 /// Each name with its text, which is `harness/scenarios/<name>.toml`.
 pub const BUILT_IN: &[(&str, &str)] = built_in![
     "flood" "backlog" "drain" "drain-batched" "drain-critical" "push" "population" "soak" "steady"
-    "hot-user" "slow-provider" "scheduled" "noisy-tenant" "fatigue" "trace"
+    "hot-user" "slow-provider" "scheduled" "noisy-tenant" "fatigue" "trace" "broadcast"
     "provider-small" "provider-far" "provider-small-far" "provider-jitter" "provider-refuses"
     "provider-changes" "provider-shared"
     "chaos" "rolling-restart" "failover" "takeover"

@@ -45,6 +45,9 @@ pub const TENANTS: usize = 16;
 pub const TRACE_RATE: RangeInclusive<u32> = 1..=10_000;
 /// In a run. Each answer is kept for the audit.
 pub const PROBES: u64 = 100_000;
+/// With fewer, the tags might choose nobody.
+pub const CAMPAIGN_USERS: u32 = 100;
+pub const WAITING_CAMPAIGNS: RangeInclusive<u32> = 1..=1000;
 pub const SINK_CAPACITY: RangeInclusive<u32> = 1..=10_000_000;
 pub const ERROR_RATE: RangeInclusive<f64> = 0.0..=0.9;
 pub const CAP_LIMIT: RangeInclusive<u32> = 1..=10_000;

@@ -20,6 +20,7 @@ pub enum Metric {
     TraceP50Us,
     TraceP99Us,
     TraceMaxUs,
+    FirstDeliveryUs,
     EngineP99Us,
     TurnCpuP99Us,
     SinkUse,
@@ -58,12 +59,12 @@ impl Metric {
         matches!(self, Self::BacklogAtEnd | Self::ScheduledAtEnd | Self::StoreBacklogAtEnd)
             || matches!(self, Self::SinkUse | Self::SinkRefused | Self::SinkQueueMaxUs)
             || matches!(self, Self::EngineP99Us | Self::TurnCpuP99Us | Self::StoredBytes)
-            || self == Self::LeastNodeShare
+            || matches!(self, Self::LeastNodeShare | Self::FirstDeliveryUs)
     }
 
     pub fn is_only_of_run(self) -> bool {
         matches!(self, Self::Faults | Self::RecoveryMaxUs | Self::KilledUsers | Self::KilledIds)
-            || matches!(self, Self::TotalCpuUsPerMessage | Self::Duplicates | Self::InDoubt)
+            || matches!(self, Self::Duplicates | Self::InDoubt)
     }
 
     pub fn takes_tenant(self) -> bool {
@@ -96,6 +97,7 @@ impl Metric {
             Self::TraceP50Us => ("trace p50", Unit::Us),
             Self::TraceP99Us => ("trace p99", Unit::Us),
             Self::TraceMaxUs => ("trace max", Unit::Us),
+            Self::FirstDeliveryUs => ("time to the first delivery", Unit::Us),
             Self::EngineP99Us => ("critical p99 in the engine", Unit::Us),
             Self::TurnCpuP99Us => ("CPU of a turn, p99", Unit::Us),
             Self::SinkUse => ("sink use", Unit::Share),

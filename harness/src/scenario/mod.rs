@@ -32,7 +32,7 @@ pub use self::fault::{Fault, FaultKind, Part, RandomFaults, faults_in};
 pub use self::figure::{Bounds, Figure, Threshold, Tolerance};
 pub use self::file::{AnyScenario, built_in_names};
 pub use self::metric::Metric;
-pub use self::phase::{Ending, Event, Phase, Traffic};
+pub use self::phase::{Call, Ending, Event, Phase, Traffic};
 pub use self::replay::Replay;
 pub use self::settings::{
     Arrivals, Cap, ChannelSettings, EngineSettings, HttpVersion, IntakeKind, Money, Pinning,
@@ -150,6 +150,10 @@ impl Scenario {
         self.phases.iter().any(|phase| phase.trace_rate.is_some())
     }
 
+    pub fn has_calls(&self) -> bool {
+        self.phases.iter().any(|phase| phase.call.is_some())
+    }
+
     /// The nearest phase before `phase` that has a common due time, and how long after its start that is.
     pub fn due_before(&self, phase: usize) -> Option<(usize, Duration)> {
         (0..phase).rev().find_map(|earlier| Some((earlier, self.phases[earlier].due_after()?)))
@@ -190,6 +194,8 @@ impl Scenario {
     /// Room for the lane's records, so that no table has to grow, and stall, in mid-run.
     pub fn room(&self, lane: Lane) -> usize {
         let room = self.phases.iter().map(|phase| phase.messages(lane, limits::RUN)).sum::<u64>();
+        let campaigns = self.phases.iter().filter(|it| lane == Lane::Bulk && it.starts_campaign());
+        let room = room + campaigns.count() as u64 * u64::from(self.users);
         (room + room / 8).min(limits::MESSAGES.into()) as usize
     }
 

@@ -32,6 +32,7 @@ pub struct Phase {
     pub burst: Option<Burst>,
     pub drain: Option<Lane>,
     pub until: Option<Event>,
+    pub call: Option<Call>,
     /// How many messages may stay in the log when a wait for the store ends.
     #[serde(default)]
     pub allowed_lag: u32,
@@ -54,12 +55,37 @@ pub enum Event {
     Healed,
 }
 
+/// What the bulk lane asks of the engine's API, in place of sending messages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    /// Of all users, with their tags and locales.
+    Import,
+    Campaign,
+    PausedCampaign,
+    /// Of the paused one.
+    Resume,
+    /// So many that do not start within the run.
+    WaitingCampaigns(u32),
+}
+
+impl Call {
+    pub fn starts_campaign(self) -> bool {
+        matches!(self, Self::Campaign | Self::Resume)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Ending {
     After(Duration),
-    Acknowledged { lane: Lane, messages: u32 },
+    Acknowledged {
+        lane: Lane,
+        messages: u32,
+    },
     Drained(Lane),
     Until(Event),
+    /// The call was answered, and a campaign that it started has arrived.
+    Called(Call),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,6 +94,7 @@ pub enum Traffic {
     Paced { per_second: u32 },
     Burst { messages: u32 },
     Replayed { messages: u64 },
+    Call(Call),
 }
 
 impl Phase {
@@ -80,15 +107,20 @@ impl Phase {
     }
 
     pub fn ending(&self) -> Result<Ending> {
-        match (self.duration, &self.burst, self.drain, self.until) {
-            (Some(duration), None, None, None) => Ok(Ending::After(duration)),
-            (None, &Some(Burst { lane, messages, .. }), None, None) => {
+        match (self.duration, &self.burst, self.drain, self.until, self.call) {
+            (Some(duration), None, None, None, None) => Ok(Ending::After(duration)),
+            (None, &Some(Burst { lane, messages, .. }), None, None, None) => {
                 Ok(Ending::Acknowledged { lane, messages })
             }
-            (None, None, Some(lane), None) => Ok(Ending::Drained(lane)),
-            (None, None, None, Some(event)) => Ok(Ending::Until(event)),
-            _ => bail!("give exactly one of `duration`, `burst`, `drain` and `until`"),
+            (None, None, Some(lane), None, None) => Ok(Ending::Drained(lane)),
+            (None, None, None, Some(event), None) => Ok(Ending::Until(event)),
+            (None, None, None, None, Some(call)) => Ok(Ending::Called(call)),
+            _ => bail!("give exactly one of `duration`, `burst`, `drain`, `until` and `call`"),
         }
+    }
+
+    pub fn starts_campaign(&self) -> bool {
+        self.call.is_some_and(Call::starts_campaign)
     }
 
     /// The lane's `rate`, if it has one, and then its `streams`.
@@ -128,6 +160,9 @@ impl Phase {
         if let Some(replay) = self.replay.as_ref().filter(|replay| replay.messages[lane] > 0) {
             return Traffic::Replayed { messages: replay.messages[lane] };
         }
+        if let Some(call) = self.call.filter(|_| lane == Lane::Bulk) {
+            return Traffic::Call(call);
+        }
         match (&self.burst, self.paced_rate(lane)) {
             (Some(burst), _) if burst.lane == lane => Traffic::Burst { messages: burst.messages },
             (_, 0) => Traffic::Idle,
@@ -135,10 +170,10 @@ impl Phase {
         }
     }
 
-    /// The expected count, if a phase without a duration lasts `untimed`.
+    /// The expected count, if a phase without a duration lasts `untimed`. It leaves out a campaign.
     pub fn messages(&self, lane: Lane, untimed: Duration) -> u64 {
         match self.traffic(lane) {
-            Traffic::Idle => 0,
+            Traffic::Idle | Traffic::Call(_) => 0,
             Traffic::Burst { messages } => messages.into(),
             Traffic::Replayed { messages } => messages,
             Traffic::Paced { per_second } => {

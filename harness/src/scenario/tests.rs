@@ -163,6 +163,36 @@ fn a_mistake_in_streams_tenants_or_probes_is_refused_by_its_key() {
     }
 }
 
+#[test]
+fn a_call_whose_campaign_could_not_be_audited_is_refused() {
+    let (import, pause) = ("call = \"import\"", "call = \"paused_campaign\"");
+    let mistakes = [
+        (import, "duration = '1s'", "phases[5]: a campaign needs an earlier"),
+        (import, "call = 'import'\nduration = '1s'", "phases[0]: give exactly one"),
+        (import, "call = 'import'\nrate = { bulk = 1 }", "`rate.bulk` cannot be set"),
+        (pause, "duration = '1s'", "phases[11]: `resume` must follow"),
+        ("call = \"resume\"", "call = 'campaign'", "phases[11]: `resume` must follow"),
+        ("campaigns = 100", "campaigns = 0", "`call.waiting_campaigns` must be from 1"),
+        ("users = 1_000_000", "users = 99", "needs 100 `users`"),
+        ("seed = 1", "tenants = [{ name = 'shop' }]", "no `tenants`"),
+    ];
+    for (right, wrong, expected) in mistakes {
+        assert_refused("broadcast", right, wrong, expected);
+    }
+}
+
+#[test]
+fn a_broadcast_is_held_against_the_work_of_drain() {
+    let [broadcast, drain] = ["broadcast", "drain"].map(|name| {
+        let all = serde_json::to_value(Scenario::load(name).unwrap()).unwrap();
+        let keys = "users message_bytes linger_ms caps blocked_words engine channel sink";
+        let mut phases = all["phases"].as_array().unwrap().iter();
+        let preload = phases.find(|phase| phase["preload"] == true).unwrap().clone();
+        (Vec::from_iter(keys.split(' ').map(|key| all[key].clone())), preload)
+    });
+    assert_eq!(broadcast, drain);
+}
+
 fn assert_refused(name: &str, right: &str, wrong: &str, expected: &str) {
     let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name).unwrap();
     let error = Scenario::parse(name, &text.replacen(right, wrong, 1)).unwrap_err();

@@ -32,4 +32,6 @@ pub struct SinkLog {
     pub arrivals: PerLane<Vec<Arrival>>,
     /// Bodies and messages that name nothing the harness could have sent.
     pub unreadable: u64,
+    /// Attempts of a campaign in another language than their user's.
+    pub wrong_languages: u64,
 }

@@ -11,7 +11,8 @@ use rand_distr::StandardNormal;
 use super::{Admission, Arrival, SinkLog};
 use crate::clock::micros;
 use crate::lane::{Lane, PerLane};
-use crate::message::{self, Identity};
+use crate::message::{self, Delivery, Identity};
+use crate::population;
 use crate::scenario::{Scenario, SinkSettings, Tenant, WhenFull, limits};
 use crate::tally::{Allowance, Tallies};
 
@@ -41,6 +42,7 @@ pub struct Provider {
     /// Nor does what a target delivers beyond a cap.
     allowances: PerLane<Allowance>,
     tenants: Vec<Tenant>,
+    audience: Vec<u32>,
     tallies: Tallies,
     log: SinkLog,
 }
@@ -61,6 +63,7 @@ impl Provider {
             delivered: PerLane::from_fn(|_| vec![0; limits::MESSAGES.div_ceil(64) as usize]),
             allowances: PerLane::from_fn(|lane| Allowance::new(scenario, lane)),
             tenants: scenario.tenants.clone(),
+            audience: population::audience(scenario),
             tallies,
             log,
         }
@@ -117,12 +120,25 @@ impl Provider {
         };
         let is_accepted = status.is_success();
         for delivery in deliveries {
-            match delivery.identity().filter(|message| message.sequence < limits::MESSAGES) {
+            match self.identify(&delivery).filter(|message| message.sequence < limits::MESSAGES) {
                 Some(message) => self.record(message, &delivery.tenant, admission, is_accepted),
                 None => self.log.unreadable += 1,
             }
         }
         status
+    }
+
+    /// A campaign's deliveries all have the id of the first, and are numbered by the user's place in
+    /// the audience.
+    fn identify(&mut self, delivery: &Delivery) -> Option<Identity> {
+        let mut message = delivery.identity()?;
+        if !delivery.campaign.is_empty() {
+            let place = self.audience.binary_search(&message.user).ok()?;
+            message.sequence = message.sequence.checked_add(place as u32)?;
+            let is_right = population::is_in_language_of(message.user, delivery);
+            self.log.wrong_languages += u64::from(!is_right);
+        }
+        Some(message)
     }
 
     fn record(&mut self, message: Identity, tenant: &str, admission: u32, is_accepted: bool) {
@@ -217,6 +233,28 @@ mod tests {
         assert!((420..580).contains(&errors), "{errors}");
         assert_eq!(first.log.arrivals.bulk.iter().filter(|got| !got.is_accepted).count(), errors);
         assert_eq!(first.tallies.bulk.delivered(), 1);
+    }
+
+    #[test]
+    fn a_campaign_must_reach_only_its_audience_and_each_in_their_language() {
+        let scenario = Scenario { users: 1000, ..Scenario::load("broadcast").unwrap() };
+        let mut provider = Provider::new(&scenario, Tallies::default());
+        let audience = provider.audience.clone();
+        // Every seventh user, from the second, has `de-AT`.
+        let place = audience.iter().rposition(|user| user % 7 == 2).unwrap();
+        let (chosen, other) = (audience[place], (1..).find(|it| !audience.contains(it)).unwrap());
+        let mut faults_after = |user: u32, title: &str, body: &str| {
+            let (id, user) = ("bulk-50", message::user_name(user));
+            let delivery = serde_json::json!({ "id": id, "campaign": id, "user": user, "title": title, "body": body });
+            provider.receive(delivery.to_string().as_bytes(), Duration::ZERO).unwrap();
+            [provider.log.wrong_languages, provider.log.unreadable]
+        };
+        assert_eq!(faults_after(chosen, "de", "de text"), [0, 0]);
+        assert_eq!(faults_after(chosen, "plain", "de text"), [1, 0]);
+        assert_eq!(faults_after(chosen, "de", "plain text"), [2, 0]);
+        assert_eq!(faults_after(other, "de", "de text"), [2, 1]);
+        let sequences = provider.log.arrivals.bulk.iter().map(|got| got.sequence as usize);
+        assert_eq!(Vec::from_iter(sequences), [50 + place; 3]);
     }
 
     #[test]

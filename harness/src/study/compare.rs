@@ -76,13 +76,18 @@ impl Comparison {
     }
 }
 
-/// Latency of the first paced lane in each phase and the load on the sink, and then throughput and cost.
+/// For each phase, its campaign, the latency of its first paced lane and the load on the sink. Then
+/// throughput and cost.
 fn figures(scenario: &Scenario) -> Vec<Figure> {
     use Metric::*;
     let mut figures = Vec::new();
     for phase in scenario.phases.iter().filter(|phase| !phase.warmup && !phase.preload) {
         let of =
             |metric, lane| Figure { metric, lane, tenant: None, phase: Some(phase.name.clone()) };
+        if phase.starts_campaign() {
+            let own = [FirstDeliveryUs, DeliveredPerSecond, CpuUsPerMessage, PeakRssBytes];
+            figures.extend(own.map(|metric| of(metric, None)));
+        }
         let Some(lane) = phase.timed_lane() else { continue };
         figures.extend([P50Us, P99Us, P999Us].map(|metric| of(metric, Some(lane))));
         if lane == Lane::Critical {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::client::{Connection, Reply, Request};
+use crate::client::{Connection, JSON, Reply, Request};
 use crate::lane::Lane;
 use crate::worker;
 
@@ -43,7 +43,7 @@ impl Api {
         self.send(&request, PATIENT).with_context(|| format!("pause {tenant}"))?.body().map(drop)
     }
 
-    /// One page holds them all, since no message has a campaign.
+    /// One page holds them all, since a scenario has few campaigns that send.
     pub fn funnels(self) -> Result<Vec<Funnel>> {
         #[derive(Deserialize)]
         struct Stats {
@@ -52,6 +52,16 @@ impl Api {
 
         let reply = self.send(&Request::get("/v1/stats"), PATIENT).context("ask for /v1/stats")?;
         Ok(reply.json::<Stats>()?.funnels)
+    }
+
+    pub fn registered_users(self) -> Result<u32> {
+        #[derive(Deserialize)]
+        struct Count {
+            users: u32,
+        }
+
+        let request = Request::post("/v1/audiences/count", JSON, r#"{"audience":"all"}"#.into());
+        Ok(self.send(&request, PATIENT)?.json::<Count>()?.users)
     }
 
     pub fn tokens_of(self, user: &str) -> Result<Vec<String>> {

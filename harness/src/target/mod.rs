@@ -114,6 +114,7 @@ impl Target {
             Self::Gorush | Self::CorelaneApns => IntakeKind::Http,
             Self::Relay | Self::Control | Self::SharedQueue => IntakeKind::Kafka,
         });
+        scenario.thresholds.retain(|threshold| has_services || !threshold.only_with_servers);
         if self != Self::Corelane {
             if let Some(lack) = only_in_corelane(&scenario) {
                 bail!("it cannot play {}: only Corelane has {lack}", scenario.name);
@@ -165,6 +166,7 @@ fn only_in_corelane(scenario: &Scenario) -> Option<&'static str> {
         (scenario.has_schedules(), "scheduled messages"),
         (!scenario.tenants.is_empty(), "tenants"),
         (scenario.has_probes(), "traces"),
+        (scenario.has_calls(), "campaigns"),
         (scenario.money.is_some(), "red envelopes"),
         (has_cluster, "promises for several nodes, and for faults other than a `stop`"),
         (awaits_store, "the store and the metrics that `until = \"stored\"` waits for"),

@@ -1,5 +1,6 @@
 //! `corelane bench`, with the real targets. No test here depends on a threshold on time.
 
+mod broadcast;
 mod envelopes;
 mod faults;
 mod gate;

@@ -136,7 +136,7 @@ fn every_interface_that_needs_no_kafka_is_timed_beside_the_plain_path() {
     bench.run("interfaces source --stack embedded").assert_failure(2, &["source needs Kafka"]);
     bench.run("interfaces --messages 100 --rounds 1").assert_success();
     let cells = bench.json("interfaces.json")["per_second"].take();
-    assert_eq!((list(&cells).len(), &cells[0]["target"]), (15, &json!("plain")));
+    assert_eq!((list(&cells).len(), &cells[0]["target"]), (18, &json!("plain")));
     assert!(list(&cells)[1..].iter().all(|cell| cell["ratio"].as_f64() > Some(0.0)), "{cells}");
 }
 

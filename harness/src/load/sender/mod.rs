@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
+use super::calls::Caller;
 use super::outbox::{BATCH, Outbox};
 use super::plan::Plan;
 use super::replay::{Instants, read_ahead};
@@ -16,7 +17,7 @@ use super::stamp::Stamper;
 use super::{Intake, SendLog};
 use crate::clock::{Clock, Timer};
 use crate::lane::Lane;
-use crate::scenario::{Burst, Scenario, Stream, Terms, Traffic};
+use crate::scenario::{Burst, Call, Scenario, Stream, Terms, Traffic};
 use crate::tally::Tallies;
 
 /// A burst that waits for intake for less than this share of its time was limited by the generator.
@@ -63,7 +64,8 @@ impl Sender {
         Ok(Self { lane, scenario, clock, timer: Timer::new(clock)?, changes, outbox, replayed })
     }
 
-    pub async fn run(mut self) -> Result<SendLog> {
+    /// Only a lane with calls needs a `caller`.
+    pub async fn run(mut self, caller: Option<Caller>) -> Result<SendLog> {
         let mut change = self.next_change().await?;
         while let PhaseChange { phase: Some(phase), at } = change {
             change = match self.scenario.phases[phase].traffic(self.lane) {
@@ -71,6 +73,12 @@ impl Sender {
                 Traffic::Paced { .. } => self.pace(self.pacers(phase, at)?).await?,
                 Traffic::Replayed { .. } => {
                     self.replay(at).await?;
+                    self.next_change().await?
+                }
+                Traffic::Call(call) => {
+                    self.call(caller.as_ref().context("the target has no API")?, call, phase, at)
+                        .await?;
+                    self.outbox.end_burst(phase, false);
                     self.next_change().await?
                 }
                 Traffic::Burst { messages } => {
@@ -134,6 +142,22 @@ impl Sender {
             self.outbox.drive_until(self.timer.sleep_until(start + instant.at)).await??;
             self.outbox.make_room().await?;
             self.outbox.send(&instant.drafts, &stamper, start + instant.at)?;
+        }
+        Ok(())
+    }
+
+    async fn call(
+        &mut self,
+        caller: &Caller,
+        call: Call,
+        phase: usize,
+        start: Duration,
+    ) -> Result<()> {
+        self.outbox.drive_until(self.timer.sleep_until(start)).await??;
+        let (sequence, sent_us) = (self.outbox.next_sequence(), self.clock.now_us());
+        self.outbox.drive_until(caller.call(call, phase, sequence)).await??;
+        if call.starts_campaign() {
+            self.outbox.record_campaign(&caller.audience, start, sent_us)?;
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ async fn play(
     let intake = Box::new(StalledIntake { held: watch::Sender::new(0), release_at });
     let sender =
         Sender::new(lane, scenario.into(), intake, Clock::start(), Tallies::default(), received);
-    sender.unwrap().run().await.unwrap()
+    sender.unwrap().run(None).await.unwrap()
 }
 
 fn changes(phase: usize, end: Duration) -> [PhaseChange; 2] {

@@ -19,7 +19,7 @@ const TOTALS: [(&str, Count); 5] = [
     ("Pending", |audit| audit.pending),
     ("In doubt", |audit| audit.in_doubt),
 ];
-const FINDINGS: [(&str, Count); 8] = [
+const FINDINGS: [(&str, Count); 9] = [
     ("Lost", |audit| audit.lost),
     ("Repeats", |audit| audit.duplicates),
     ("Over cap", |audit| audit.cap_violations),
@@ -28,9 +28,11 @@ const FINDINGS: [(&str, Count); 8] = [
     ("Early", |audit| audit.early),
     ("Unaccounted", |audit| audit.unaccounted),
     ("Wrong traces", |audit| audit.wrong_traces),
+    ("Wrong languages", |audit| audit.wrong_languages),
 ];
 /// Few scenarios can have these, so they take a column only where one does.
-const RARE: [&str; 5] = ["Pending", "In doubt", "Early", "Unaccounted", "Wrong traces"];
+const RARE: [&str; 6] =
+    ["Pending", "In doubt", "Early", "Unaccounted", "Wrong traces", "Wrong languages"];
 
 pub fn verdict(section: &Section) -> Markup {
     let names =

@@ -66,6 +66,11 @@ pub fn tables(section: &Section) -> Markup {
     let headings = ["Tenant", "Arriving", "Lane", "Sent", "Delivered", "Pending", "p50", "p99"];
     tables.push(plain(section, "Tenants", caption, &headings, rows::tenants));
 
+    let caption =
+        "The first delivery is timed from the call. CPU is for each delivery of the phase.";
+    let headings = ["Audience", "Delivered", "First delivery", "CPU", "With the servers"];
+    tables.push(plain(section, "Campaigns", caption, &headings, rows::campaign));
+
     let caption = "From the intended request for a random user's trace to its answer, which the audit checks.";
     let headings = ["Asked", "Messages found", "p50", "p99", "Maximum"];
     tables.push(plain(section, "Traces", caption, &headings, rows::traces));

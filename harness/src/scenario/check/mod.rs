@@ -1,5 +1,6 @@
 //! Refuses a scenario that could not be run or audited, and names the key.
 
+mod calls;
 mod envelopes;
 mod faults;
 mod figures;
@@ -24,6 +25,7 @@ pub fn scenario(scenario: &Scenario) -> Result<()> {
     each("caps", &scenario.caps, |one| cap(one, scenario))?;
     sequence(&scenario.phases)?;
     holding::all(scenario)?;
+    calls::all(scenario)?;
     faults::all(scenario)?;
     each("thresholds", &scenario.thresholds, |bound| figures::threshold(bound, scenario))?;
     each("gate", &scenario.gate, |allowed| figures::tolerance(allowed, scenario))
@@ -108,6 +110,7 @@ fn phase(phase: &Phase) -> Result<()> {
         Ending::After(duration) => return lasts("duration", duration, limits::DURATION),
         Ending::Until(_) => return Ok(()),
         Ending::Drained(lane) => ("drain", lane),
+        Ending::Called(_) => ("call", Lane::Bulk),
         Ending::Acknowledged { lane, messages } => {
             within("burst.messages", messages, 1..=limits::MESSAGES)?;
             ("burst", lane)
@@ -143,7 +146,7 @@ fn volume(phases: &[Phase]) -> Result<()> {
     }
     let sends = |phase: &Phase| Lane::ALL.into_iter().any(|lane| planned(lane, phase) > 0);
     ensure!(
-        phases.iter().any(|phase| !phase.warmup && sends(phase)),
+        phases.iter().any(|phase| !phase.warmup && (sends(phase) || phase.starts_campaign())),
         "`phases` send nothing to measure: give one that is no warm-up a `rate` or a `burst`"
     );
     Ok(())

@@ -51,8 +51,14 @@ pub enum Interface {
     Receipts,
     /// The same, after four times as many other messages
     LateReceipts,
+    /// Like receipts, but 1,000 a request
+    ReceiptBatches,
     /// `POST /v1/users/{user}/devices` with a new token
     Devices,
+    /// `POST /v1/users` with 10,000 new users, who have a device each
+    Import,
+    /// The same, and each has five tags and a locale
+    TaggedImport,
 }
 
 impl Interface {

@@ -35,6 +35,7 @@ pub struct Interfaces {
     cpu_us: Vec<Cell>,
     cpu_with_servers_us: Vec<Cell>,
     per_second: Vec<Cell>,
+    rss_growth_bytes: Vec<Cell>,
 }
 
 impl Interfaces {
@@ -64,18 +65,31 @@ impl Interfaces {
             cpu_us: cells(|cost| cost.cpu_us),
             cpu_with_servers_us: cells(|cost| cost.cpu_with_servers_us),
             per_second: cells(|cost| cost.per_second),
+            rss_growth_bytes: cells(|cost| cost.rss_growth_bytes),
         })
     }
 }
 
 impl Display for Interfaces {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let title = "For each delivery, receipt or device. Medians, and ratios with 95% intervals";
-        let row = |(cpu, all, rate): (&Cell, &Cell, &Cell)| Row {
+        let title =
+            "For each delivery, receipt, device or user. Medians, and ratios with 95% intervals";
+        let row = |(cpu, all, rate, rss): (&Cell, &Cell, &Cell, &Cell)| Row {
             label: cpu.target.clone(),
-            cells: vec![cpu.show(Unit::Us), all.show(Unit::Us), Unit::PerSecond.show(rate.median)],
+            cells: vec![
+                cpu.show(Unit::Us),
+                all.show(Unit::Us),
+                Unit::PerSecond.show(rate.median),
+                Unit::Bytes.show(rss.median),
+            ],
         };
-        let rows = izip!(&self.cpu_us, &self.cpu_with_servers_us, &self.per_second).map(row);
-        table(out, title, &["CPU", "with the servers", "rate"], rows)
+        let rows = izip!(
+            &self.cpu_us,
+            &self.cpu_with_servers_us,
+            &self.per_second,
+            &self.rss_growth_bytes
+        )
+        .map(row);
+        table(out, title, &["CPU", "with the servers", "rate", "RSS growth"], rows)
     }
 }

@@ -10,15 +10,18 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use super::interface::Interface;
-use crate::client::{JSON, Request};
+use crate::client::{JSON, JSON_LINES, Request};
 use crate::lane::Lane;
 use crate::message::{Composer, Dialect, Identity, device_token, user_name};
+use crate::population;
 
 const PLAIN_BYTES: u32 = 300;
 const LONG_BYTES: u32 = 4000;
 /// With these, the message is as long as a plain one.
 const TEXT_BYTES: usize = 222;
 pub const DEVICES: u32 = 3;
+/// The most that the engine takes in a request.
+pub const RECEIPT_BATCH: u32 = 1000;
 
 pub struct Requests {
     interface: Interface,
@@ -50,7 +53,7 @@ impl Requests {
         } else {
             numbers.into_iter().try_for_each(|number| self.append_message(number, &mut body))?;
         }
-        Ok(Request::post("/v1/messages", "application/x-ndjson", body.into()))
+        Ok(Request::post("/v1/messages", JSON_LINES, body.into()))
     }
 
     /// As a line.
@@ -83,10 +86,20 @@ fn chinese_text(number: u32) -> String {
     ranges.take(TEXT_BYTES / 3).map(|range| random.random_range(range)).collect()
 }
 
+fn opening(number: u32) -> serde_json::Value {
+    json!({ "user": user_name(number), "id": format!("bulk-{number}"), "event": "opened" })
+}
+
 pub fn receipt(number: u32) -> Request {
-    let receipt =
-        json!({ "user": user_name(number), "id": format!("bulk-{number}"), "event": "opened" });
-    Request::post("/v1/receipts", JSON, receipt.to_string().into())
+    Request::post("/v1/receipts", JSON, opening(number).to_string().into())
+}
+
+pub fn receipts(numbers: Range<u32>) -> Result<Request> {
+    Ok(Request::post(
+        "/v1/receipts",
+        JSON,
+        serde_json::to_vec(&numbers.map(opening).collect_vec())?.into(),
+    ))
 }
 
 fn device(number: u32) -> serde_json::Value {
@@ -95,6 +108,19 @@ fn device(number: u32) -> serde_json::Value {
 
 pub fn one_device(user: u32) -> Request {
     Request::post(format!("/v1/users/u{user}/devices"), JSON, device(user).to_string().into())
+}
+
+pub fn import(users: Range<u32>, has_profiles: bool) -> Result<Request> {
+    let mut lines = Vec::new();
+    for user in users {
+        let token = device_token(user);
+        write!(lines, r#"{{"user":"u{user}","device":{{"channel":"sink","token":"{token}"}}"#)?;
+        if has_profiles {
+            population::append_profile(user, &mut lines)?;
+        }
+        lines.extend_from_slice(b"}\n");
+    }
+    Ok(Request::post("/v1/users", JSON_LINES, lines.into()))
 }
 
 pub fn all_devices(user: u32) -> Request {

@@ -12,10 +12,11 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::interface::{Interface, topic};
 use super::receiver::Receiver;
-use super::requests::{self, DEVICES, Requests};
+use super::requests::{self, DEVICES, RECEIPT_BATCH, Requests};
 use crate::client::{Connection, Http1Pool, Request, is_transient};
 use crate::deployment::Deployment;
 use crate::message::{device_token, user_name};
+use crate::population::IMPORT_BATCH;
 use crate::run::Testbed;
 use crate::scenario::Scenario;
 use crate::sink::Protocol;
@@ -34,12 +35,13 @@ const SMALL_REQUESTS_IN_FLIGHT: usize = 512;
 const LARGE_REQUESTS_IN_FLIGHT: usize = 4;
 const TOPIC_PARTITIONS: u32 = 8;
 
-/// For each delivery, receipt or device.
+/// For each delivery, receipt, device or user.
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub cpu_us: f64,
     pub cpu_with_servers_us: f64,
     pub per_second: f64,
+    pub rss_growth_bytes: f64,
 }
 
 /// That of a source, or of a `kafka` channel.
@@ -58,7 +60,7 @@ struct Trial<'a> {
     node: SocketAddr,
 }
 
-/// `work` is how many deliveries, receipts or devices there are to be.
+/// `work` is how many deliveries, receipts, devices or users there are to be.
 pub fn run(
     testbed: &Testbed,
     (scenario, binary): (&Scenario, &Path),
@@ -93,15 +95,23 @@ impl Trial<'_> {
         match self.interface {
             Interface::Devices => {
                 let cost = self.time(work, |it| it.send_each(work, requests::one_device))?;
-                let (user, token) = (user_name(work - 1), device_token(work - 1));
-                let tokens = Api(self.node).tokens_of(&user)?;
-                ensure!(tokens == [token], "{user} has the tokens {tokens:?}");
-                Ok(cost)
+                self.check_device(work - 1).map(|()| cost)
             }
-            Interface::Receipts | Interface::LateReceipts => {
-                let messages = work * if self.interface == Interface::Receipts { 1 } else { 5 };
+            Interface::Import | Interface::TaggedImport => {
+                let has_profiles = self.interface == Interface::TaggedImport;
+                let import = |users| requests::import(users, has_profiles);
+                let cost = self.time(work, |it| it.send(work, IMPORT_BATCH, import))?;
+                let users = Api(self.node).registered_users()?;
+                ensure!(users == work, "{users} users are registered, and {work} were imported");
+                self.check_device(work - 1).map(|()| cost)
+            }
+            Interface::Receipts | Interface::LateReceipts | Interface::ReceiptBatches => {
+                let messages = work * if self.interface == Interface::LateReceipts { 5 } else { 1 };
                 self.deliver(messages, messages)?;
-                let cost = self.time(work, |it| it.send_each(work, requests::receipt))?;
+                let cost = self.time(work, |it| match it.interface {
+                    Interface::ReceiptBatches => it.send(work, RECEIPT_BATCH, requests::receipts),
+                    _ => it.send_each(work, requests::receipt),
+                })?;
                 let are_counted = wait::until(FUNNEL_TIMEOUT, LOOK_INTERVAL, || {
                     let opened: u64 = Api(self.node).funnels()?.iter().map(|it| it.opened).sum();
                     Ok((opened == u64::from(work)).then_some(cost))
@@ -117,6 +127,13 @@ impl Trial<'_> {
         }
     }
 
+    fn check_device(&self, number: u32) -> Result<()> {
+        let (user, token) = (user_name(number), device_token(number));
+        let tokens = Api(self.node).tokens_of(&user)?;
+        ensure!(tokens == [token], "{user} has the tokens {tokens:?}");
+        Ok(())
+    }
+
     /// `work` returns when its last delivery or reply came. The CPU counts until it returns.
     fn time(
         &mut self,
@@ -128,21 +145,26 @@ impl Trial<'_> {
             processes.iter().filter(|(name, _)| is_counted(name)).map(|it| it.1.cpu_time()).sum()
         };
         let cpu = || anyhow::Ok([cpu_of(|it| it == TARGET)?, cpu_of(|it| it != HARNESS)?]);
-        let (before, began) = (cpu()?, Instant::now());
+        let rss_bytes = || processes[0].1.memory().map(|it| it.resident_bytes as f64);
+        let (rss_before, before, began) = (rss_bytes()?, cpu()?, Instant::now());
         let took = work(self)? - began;
         let (after, count) = (cpu()?, f64::from(count));
         let [cpu_us, cpu_with_servers_us] =
             [0, 1].map(|at| (after[at] - before[at]).as_secs_f64() * 1e6 / count);
-        Ok(Cost { cpu_us, cpu_with_servers_us, per_second: count / took.as_secs_f64() })
+        let (per_second, rss_growth_bytes) =
+            (count / took.as_secs_f64(), (rss_bytes()? - rss_before) / count);
+        Ok(Cost { cpu_us, cpu_with_servers_us, per_second, rss_growth_bytes })
     }
 
     /// Waits until the store has every ending. Returns when the last delivery was seen.
     fn deliver(&mut self, messages: u32, deliveries: u32) -> Result<Instant> {
         match &self.topic {
             Some(topic) if self.interface == Interface::Source => self.produce(topic, messages)?,
-            _ => self.send(messages, self.requests.messages_in_each(), |it| {
-                self.requests.messages(it)
-            })?,
+            _ => {
+                _ = self.send(messages, self.requests.messages_in_each(), |it| {
+                    self.requests.messages(it)
+                })?
+            }
         }
         let is_done = |text: String| Metrics::parse(&text).all_done() >= Some(messages.into());
         let (mut seen, mut seen_at) = (0, Instant::now());
@@ -173,16 +195,17 @@ impl Trial<'_> {
     }
 
     fn send_each(&self, count: u32, make: fn(u32) -> Request) -> Result<Instant> {
-        self.send(count, 1, |numbers| Ok(make(numbers.start))).map(|()| Instant::now())
+        self.send(count, 1, |numbers| Ok(make(numbers.start)))
     }
 
-    /// Each request is made of a range of the numbers below `count`, and must succeed.
+    /// Each request is made of a range of the numbers below `count`, and must succeed. Returns when
+    /// the last reply came.
     fn send(
         &self,
         count: u32,
         each: u32,
         make: impl Fn(Range<u32>) -> Result<Request>,
-    ) -> Result<()> {
+    ) -> Result<Instant> {
         let is_http1 = matches!(self.interface, Interface::Http1One | Interface::Http1Large);
         let in_flight = if each == 1 { SMALL_REQUESTS_IN_FLIGHT } else { LARGE_REQUESTS_IN_FLIGHT };
         worker::block_on(TIMEOUT, async {
@@ -200,7 +223,7 @@ impl Trial<'_> {
                 reply.body().map(drop)
             };
             let firsts = stream::iter((0..count).step_by(each as usize).enumerate());
-            firsts.map(Ok).try_for_each_concurrent(in_flight, send).await
+            firsts.map(Ok).try_for_each_concurrent(in_flight, send).await.map(|()| Instant::now())
         })
     }
 
