@@ -27,6 +27,9 @@ pub fn note(text: &str) {
 /// Spells as `\u001b` whatever could move the cursor, break the line or reorder it. Compact JSON
 /// keeps its meaning.
 pub fn escaped(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || steers_layout(c) {

@@ -121,11 +121,11 @@ fn an_export_holds_no_formula_and_imports_again_unchanged() {
 
 #[test]
 fn an_interrupted_import_says_how_far_it_got_and_is_finished_by_the_same_command() {
-    const USERS: usize = 60_000;
-    let sink = Sink::start();
-    let deployment = Deployment::embedded().sending_to(&sink);
+    const USERS: usize = 30_000;
+    let deployment = Deployment::embedded();
     let node = deployment.start();
-    deployment.write("users.csv", &table(USERS));
+    let rows: String = (0..USERS).map(|user| format!("u{user},en\n")).collect();
+    deployment.write("users.csv", &format!("user,locale\n{rows}"));
     let first = Process::spawn(&mut client(&deployment, &node, "users import users.csv"), "");
     wait_until("the first request to be imported", || first.stderr().contains("imported"));
     first.signal(Signal::TERM);

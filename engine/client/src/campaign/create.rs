@@ -66,7 +66,7 @@ struct AudienceOptions {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Start and rate")]
 struct PaceOptions {
-    /// Send at this time in each user's zone, such as 2030-03-01T10:00:00
+    /// Send at this time in each user's zone, such as 2027-03-01T10:00:00
     #[arg(long, value_name = "TIME", conflicts_with_all = ["send_at", "delay"])]
     local_time: Option<String>,
     /// Drop the campaign's --send-at or --local-time

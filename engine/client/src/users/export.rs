@@ -1,5 +1,8 @@
 //! `corelane users export`: a client of `GET /v1/users`.
 
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
 use anyhow::{Context, Result, ensure};
 use corelane_csv::write_row;
 use serde::Deserialize;
@@ -73,24 +76,40 @@ impl ExportCommand {
     }
 }
 
+/// The node lists the next page while this one is printed.
 fn print_all(api: &mut Retrying, format: Format) -> Result<usize> {
-    let mut out = Vec::from(if format == Format::Csv { HEADER } else { "" });
-    let (mut after, mut count) = (None::<String>, 0);
+    let progress = api.progress;
+    thread::scope(|scope| {
+        let (sender, pages) = mpsc::sync_channel(1);
+        thread::Builder::new().spawn_scoped(scope, move || {
+            _ = fetch_pages(api, &sender).map_err(|error| sender.send(Err(error)));
+        })?;
+        let (mut out, mut count) = (Vec::from(if format == Format::Csv { HEADER } else { "" }), 0);
+        for users in pages {
+            let users = users?;
+            for user in users.iter().map(|user| user.get()) {
+                match format {
+                    Format::Csv => write_rows(&mut out, user)?,
+                    Format::Jsonl => out.extend((terminal::escaped(user) + "\n").into_bytes()),
+                }
+            }
+            progress.suspend(|| terminal::write(&out))?;
+            out.clear();
+            progress.advance(users.len() as u64);
+            count += users.len();
+        }
+        Ok(count)
+    })
+}
+
+/// Ends early if nobody takes the pages.
+fn fetch_pages(api: &mut Retrying, pages: &SyncSender<Result<Vec<Box<RawValue>>>>) -> Result<()> {
+    let mut after = None::<String>;
     loop {
         let call = Call::get(&format!("/v1/users?limit={EXPORT_PAGE_USERS}"));
         let Page { users, next } = api.call(&call.query("after", after.as_deref()))?.json()?;
-        for user in &users {
-            match format {
-                Format::Csv => write_rows(&mut out, user.get())?,
-                Format::Jsonl => out.extend((terminal::escaped(user.get()) + "\n").into_bytes()),
-            }
-        }
-        api.progress.suspend(|| terminal::write(&out))?;
-        out.clear();
-        api.progress.advance(users.len() as u64);
-        count += users.len();
-        if next.is_none() {
-            return Ok(count);
+        if pages.send(Ok(users)).is_err() || next.is_none() {
+            return Ok(());
         }
         ensure!(next != after, "the node gave the same page again");
         after = next;

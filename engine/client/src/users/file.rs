@@ -1,4 +1,4 @@
-//! Reads a file to import. Its first line of text tells JSON Lines from CSV.
+//! Reads a file to import. Its first line that is no comment tells JSON Lines from CSV.
 
 use std::fs::File;
 use std::path::Path;
@@ -30,8 +30,11 @@ pub fn read(path: &Path, options: &TableOptions) -> Result<Spool> {
 /// None for a table.
 fn json_lines(file: &File, options: &TableOptions) -> Result<Option<Lines>> {
     let mut lines = Lines::new(file.try_clone()?)?;
-    while lines.text().trim().is_empty() {
-        ensure!(lines.advance()?, "the file is empty");
+    let is_comment = |text: &str| ["#", "//", "```"].iter().any(|mark| text.starts_with(mark));
+    while lines.text().trim().is_empty() || is_comment(lines.text()) {
+        if !lines.advance()? {
+            return Ok(None);
+        }
     }
     match lines.text().trim().as_bytes() {
         [b'{'] | [b'{', b'"' | b' ' | b'\t' | b'}', ..] => {}
@@ -44,8 +47,7 @@ fn json_lines(file: &File, options: &TableOptions) -> Result<Option<Lines>> {
         matches!(options, TableOptions { user_column: None, channel: None, clear_empty: false }),
         "this is JSON Lines, and --user-column, --channel and --clear-empty are for CSV"
     );
-    lines.hold();
-    Ok(Some(lines))
+    Lines::new(file.try_clone()?).map(Some)
 }
 
 /// Moves to the next line of text, and returns its number. The node checks the fields.
@@ -94,6 +96,8 @@ fn read_table(
         }
         rows.user().clone_into(&mut previous);
     }
+    let has_text = !previous.is_empty() || !rows.header.names.is_empty();
+    ensure!(has_text, blame(anyhow!("the file is empty")));
     // Its author may expect the lists of a user's rows to add up.
     if let Err(Disagreement { first, line }) = lists.find()? {
         let text = format!(

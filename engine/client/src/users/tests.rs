@@ -84,6 +84,7 @@ fn what_is_unclear_is_refused_with_its_line_and_cause() {
         ("user,tag\nu1,vip\nu2,vip\nu1,de\n", ["line 4", "one cell"]),
         ("{\"user\":\"u1\"}\n\n{\"user\":\n", ["line 3", "one line"]),
         ("{\"user\":\"u1\"}\n\"u2\"\n", ["line 2", "object"]),
+        ("// users\n{\"user\":\"u1\"}\n", ["line 1", "JSON"]),
         ("[{\"user\":\"u1\"}]", ["array", "jq"]),
         ("\n", ["empty", "nothing was imported"]),
     ] {
