@@ -88,7 +88,7 @@ impl Campaign {
         self.released_ms = self.released_ms.or((!is_paused).then_some(order.at_ms));
         if let Some(released_ms) = self.released_ms.filter(|_| order.at_ms < self.open_until_ms) {
             let start_ms = self.start.earliest_ms().max(released_ms);
-            self.open_until_ms = start_ms.max(order.at_ms - CAMPAIGN_OPEN_MS) + CAMPAIGN_OPEN_MS;
+            self.open_until_ms = start_ms.saturating_add(CAMPAIGN_OPEN_MS).max(order.at_ms);
         }
     }
 

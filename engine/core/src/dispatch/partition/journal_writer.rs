@@ -15,7 +15,7 @@ use crate::journal::{self, Change, SegmentId};
 /// What an idle partition may keep for its next entry.
 const LARGEST_RESERVE_BYTES: usize = 16 * 1024;
 /// From the start of a commit that succeeds, the partition is surely ours for this long.
-const CONFIRMATION_US: u64 = 1_000_000;
+pub(super) const CONFIRMATION_US: u64 = 1_000_000;
 
 pub struct JournalWriter {
     claim: Claim,

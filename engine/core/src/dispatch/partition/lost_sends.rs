@@ -7,6 +7,7 @@
 
 use hashbrown::HashMap;
 
+use super::journal_writer::CONFIRMATION_US;
 use crate::PerLane;
 use crate::dispatch::context::Context;
 use crate::dispatch::held::Held;
@@ -43,13 +44,17 @@ impl LostSends {
     #[inline]
     pub fn presume_sent(&mut self, held: &mut Held, state: &State, cx: &Context) {
         let (stored, crashes) = (&mut held.stored, &state.crashes);
-        if stored.wake_ms > crashes.latest_ms() || held.origin.is_some() || !stored.is_message() {
+        // A deposed owner may send until its last commit's confirmation runs out. For a campaign's
+        // message that would cost more than a retraction: after an edit, its user would get two versions.
+        let overlap_ms = stored.recipient().map_or(0, |_| CONFIRMATION_US as i64 / 1000);
+        let wake_ms = stored.wake_ms - overlap_ms;
+        if wake_ms > crashes.latest_ms() || held.origin.is_some() || !stored.is_message() {
             return;
         }
         let tenant = cx.routes[held.route].tenant.map(|it| cx.policy.tenant_name(it));
         let crashed_ms = crashes.latest_ms_of(tenant);
         let source = match held.place {
-            _ if stored.wake_ms > crashed_ms => return,
+            _ if wake_ms > crashed_ms => return,
             // The walk tells which of these may have left.
             Place::Audience(_) => return,
             Place::Log { offset } if offset < self.read_to[held.lane] => {

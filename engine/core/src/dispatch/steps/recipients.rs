@@ -90,11 +90,11 @@ impl Maker<'_> {
         let (campaign, cx, state) = (self.campaign, &p.cx, &p.partitions[self.partition].state);
         let (policy, now_ms, lane) = (&*cx.policy, cx.now.wall_ms, campaign.identity.lane);
         let version = taken.unwrap_or(campaign.version());
-        if version > campaign.version() {
-            // The directive is still on its way to this node.
+        let Some(walk) = state.walks.get(campaign.number) else { return Look::Gone };
+        if version > campaign.version() || walk.choice().audience > campaign.audience_number {
+            // An earlier owner had an edit that is still on its way to this node.
             return Look::NotBefore(i64::MAX);
         }
-        let Some(walk) = state.walks.get(campaign.number) else { return Look::Gone };
         let Some(Addressee { user, listed, locale, is_wanted }) = self.addressee(state, walk, row)
         else {
             return Look::Gone;

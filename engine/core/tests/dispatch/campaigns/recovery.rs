@@ -160,3 +160,35 @@ fn nothing_leaves_before_the_store_has_its_version() {
     world.run_to_rest();
     assert_eq!(world.count_titled("sale", "Sale"), 10);
 }
+
+#[test]
+fn an_owner_that_has_yet_to_hear_of_a_wider_audience_leaves_nobody_out() {
+    let (mut world, users) = (hook_world(Bounds::default()), crowd(20));
+    world.import(&users, with("", ""));
+    let (audience, rate) = (tagged(["vip", "", ""]), Some(Some(2)));
+    world.order("sale", Order { audience, rate, ..saying(titled("Sale")) });
+    let before_the_edit = world.controls.clone();
+    let widened = Order { audience: tagged([""; 3]), ..Order::default() };
+    world.order("sale", widened.clone());
+    world.run_for(2000);
+    world.controls = before_the_edit;
+    world.restart_cleanly();
+    world.run_for(2000);
+    world.order("sale", widened);
+    world.run_to_rest();
+    assert_eq!(world.reached("sale"), users);
+}
+
+#[test]
+fn what_a_deposed_owner_may_still_send_keeps_its_version() {
+    for (before_due_ms, expected) in [(500, "Sael"), (1500, "Sale")] {
+        let mut world = World::new(rules::quiet_until_nine(), Bounds::default(), 0);
+        world.import(&["ann"], with("", ""));
+        world.order("sale", to_all(titled("Sael")));
+        world.run_for(HOUR_MS - before_due_ms - world.time_ms);
+        world.crash();
+        world.order("sale", saying(titled("Sale")));
+        world.run_to_rest();
+        assert_eq!(field(&world.delivery("sale", "ann").json, "title"), expected);
+    }
+}

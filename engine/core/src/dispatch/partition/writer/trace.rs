@@ -92,7 +92,7 @@ impl Writer<'_> {
         self.consider_sealing();
         let age_ms = (self.cx.policy.trace_retention_ms / AGE_SHARE).max(SHORTEST_AGE_MS);
         let (partition, now_ms) = (&mut *self.partition, self.cx.now.wall_ms);
-        let is_old = |since_ms: Option<i64>| since_ms.is_some_and(|it| now_ms - it > age_ms);
+        let is_old = |since_ms: Option<i64>| since_ms.is_some_and(|it| it < now_ms - age_ms);
         if is_old(partition.state.base.tracing_since_ms) && partition.trace.flushing().is_none() {
             partition.trace.flush_everything();
             partition.needs_commit = true;
