@@ -95,6 +95,7 @@ impl<I: Io, L: LedgerIo> Shard<I, L> {
         for lane in [Lane::Normal, Lane::Bulk] {
             is_unread[lane] = !messages.read(lane, now);
         }
+        messages.walk_campaigns(now);
         now = messages.io.now();
         messages.start_attempts(now);
         messages.start_work(now);

@@ -127,6 +127,12 @@ impl<I: Io> DispatchDriver<I> {
         is_at_end
     }
 
+    pub fn walk_campaigns(&mut self, now: Now) {
+        let messages = MESSAGES_PER_TURN / self.factor(Lane::Bulk, now);
+        let lanes = self.dispatcher.walk_campaigns(messages, now);
+        self.worked_on = PerLane::from_fn(|lane| self.worked_on[lane] || lanes[lane]);
+    }
+
     pub fn start_attempts(&mut self, now: Now) {
         let mut sent = 0;
         while sent < MESSAGES_PER_TURN
