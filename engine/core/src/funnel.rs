@@ -124,17 +124,25 @@ impl Funnel {
     /// The key of the sheet for a packed label, at this time. It may be made in `scratch`.
     pub(crate) fn key<'a>(label: &'a [u8], now_ms: i64, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         let names = label::funnel_key(label);
-        let Some(channel) = label::channel_if_in_campaign(label) else { return names };
+        // A recipient has no channel until their message is made.
+        let channel = label::channel_if_in_campaign(label).filter(|it| !it.is_empty());
+        let Some(channel) = channel else { return names };
         scratch.clear();
         scratch.extend_from_slice(names);
         format::pack(scratch, &((now_ms / HOUR_MS) as u32, serde_bytes::Bytes::new(channel)));
         scratch
     }
 
-    pub(crate) fn count(&mut self, key: &[u8], lane: Lane, stage: Stage, accepted_ms: i64) {
+    pub(crate) fn count(
+        &mut self,
+        key: &[u8],
+        lane: Lane,
+        (stage, messages): (Stage, u64),
+        accepted_ms: i64,
+    ) {
         self.change(key, |sheet| {
             let counts = &mut sheet.counts[lane];
-            counts.stages[stage as usize] += 1;
+            counts.stages[stage as usize] += messages;
             counts.first_ms = counts.first_ms.min(accepted_ms);
             sheet.unsaved[lane] = true;
         });

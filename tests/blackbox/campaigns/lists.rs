@@ -29,6 +29,7 @@ fn each_gets_their_own_parameters_and_language_once(deployment: Deployment) {
     let reply = add(json!([named("ann", "Ann"), named("=1+1", "Sum"), named("ann", "Again")]));
     assert_eq!(reply.assert_json(200), json!({ "added": 2, "repeated": 1 }));
     assert_fields(&node.campaign("offer"), json!({ "audience_size": 2, "remaining": 2 }));
+    node.await_funnel("?campaign=offer", json!({ "pending": 2 }));
     assert!(node.outcomes("offer").values().map(|row| &row["status"]).eq(["waiting"; 2]));
     node.put_campaign("offer", json!({ "paused": false }));
     node.await_campaign("offer", "done");

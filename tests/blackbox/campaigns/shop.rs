@@ -18,11 +18,11 @@ const LOCALES: [Option<&str>; 3] = [Some("de-AT"), Some("fr"), None];
 
 /// The sale's time has passed for those in the east, and is hours ahead in the west.
 fn is_in_the_east(number: usize) -> bool {
-    number % 2 == 0
+    number.is_multiple_of(2)
 }
 
 fn is_staff(number: usize) -> bool {
-    number % 5 == 0
+    number.is_multiple_of(5)
 }
 
 fn customer(number: usize) -> Value {

@@ -26,7 +26,7 @@ pub struct Campaign {
     /// Messages a second in the whole deployment.
     pub rate: Option<u32>,
     pub created_ms: i64,
-    /// When it was first without a pause.
+    /// When it was first without a pause, or was later told to start at once.
     pub released_ms: Option<i64>,
     /// After this it gains no recipient, so partitions may forget who has had it.
     pub open_until_ms: i64,
@@ -82,6 +82,9 @@ impl Campaign {
         }
         if let Some(audience) = order.audience.as_ref().filter(|&it| *it != self.audience) {
             (self.audience, self.audience_number) = (audience.clone(), self.audience_number + 1);
+        }
+        if order.start == Some(Start::Now) && order.at_ms < self.start.latest_ms() {
+            self.released_ms = self.released_ms.map(|_| order.at_ms);
         }
         self.start = order.start.unwrap_or(self.start);
         self.rate = order.rate.unwrap_or(self.rate);

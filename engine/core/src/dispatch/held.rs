@@ -30,6 +30,8 @@ pub struct Held {
     pub unsaved_id: Option<Digest>,
     /// It was marked as unsent until its attempt began.
     pub was_marked: bool,
+    /// Whether its campaign has made it anew, for one that was in the store.
+    pub was_stored: bool,
     /// Present if a cap counts it.
     pub origin: Option<Origin>,
     /// It has a place in its user's caps.
@@ -110,6 +112,7 @@ impl Held {
             read_us: None,
             unsaved_id: None,
             was_marked: false,
+            was_stored: false,
             origin: None,
             is_reserved: false,
             is_ordered: false,

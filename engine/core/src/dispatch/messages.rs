@@ -17,6 +17,8 @@ use crate::limits::FIXED_WINDOW;
 use crate::{Lane, PerLane};
 
 const HOLDS: usize = Hold::Left as usize + 1;
+/// What all of a route's campaigns may have ahead of its window, so that each gets its turn.
+const MOST_BEYOND_WINDOW: usize = 16_384;
 const WIDEST_WINDOW: usize = 65_536;
 /// With more tenants than this, their windows shrink.
 const FULL_WINDOWS: usize = 8;
@@ -142,6 +144,15 @@ impl Messages {
     pub fn is_full(&self, route: RouteId, hold: Hold) -> bool {
         let Budgets { used, limits, .. } = &self.budgets[route];
         used[hold as usize].reaches(limits[hold as usize])
+    }
+
+    /// Whether even a campaign that has nothing ahead must wait.
+    pub fn is_overfull(&self, route: RouteId) -> bool {
+        let Budgets { used, limits, .. } = &self.budgets[route];
+        let Tally { count, bytes } = limits[Hold::FromAudience as usize];
+        let most =
+            Tally { count: count + MOST_BEYOND_WINDOW, bytes: bytes + MOST_BEYOND_WINDOW * 1024 };
+        used[Hold::FromAudience as usize].reaches(most)
     }
 
     /// Three quarters of the wheel are kept for what is due soon.

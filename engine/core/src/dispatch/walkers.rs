@@ -14,7 +14,7 @@ const MESSAGES_PER_PARTITION: usize = 512;
 /// What a rate that has not been used can save up, and the least that a walker waits for its rate.
 const BURST_S: f64 = 0.05;
 const SHORTEST_SLEEP_MS: i64 = 10;
-const SPEED_WINDOW_US: u64 = 3_000_000;
+const SPEED_WINDOW_US: u64 = 5_000_000;
 
 /// Campaigns that are awake take turns. One that sleeps costs nothing.
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub struct Walker {
     sleeps_until_ms: Option<i64>,
     /// How many messages its rate allowed at a time on the steady clock.
     credit: Option<(f64, u64)>,
-    speed: Speed,
+    pub speed: Speed,
 }
 
 pub struct Cursor {
@@ -55,11 +55,24 @@ pub struct Cursor {
     pub unheld: RowSet,
 }
 
+/// Two earlier samples, each a count and its time on the steady clock.
 #[derive(Default)]
-struct Speed {
-    since_us: u64,
-    count: u64,
-    per_second: f64,
+pub struct Speed(Option<[(u64, u64); 2]>);
+
+impl Speed {
+    pub fn has_begun(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// By how much the count has grown a second, since a sample that is a window old if there is one.
+    pub fn sample(&mut self, count: u64, now_us: u64) -> f64 {
+        let [older, newer] = self.0.get_or_insert([(count, now_us); 2]);
+        if now_us.saturating_sub(newer.1) >= SPEED_WINDOW_US {
+            *older = std::mem::replace(newer, (count, now_us));
+        }
+        count.saturating_sub(older.0) as f64 * 1e6
+            / now_us.saturating_sub(older.1).max(100_000) as f64
+    }
 }
 
 impl Walkers {
@@ -93,7 +106,7 @@ impl Walkers {
         for cursor in &mut walker.cursors {
             (cursor.row, cursor.rests_until_ms) = (Some(0), i64::MIN);
         }
-        walker.stalled_on = None;
+        (walker.stalled_on, walker.speed) = (None, Speed::default());
         self.wake(campaign);
     }
 
@@ -124,6 +137,7 @@ impl Walkers {
         let Some(walker) = self.all.get_mut(&campaign) else { return };
         walker.cursors.retain(|cursor| cursor.partition != partition);
         walker.choosing.retain(|&other| other != partition);
+        walker.speed = Speed::default();
         if walker.cursors.is_empty() {
             self.sleep(campaign, i64::MAX);
             self.all.remove(&campaign);
@@ -173,17 +187,6 @@ impl Walkers {
     pub fn next_turn(&mut self) -> Option<u32> {
         self.awake.pop_front().inspect(|&campaign| self.awake.push_back(campaign))
     }
-
-    /// A partition's even part of the messages a second that the shard makes for a campaign.
-    pub fn speed(&self, campaign: u32, now_us: u64) -> f64 {
-        let Some(Walker { speed, cursors, .. }) = self.all.get(&campaign) else { return 0.0 };
-        let elapsed_us = now_us.saturating_sub(speed.since_us);
-        let per_second = match speed.per_second == 0.0 || elapsed_us > 2 * SPEED_WINDOW_US {
-            true => speed.count as f64 * 1e6 / elapsed_us.max(1_000_000) as f64,
-            false => speed.per_second,
-        };
-        per_second / cursors.len() as f64
-    }
 }
 
 impl std::ops::Index<u32> for Walkers {
@@ -224,6 +227,10 @@ impl Walker {
         Ok(())
     }
 
+    pub fn partitions(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.cursors.iter().map(|cursor| cursor.partition)
+    }
+
     pub fn cursor(&self) -> &Cursor {
         &self.cursors[0]
     }
@@ -243,18 +250,9 @@ impl Walker {
     }
 
     /// Of the messages that it has taken, only those that are to leave use up its rate.
-    pub fn note_taken(&mut self, taken: usize, leaving: usize, now_us: u64) {
+    pub fn note_taken(&mut self, taken: usize, leaving: usize) {
         self.taken_in_turn += taken;
         self.credit.iter_mut().for_each(|(credit, _)| *credit -= leaving as f64);
-        let Speed { since_us, count, per_second } = &mut self.speed;
-        let elapsed_us = now_us.saturating_sub(*since_us);
-        if elapsed_us >= SPEED_WINDOW_US || *count == 0 {
-            // After a rest, the window tells nothing of how fast it goes now.
-            let is_whole = *count > 0 && elapsed_us <= 2 * SPEED_WINDOW_US;
-            *per_second = if is_whole { *count as f64 * 1e6 / elapsed_us as f64 } else { 0.0 };
-            (*since_us, *count) = (now_us, 0);
-        }
-        *count += taken as u64;
     }
 }
 
@@ -298,10 +296,20 @@ mod tests {
     }
 
     #[test]
+    fn a_speed_is_of_the_last_window_or_two() {
+        let mut speed = Speed::default();
+        let samples = [(0, 0), (100, 1), (500, 5), (550, 10), (560, 11)];
+        assert_eq!(
+            samples.map(|(count, s)| speed.sample(count, s * 1_000_000)),
+            [0.0, 100.0, 100.0, 10.0, 10.0]
+        );
+    }
+
+    #[test]
     fn an_unused_rate_saves_up_only_a_little() {
         let mut walker = Walker::default();
         assert_eq!(walker.allowance(2.0, 0), Ok(1));
-        walker.note_taken(1, 1, 0);
+        walker.note_taken(1, 1);
         assert_eq!(walker.allowance(2.0, 250_000), Err(250));
         assert_eq!(walker.allowance(1000.0, 60_000_000), Ok(51));
     }

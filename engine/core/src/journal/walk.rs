@@ -61,10 +61,10 @@ pub enum WalkStep<'a> {
         rows: u64,
         version: u16,
     },
-    /// Its message surely has not left. One that was in the store has been counted as accepted.
+    /// Its message surely has not left.
     GaveBack {
         row: u32,
-        is_counted: bool,
+        was_stored: bool,
     },
     /// A recipient of a list. Unless it is new, this is part of a snapshot.
     Listed {
@@ -78,7 +78,7 @@ pub enum WalkStep<'a> {
         stripe: u32,
         chosen: u64,
         waiting: u64,
-        counted: u64,
+        returned: u64,
     },
     /// All but the size of the audience is forgotten.
     Closed {

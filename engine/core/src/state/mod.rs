@@ -212,7 +212,7 @@ impl State {
         format::append(entry, &Change::Base(Cow::Borrowed(&self.base)));
         self.erasures.begin_snapshot();
         self.roster.begin_snapshot();
-        self.walks.begin_snapshot(entry);
+        self.walks.begin_snapshot();
         if self.crashes != Crashes::default() {
             format::append(entry, &Change::Crashed(self.crashes.clone()));
         }

@@ -4,12 +4,16 @@
 
 use smallvec::SmallVec;
 
+use super::PAGES;
 use super::rows::Rows;
 use super::words::Words;
 use crate::campaign::TagFilter;
 use crate::format::{self, FormatError};
 use crate::identity::Digest;
+use crate::journal::STRIPE_ROWS;
 use crate::user::Attributes;
+
+const STEP_BYTES: usize = 96 * 1024;
 
 #[derive(Default)]
 pub struct Roster {
@@ -35,6 +39,7 @@ pub struct Matcher {
     none: Numbers,
 }
 
+/// Sorted, and each once.
 type Numbers = SmallVec<[u32; 8]>;
 
 fn split(entry: &[u8]) -> (&[u8], &[u8]) {
@@ -64,11 +69,17 @@ impl<'a> Member<'a> {
 impl Matcher {
     #[inline]
     pub fn matches(&self, member: Member) -> bool {
-        let has =
-            |wanted: &u32| format::values(member.numbers).skip(1).any(|it: u32| it == *wanted);
-        self.all.as_ref().is_some_and(|all| all.iter().all(has))
-            && self.any.as_ref().is_none_or(|any| any.iter().any(has))
-            && !self.none.iter().any(has)
+        let Some(all) = &self.all else { return false };
+        let (mut missing, mut has_any) = (all.len(), self.any.is_none());
+        for tag in format::values::<u32>(member.numbers).skip(1) {
+            let is_in = |list: &Numbers| list.binary_search(&tag).is_ok();
+            if is_in(&self.none) {
+                return false;
+            }
+            missing = missing.saturating_sub(is_in(all).into());
+            has_any = has_any || self.any.as_ref().is_some_and(is_in);
+        }
+        missing == 0 && has_any
     }
 }
 
@@ -82,9 +93,15 @@ impl Roster {
         self.rows.bytes()
     }
 
-    /// A user who was erased has a row too, which is empty.
+    /// How many rows are held against an audience in one step: whole stripes, and fewer if they are long.
+    pub fn rows_per_step(&self) -> u32 {
+        let row_bytes = (self.bytes() / self.end().max(1) as usize).max(1);
+        (STEP_BYTES / row_bytes).clamp(1, 2048).next_multiple_of(STRIPE_ROWS as usize) as u32
+    }
+
+    /// An erased user's row stays empty, so that no campaign that had chosen it reaches them again.
     pub fn row_of(&self, user: Digest) -> Option<u32> {
-        self.rows.find(user)
+        self.rows.find(user).filter(|&row| self.rows.get(row).is_some())
     }
 
     #[inline]
@@ -102,9 +119,14 @@ impl Roster {
     }
 
     pub fn matcher(&self, TagFilter { all, any, none }: &TagFilter) -> Matcher {
-        let known = |tags: &[String]| tags.iter().filter_map(|it| self.words.number(it)).collect();
+        let known = |tags: &[String]| {
+            let mut numbers: Numbers = tags.iter().filter_map(|it| self.words.number(it)).collect();
+            numbers.sort_unstable();
+            numbers.dedup();
+            numbers
+        };
         Matcher {
-            all: all.iter().map(|tag| self.words.number(tag)).collect(),
+            all: all.iter().all(|tag| self.words.number(tag).is_some()).then(|| known(all)),
             any: (!any.is_empty()).then(|| known(any)),
             none: known(none),
         }
@@ -145,7 +167,7 @@ impl Roster {
     }
 
     pub(super) fn begin_snapshot(&mut self) {
-        self.rows.begin_snapshot();
+        self.rows.begin_snapshot(PAGES);
     }
 
     /// With words and not numbers, which are each process's own.
@@ -168,7 +190,6 @@ impl Roster {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::PAGES;
 
     fn texts(words: &str) -> Vec<String> {
         words.split_whitespace().map(String::from).collect()
@@ -213,8 +234,8 @@ mod tests {
         assert!(!["bob", "staff"].iter().any(|it| String::from_utf8_lossy(&image).contains(it)));
         copy.load_page(&image).unwrap();
         assert_eq!(
-            (chosen(&copy, [""; 3]), copy.row_of(Digest::of_user("bob"))),
-            ("ann cy".into(), Some(1))
+            (chosen(&copy, [""; 3]), copy.row_of(Digest::of_user("bob")), copy.end()),
+            ("ann cy".into(), None, roster.end())
         );
         assert_eq!(copy.get(0).unwrap().attributes().tags, ["vip", "de"]);
     }

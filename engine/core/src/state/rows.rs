@@ -1,8 +1,7 @@
-//! Users in numbered rows, each with a few bytes. A user keeps a row for good, even when it is emptied.
+//! Users in numbered rows, each with a few bytes. A row is for good, even when it is emptied.
 
 use hashbrown::{HashMap, HashTable};
 
-use super::PAGES;
 use crate::identity::Digest;
 
 /// Rows and their index are both in parts, so that growing is a small step.
@@ -51,6 +50,7 @@ impl Rows {
         self.entry_bytes + ROW_BYTES * self.len as usize
     }
 
+    /// The last of the user's rows.
     pub fn find(&self, user: Digest) -> Option<u32> {
         let index = &self.indexes[user.page() % INDEXES];
         index.find(user.table_hash(), |&row| self.chunks.user(row) == user).copied()
@@ -69,7 +69,10 @@ impl Rows {
         let old = std::mem::replace(&mut chunk[at as usize], Row { user, entry: entry.into() });
         if old.user != user {
             let rehash = |&row: &u32| self.chunks.user(row).table_hash();
-            self.indexes[user.page() % INDEXES].insert_unique(user.table_hash(), row, rehash);
+            let is_own = |&row: &u32| self.chunks.user(row) == user;
+            let entry =
+                self.indexes[user.page() % INDEXES].entry(user.table_hash(), is_own, rehash);
+            entry.and_modify(|last| *last = row.max(*last)).or_insert(row);
         }
         self.len = self.len.max(row.saturating_add(1));
         self.entry_bytes = self.entry_bytes + entry.len() - old.entry.len();
@@ -81,8 +84,8 @@ impl Rows {
         self.get(row).map(|(user, _)| user).map(|it| self.set(row, it, &[])).unwrap_or_default()
     }
 
-    pub fn begin_snapshot(&mut self) {
-        self.rows_per_page = self.len.div_ceil(PAGES as u32);
+    pub fn begin_snapshot(&mut self, pages: usize) {
+        self.rows_per_page = self.len.div_ceil(pages as u32);
     }
 
     /// Each of a snapshot's page, empty or not.
@@ -95,13 +98,14 @@ impl Rows {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::state::PAGES;
 
     #[test]
     fn pages_in_any_order_restore_every_row_and_an_emptied_one_stays_its_users() {
         let (mut rows, user) = (Rows::default(), |row: u32| Digest::of_user(&row.to_string()));
         (0..3000).for_each(|row| drop(rows.set(row, user(row), b"entry")));
         assert_eq!(*rows.empty(7), *b"entry");
-        rows.begin_snapshot();
+        rows.begin_snapshot(PAGES);
         let mut copy = Rows::default();
         for (row, user, entry) in (0..PAGES).rev().flat_map(|page| rows.page(page)) {
             copy.set(row, user, entry);

@@ -12,11 +12,20 @@ use crate::format::{self, FormatError};
 use crate::identity::Digest;
 use crate::journal::{Change, Choice, Listed, Recipient, STRIPE_ROWS, WalkStep};
 
+/// A snapshot has a walk of up to this size on one page.
+const SMALL_BYTES: usize = 8192;
+
 #[derive(Default)]
 pub struct Walks {
     open: BTreeMap<u32, Walk>,
     /// With the size of each one's audience.
     closed: BTreeMap<u32, u32>,
+    open_bytes: usize,
+    /// For the snapshot that is under way: the walks that are spread over its pages, those that are
+    /// each on one, and a number past those of the closed ones.
+    large: Vec<u32>,
+    small: Vec<u32>,
+    closed_end: u32,
 }
 
 #[derive(Default)]
@@ -26,8 +35,8 @@ pub struct Walk {
     waiting: RowSet,
     /// By stripe and version.
     taken: BTreeMap<(u32, u16), u64>,
-    /// Rows that are not done, though the funnel has them as accepted.
-    counted: RowSet,
+    /// Rows whose messages were in the store, and are to be made anew.
+    returned: RowSet,
     list: Rows,
     /// For the snapshot that is under way.
     stripes_per_page: u32,
@@ -58,10 +67,11 @@ impl Walks {
 
     pub(super) fn apply(&mut self, campaign: u32, step: WalkStep) {
         if let WalkStep::Closed { size } = step {
-            self.open.remove(&campaign);
+            self.open_bytes -= self.open.remove(&campaign).map_or(0, |walk| walk.bytes());
             self.closed.insert(campaign, size);
         } else if !self.is_closed(campaign) {
-            self.open.entry(campaign).or_default().apply(step);
+            let walk = self.open.entry(campaign).or_default();
+            walk.change(&mut self.open_bytes, |walk| walk.apply(step));
         }
     }
 
@@ -69,38 +79,45 @@ impl Walks {
     pub(super) fn vacate(&mut self, Recipient { campaign, row }: Recipient, has_ended: bool) {
         let Some(walk) = self.open.get_mut(&campaign) else { return };
         walk.release(stripe_of(row));
-        walk.counted.remove(stripe_of(row));
+        walk.returned.remove(stripe_of(row));
         if has_ended {
-            walk.list.empty(row);
+            self.open_bytes -= walk.list.empty(row).len();
         }
     }
 
     pub(super) fn erase(&mut self, user: Digest) {
         for Walk { list, .. } in self.open.values_mut() {
-            list.find(user).into_iter().for_each(|row| drop(list.empty(row)));
+            list.find(user).into_iter().for_each(|row| self.open_bytes -= list.empty(row).len());
         }
     }
 
     /// About how much a snapshot has of them.
-    pub(super) fn bytes(&self) -> usize {
-        let of_open = self.open.values().map(|walk| 24 * walk.chosen.stripes() + walk.list_bytes());
-        of_open.sum::<usize>() + 8 * self.closed.len()
+    pub fn bytes(&self) -> usize {
+        self.open_bytes + 8 * self.closed.len()
     }
 
-    pub(super) fn begin_snapshot(&mut self, entry: &mut Vec<u8>) {
-        let mut save = |campaign, step| format::append(entry, &Change::Walked { campaign, step });
-        self.closed.iter().for_each(|(&campaign, &size)| save(campaign, WalkStep::Closed { size }));
+    pub(super) fn begin_snapshot(&mut self) {
+        (self.large, self.small) = (Vec::new(), Vec::new());
+        self.closed_end = self.closed.keys().next_back().map_or(0, |last| last + 1);
         for (&campaign, walk) in &mut self.open {
-            save(campaign, WalkStep::Choosing(walk.choice));
-            walk.stripes_per_page = walk.chosen.last_stripe().unwrap_or(0) / PAGES as u32 + 1;
-            walk.list.begin_snapshot();
+            let is_small = walk.bytes() <= SMALL_BYTES;
+            let (group, pages) =
+                if is_small { (&mut self.small, 1) } else { (&mut self.large, PAGES) };
+            group.push(campaign);
+            walk.stripes_per_page = walk.chosen.last_stripe().unwrap_or(0) / pages as u32 + 1;
+            walk.list.begin_snapshot(pages);
         }
     }
 
     pub(super) fn save_page(&self, page: usize, image: &mut Vec<u8>, entry: &mut Vec<u8>) {
-        for (&campaign, walk) in &self.open {
+        let span = self.closed_end.div_ceil(PAGES as u32);
+        for (&campaign, &size) in self.closed.range(page as u32 * span..(page as u32 + 1) * span) {
+            format::append(entry, &Change::Walked { campaign, step: WalkStep::Closed { size } });
+        }
+        let small = self.small.iter().skip(page).step_by(PAGES).map(|&campaign| (campaign, 0));
+        for (campaign, page) in small.chain(self.large.iter().map(|&campaign| (campaign, page))) {
             image.clear();
-            walk.save_page(page, image);
+            self.get(campaign).into_iter().for_each(|walk| walk.save_page(page, image));
             if !image.is_empty() {
                 format::append(entry, &Change::WalkPage { campaign, image: image[..].into() });
             }
@@ -128,8 +145,8 @@ impl Walk {
         &self.waiting
     }
 
-    pub fn counted(&self) -> &RowSet {
-        &self.counted
+    pub fn returned(&self) -> &RowSet {
+        &self.returned
     }
 
     /// Each stripe with rows that are taken, and those rows.
@@ -164,6 +181,10 @@ impl Walk {
         Some((user, postcard::from_bytes(entry).ok()?))
     }
 
+    pub fn row_of(&self, user: Digest) -> Option<u32> {
+        self.list.find(user)
+    }
+
     /// The row for a user who is not on the list yet.
     pub fn new_row(&self, user: Digest) -> Option<u32> {
         self.list.find(user).is_none().then(|| self.list.end())
@@ -173,13 +194,24 @@ impl Walk {
         self.list.bytes()
     }
 
+    fn bytes(&self) -> usize {
+        24 * self.chosen.stripes() + self.list_bytes()
+    }
+
+    /// Keeps a sum of walks' sizes up to date.
+    fn change(&mut self, total_bytes: &mut usize, change: impl FnOnce(&mut Walk)) {
+        *total_bytes -= self.bytes();
+        change(self);
+        *total_bytes += self.bytes();
+    }
+
     fn apply(&mut self, step: WalkStep) {
         match step {
             WalkStep::Choosing(choice) => self.choice = choice,
             WalkStep::Chose { stripe, rows } => self.choose((stripe, rows)),
             WalkStep::Dropped { stripe, rows } => {
                 self.release((stripe, rows));
-                for set in [&mut self.chosen, &mut self.waiting, &mut self.counted] {
+                for set in [&mut self.chosen, &mut self.waiting, &mut self.returned] {
                     set.remove((stripe, rows));
                 }
             }
@@ -187,11 +219,11 @@ impl Walk {
                 self.waiting.remove((stripe, rows));
                 *self.taken.entry((stripe, version)).or_default() |= rows;
             }
-            WalkStep::GaveBack { row, is_counted } => {
+            WalkStep::GaveBack { row, was_stored } => {
                 self.release(stripe_of(row));
                 self.waiting.insert(stripe_of(row));
-                if is_counted {
-                    self.counted.insert(stripe_of(row));
+                if was_stored {
+                    self.returned.insert(stripe_of(row));
                 }
             }
             WalkStep::Listed { row, user, entry, is_new } => {
@@ -200,10 +232,10 @@ impl Walk {
                     self.choose(stripe_of(row));
                 }
             }
-            WalkStep::Saved { stripe, chosen, waiting, counted } => {
+            WalkStep::Saved { stripe, chosen, waiting, returned } => {
                 self.chosen.insert((stripe, chosen));
                 self.waiting.insert((stripe, waiting));
-                self.counted.insert((stripe, counted));
+                self.returned.insert((stripe, returned));
             }
             WalkStep::Closed { .. } => {}
         }
@@ -224,11 +256,14 @@ impl Walk {
     }
 
     fn save_page(&self, page: usize, image: &mut Vec<u8>) {
+        if page == 0 {
+            format::pack(image, &WalkStep::Choosing(self.choice));
+        }
         let start = page as u32 * self.stripes_per_page;
         let end = start + self.stripes_per_page;
         for (stripe, chosen) in self.chosen.within(start..end) {
-            let (waiting, counted) = (self.waiting.stripe(stripe), self.counted.stripe(stripe));
-            format::pack(image, &WalkStep::Saved { stripe, chosen, waiting, counted });
+            let (waiting, returned) = (self.waiting.stripe(stripe), self.returned.stripe(stripe));
+            format::pack(image, &WalkStep::Saved { stripe, chosen, waiting, returned });
         }
         for (&(stripe, version), &rows) in self.taken.range((start, 0)..(end, 0)) {
             format::pack(image, &WalkStep::Took { stripe, rows, version });
@@ -253,7 +288,7 @@ mod tests {
         walks.apply(3, WalkStep::Took { stripe: 1, rows: 0b1100, version: 0 });
         walks.apply(3, WalkStep::Took { stripe: 1, rows: 0b0011, version: 1 });
         walks.vacate(recipient(64), true);
-        walks.apply(3, WalkStep::GaveBack { row: 67, is_counted: false });
+        walks.apply(3, WalkStep::GaveBack { row: 67, was_stored: false });
         let walk = walks.get(3).unwrap();
         assert_eq!(
             [64, 65, 66, 67].map(|row| walk.taken_version(row)),

@@ -105,7 +105,7 @@ pub fn spawn(
     if controls.is_held() {
         tracing::error!(
             "the database was restored from a backup, so nothing is sent; repeat the recalls, \
-             opt-outs and erasures since the backup, and then call DELETE /v1/hold"
+             opt-outs, erasures and campaigns' orders since the backup, and then call DELETE /v1/hold"
         );
     }
     let [(reads, read_inbox), (changes, control_inbox)] =

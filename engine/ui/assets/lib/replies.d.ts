@@ -120,7 +120,7 @@ export interface Campaign extends CampaignName, Omit<Plan, "audience" | "message
   funnel: Counts;
 }
 
-export type SliceCounts = Omit<Counts, "pending">;
+export type SliceCounts = Omit<Counts, "accepted" | "pending">;
 
 export interface Breakdown {
   channels: (SliceCounts & { channel: string })[];

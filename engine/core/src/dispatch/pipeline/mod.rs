@@ -92,6 +92,12 @@ impl Pipeline {
         rules::objection(held, &self.partitions[held.partition].state, &self.cx)
     }
 
+    /// Whether its campaign will make it anew, so that its own text and channel decide nothing.
+    pub fn is_outdated(&self, held: &Held) -> bool {
+        held.stored.recipient().is_some()
+            && matches!(self.objection(held), Some(Objection::Withdraw))
+    }
+
     /// Wraps a message that has just come from the log, the store or a campaign. What its partition
     /// remembers of it is left to [`Partition::find_earlier_sends`](super::partition::Partition::find_earlier_sends).
     /// A fresh message has no text yet, so only `label` tells whose it is.

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 
 use super::Pipeline;
+use crate::Lane;
 use crate::dispatch::context::Context;
 use crate::dispatch::delay_index::{Entry, cell};
 use crate::dispatch::held::{Handle, Held, Hold, Stage};
@@ -12,7 +13,6 @@ use crate::dispatch::text_block::LARGEST_SHARING_BYTES;
 use crate::dispatch::timers::NEAR_MS;
 use crate::journal::{SegmentId, SegmentInfo, StoredMessage};
 use crate::trace::{Holdup, Step};
-use crate::{Lane, funnel};
 
 /// The most messages that one turn takes off the wheel.
 const WHEEL_BUDGET: usize = 256;
@@ -107,13 +107,7 @@ impl Pipeline {
     /// The messages share a partition.
     pub fn store_by_time(&mut self, mut messages: Vec<Held>) {
         messages.sort_by_cached_key(|held| (held.route, held.stored.wake_ms, held.stored.offset));
-        for held in &mut messages {
-            self.renew_trace(held);
-            // A campaign's message is counted as it leaves its walk, by the same commit.
-            if !std::mem::replace(&mut held.stored.is_counted, true) {
-                self.writer(held.partition).count(held.subject(), funnel::Stage::Accepted);
-            }
-        }
+        messages.iter().for_each(|held| self.renew_trace(held));
         let now_ms = self.cx.now.wall_ms;
         let key = |held: &Held| (held.route, cell(held.stored.wake_ms, now_ms));
         for group in messages.chunk_by(|one, other| key(one) == key(other)) {

@@ -20,15 +20,15 @@ pub fn give_back(p: &mut Pipeline, handle: Handle) {
     p.unreserve(handle);
     let held @ Held { partition, lane, place, .. } = p.remove(handle);
     let Some(Recipient { campaign, row }) = held.stored.recipient() else { return };
-    let (mut writer, is_counted) = (p.writer(partition), held.is_from_store());
-    if is_counted {
+    let (mut writer, was_stored) = (p.writer(partition), held.is_from_store());
+    if was_stored {
         settle::vacate(&mut writer, &held, Change::Moved { lane, place });
     } else if let Some(id) = held.unsaved_id {
         writer.partition.unsaved_ids.release(id, seconds(held.stored.accepted_ms));
     }
     let stays_taken = held.stored.maybe_sent_ms.is_some();
     if !stays_taken {
-        writer.walk(campaign, WalkStep::GaveBack { row, is_counted });
+        writer.walk(campaign, WalkStep::GaveBack { row, was_stored });
     }
     p.walkers.rewind(campaign, partition, row, stays_taken);
 }

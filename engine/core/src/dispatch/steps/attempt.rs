@@ -16,7 +16,8 @@ use crate::{Outcome, backoff};
 
 /// A message that does not pass has ended, is withdrawn, or waits.
 pub fn passes_rules(p: &mut Pipeline, handle: Handle) -> bool {
-    if p.messages[handle].edition != p.cx.edition && !passes_new_policy(p, handle) {
+    let held = &p.messages[handle];
+    if held.edition != p.cx.edition && !p.is_outdated(held) && !passes_new_policy(p, handle) {
         return false;
     }
     let held = &p.messages[handle];
@@ -76,9 +77,7 @@ pub fn start(p: &mut Pipeline, handle: Handle) -> bool {
     }
     partition.sends.start(channel, lane);
     held.stage = Stage::InFlight;
-    // A campaign's message that is counted already has been in the store.
-    let is_made_anew = matches!(held.place, Place::Audience(_)) && held.stored.is_counted;
-    if held.is_from_store() && held.stored.is_message() || is_made_anew {
+    if held.is_from_store() && held.stored.is_message() || held.was_stored {
         held.was_marked |= marks::unmark(&mut writer, held);
     }
     if held.hold == Hold::FromAudience {

@@ -1,6 +1,7 @@
 //! Who is in a partition's part of a campaign's audience, from their choice until they are forgotten.
 
-use crate::campaign::{Audience, Campaign, Start};
+use crate::campaign::{Audience, Campaign, Identity, Start};
+use crate::dispatch::partition::Writer;
 use crate::dispatch::pipeline::Pipeline;
 use crate::funnel::Stage;
 use crate::journal::{Choice, Recipient, STRIPE_ROWS, SegmentInfo, WalkStep, campaign_bit};
@@ -8,8 +9,6 @@ use crate::label::Label;
 use crate::state::{Matcher, Roster, RowSet, State, stripe_of};
 use crate::trace::Subject;
 
-/// How many rows are held against an audience in one step.
-const CHOICE_ROWS: u32 = 32 * STRIPE_ROWS;
 /// An order that was given just in time has reached every node within this.
 const CLOSING_GRACE_MS: i64 = 3_600_000;
 const CLOSING_RETRY_MS: i64 = 60_000;
@@ -59,15 +58,16 @@ pub fn choose(p: &mut Pipeline, campaign: &Campaign) -> bool {
             continue;
         }
         let (from, matcher) = (choice.next, roster.matcher(filter));
-        choice.next = choice.end.min(from.saturating_add(CHOICE_ROWS));
-        let mut writer = p.writer(partition);
+        choice.next = choice.end.min(from.saturating_add(roster.rows_per_step()));
+        let (mut writer, mut joined, mut left) = (p.writer(partition), 0, 0);
         for stripe in from / STRIPE_ROWS..choice.next.div_ceil(STRIPE_ROWS) {
             let State { roster, walks, .. } = &writer.partition.state;
             let matching = matching(roster, &matcher, stripe, choice.end);
-            let [chosen, waiting, counted] = walks.get(number).map_or([0; 3], |walk| {
-                [walk.chosen(), walk.waiting(), walk.counted()].map(|set| set.stripe(stripe))
+            let [chosen, waiting, returned] = walks.get(number).map_or([0; 3], |walk| {
+                [walk.chosen(), walk.waiting(), walk.returned()].map(|set| set.stripe(stripe))
             });
-            let (new, gone) = (matching & !chosen, waiting & !counted & !matching);
+            let (new, gone) = (matching & !chosen, waiting & !returned & !matching);
+            (joined, left) = (joined + new.count_ones(), left + gone.count_ones());
             if new != 0 {
                 writer.walk(number, WalkStep::Chose { stripe, rows: new });
             }
@@ -76,6 +76,8 @@ pub fn choose(p: &mut Pipeline, campaign: &Campaign) -> bool {
             }
         }
         writer.walk(number, WalkStep::Choosing(choice));
+        count(&mut writer, campaign, Stage::Accepted, joined);
+        count(&mut writer, campaign, Stage::Recalled, left);
         p.walkers[number].choosing.extend((choice.next < choice.end).then_some(partition));
         p.walkers.rewind(number, partition, from, false);
         return true;
@@ -83,18 +85,21 @@ pub fn choose(p: &mut Pipeline, campaign: &Campaign) -> bool {
     false
 }
 
+/// For recipients whose messages have not been made, and so have no channel yet.
+pub fn count(writer: &mut Writer, campaign: &Campaign, stage: Stage, recipients: u32) {
+    if recipients > 0 {
+        let (mut label, Identity { lane, label: name, .. }) = (Vec::new(), &campaign.identity);
+        Label { tenant: &campaign.tenant, campaign: name, ..Label::default() }.pack(&mut label);
+        let subject =
+            Subject { label: &label, lane: *lane, offset: 0, accepted_ms: writer.cx.now.wall_ms };
+        writer.count_many(subject, stage, recipients.into());
+    }
+}
+
 /// Takes a user who gets no message out of the audience.
 pub fn drop_row(p: &mut Pipeline, campaign: &Campaign, partition: u32, row: u32) {
     let mut writer = p.writer(partition);
-    let walk = writer.partition.state.walks.get(campaign.number);
-    // The funnel has accepted this one, and awaits its ending.
-    if walk.is_some_and(|walk| walk.counted().contains(row)) {
-        let (mut label, lane) = (Vec::new(), campaign.identity.lane);
-        Label { tenant: &campaign.tenant, campaign: &campaign.identity.label, ..Label::default() }
-            .pack(&mut label);
-        let accepted_ms = writer.cx.now.wall_ms;
-        writer.count(Subject { label: &label, lane, offset: 0, accepted_ms }, Stage::Recalled);
-    }
+    count(&mut writer, campaign, Stage::Recalled, 1);
     let (stripe, rows) = stripe_of(row);
     writer.walk(campaign.number, WalkStep::Dropped { stripe, rows });
 }

@@ -1,15 +1,16 @@
 //! Answers what the API asks of a partition about a campaign or an audience.
 
-use super::audience::matching;
+use super::audience::{self, matching};
+use super::walk;
 use crate::campaign::{Audience, Campaign};
 use crate::dispatch::pipeline::Pipeline;
 use crate::dispatch::requests::{CampaignProgress, CampaignRequest, Reply};
+use crate::funnel::Stage;
 use crate::identity::Digest;
 use crate::journal::{self, Listed, STRIPE_ROWS, WalkStep};
 use crate::state::State;
 
-/// One reply looks at no more than this.
-const COUNTED_STRIPES: u32 = 64;
+/// One reply names no more than this.
 const NAMED_ROWS: usize = 256;
 
 pub fn answer(p: &mut Pipeline, partition: u32, request: CampaignRequest) -> Reply {
@@ -17,16 +18,18 @@ pub fn answer(p: &mut Pipeline, partition: u32, request: CampaignRequest) -> Rep
     match request {
         CampaignRequest::Count { filter, from } => {
             let (matcher, end) = (state.roster.matcher(&filter), state.roster.end());
-            let stripes =
-                (from / STRIPE_ROWS..end.div_ceil(STRIPE_ROWS)).take(COUNTED_STRIPES as usize);
+            let next = from.saturating_add(state.roster.rows_per_step());
+            let stripes = from / STRIPE_ROWS..next.min(end).div_ceil(STRIPE_ROWS);
             let users =
                 stripes.map(|it| matching(&state.roster, &matcher, it, end).count_ones()).sum();
-            let next = from.saturating_add(COUNTED_STRIPES * STRIPE_ROWS);
             Reply::Counted { users, next: (next < end).then_some(next) }
         }
         CampaignRequest::Progress { campaign } => {
-            let per_second = p.walkers.speed(campaign, p.cx.now.steady_us);
-            Reply::Progress(CampaignProgress { per_second, ..progress(state, campaign) })
+            let progress = progress(state, campaign);
+            Reply::Progress(CampaignProgress {
+                per_second: walk::per_second(p, campaign),
+                ..progress
+            })
         }
         // The caller asks again, and by then the directive has come.
         CampaignRequest::Remaining { campaign, .. } | CampaignRequest::Add { campaign, .. }
@@ -84,11 +87,13 @@ fn add(
     let (number, walks) = (campaign.number, &p.partitions[partition].state.walks);
     let is_tenants =
         |it| p.cx.controls.campaigns().get(it).is_some_and(|it| it.tenant == campaign.tenant);
-    let bytes: usize = walks.iter().filter(|it| is_tenants(it.0)).map(|it| it.1.list_bytes()).sum();
+    let bytes =
+        || walks.iter().filter(|it| is_tenants(it.0)).map(|it| it.1.list_bytes()).sum::<usize>();
     let most_bytes = p.cx.bounds.list_bytes;
+    let share = most_bytes / p.cx.policy.partitions as usize;
     if walks.is_closed(number) || campaign.audience != Audience::List {
         return Reply::Refused(Campaign::CLOSED.into());
-    } else if bytes >= most_bytes / p.cx.policy.partitions as usize {
+    } else if walks.bytes() >= share && bytes() >= share {
         return Reply::Refused(format!(
             "the tenant's lists take {most_bytes} bytes, which is the limit"
         ));
@@ -103,6 +108,7 @@ fn add(
         writer.walk(number, WalkStep::Listed { row, user, entry: entry[..].into(), is_new: true });
         rows.push(row);
     }
+    audience::count(&mut writer, campaign, Stage::Accepted, rows.len() as u32);
     rows.first().into_iter().for_each(|&row| p.walkers.rewind(number, partition, row, false));
     Reply::Added(rows.len() as u32)
 }

@@ -4,7 +4,7 @@ use super::orders;
 use crate::dispatch::delay_index::{Entry, FAR_MS};
 use crate::dispatch::events::{Fetch, Purpose};
 use crate::dispatch::held::{Held, Hold, Way};
-use crate::dispatch::pipeline::Pipeline;
+use crate::dispatch::pipeline::{Pipeline, withdrawal};
 use crate::dispatch::routes::{PerRoute, RouteId, Routes};
 use crate::dispatch::spill_queues::SpillKey;
 use crate::dispatch::timers::NEAR_MS;
@@ -233,8 +233,14 @@ impl Fetched<'_> {
         let filter = &p.cx.policy.filter;
         let may_be_older = p.cx.edition > 0 || id.claim != p.partitions[partition].claim.sequence;
         let finding = (may_be_older && filter.is_active())
-            .then(|| judge_delivery(&held.stored.body(), filter, &mut self.judged));
-        let (outcome, cause) = match finding.flatten() {
+            .then(|| judge_delivery(&held.stored.body(), filter, &mut self.judged))
+            .flatten();
+        let (outcome, cause) = match finding {
+            _ if (channel.is_none() || finding.is_some()) && p.is_outdated(&held) => {
+                let handle = p.messages.insert(held);
+                withdrawal::give_back(p, handle);
+                return None;
+            }
             _ if channel.is_none() => (Outcome::Failed(Failure::ChannelRemoved), Cause::None),
             _ if p.is_recalled(&held) => (Outcome::Recalled, Cause::None),
             Some(finding) => (Outcome::Blocked, finding.into()),

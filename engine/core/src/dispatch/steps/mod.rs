@@ -13,6 +13,7 @@ pub mod intake;
 pub mod orders;
 pub mod prefetch;
 pub mod recall;
+mod recall_recipient;
 mod recipients;
 pub mod reload;
 pub mod requests;

@@ -58,7 +58,9 @@ pub fn most_ahead(per_second: Option<f64>) -> usize {
 
 pub fn has_room(p: &Pipeline, campaign: u32, route: RouteId, most_ahead: usize) -> bool {
     let (ahead, lane) = (p.messages.ahead(campaign, route), p.cx.routes[route].lane);
-    let is_little = ahead.count < LEAST_AHEAD && ahead.bytes < LEAST_AHEAD_BYTES;
+    let is_little = ahead.count < LEAST_AHEAD
+        && ahead.bytes < LEAST_AHEAD_BYTES
+        && !p.messages.is_overfull(route);
     ahead.count < most_ahead
         && (is_little || !p.messages.is_full(route, Hold::FromAudience))
         && !p.messages.is_full(route, Hold::ToStore)
@@ -99,8 +101,8 @@ impl Maker<'_> {
         else {
             return Look::Gone;
         };
-        let is_counted = walk.counted().contains(row);
-        if !is_wanted && !is_counted && taken.is_none() {
+        let was_stored = walk.returned().contains(row);
+        if !is_wanted && !was_stored && taken.is_none() {
             return Look::Gone;
         }
         let own_zone = || state.profiles.get(user).and_then(|it| it.settings.zone.as_ref());
@@ -161,7 +163,7 @@ impl Maker<'_> {
             goes_alone: false,
             maybe_sent_ms: taken.map(|_| now_ms.min(expires_ms)),
             kind: Kind::Message,
-            is_counted,
+            is_counted: true,
             label_bytes,
             text: Bytes::new(),
             audience: journal::Audience {
@@ -171,7 +173,7 @@ impl Maker<'_> {
             of_campaign: OfCampaign { version, is_paused: false },
         };
         // The id of one that was in the store is in the dedup table already.
-        let id = (campaign.identity.has_own_id && !is_counted)
+        let id = (campaign.identity.has_own_id && !was_stored)
             .then(|| Digest::of_message(tenant, name, id));
         let is_left_out = !is_wanted && taken.is_none();
         let ending = if is_left_out {
@@ -183,7 +185,7 @@ impl Maker<'_> {
         let way = Way { partition: self.partition, lane, channel };
         let mut held = p.load(stored, shared, way, Place::Audience(recipient));
         held.stored.text = p.messages.keep_text(route, Hold::FromAudience, self.scratch);
-        held.awaits_commit = taken.is_none();
+        (held.awaits_commit, held.was_stored) = (taken.is_none(), was_stored);
         if taken.is_some() {
             p.partitions[self.partition].find_earlier_sends(&mut held, &p.cx);
         }

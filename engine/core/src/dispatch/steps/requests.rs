@@ -1,7 +1,7 @@
 //! Answers what the API asks of a user's owner. A reply to a change waits for the commit that holds it.
 
 use super::recall::Recalls;
-use super::{campaign_requests, users};
+use super::{campaign_requests, recall_recipient, users};
 use crate::dispatch::held::Stage;
 use crate::dispatch::partition::{Partition, Urgency, Writer};
 use crate::dispatch::pipeline::Pipeline;
@@ -74,10 +74,15 @@ pub fn answer(
             (Reply::Done, true)
         }
         Request::Campaign(addition) => (campaign_requests::answer(p, number, addition), true),
-        Request::Recall(recall) => match add_recall(&mut p.writer(number), digest, recall) {
-            true => (Reply::Done, true),
-            false => (Reply::TooManyRecalls, false),
-        },
+        Request::Recall(recall) => {
+            match add_recall(&mut p.writer(number), digest, recall.clone()) {
+                true => {
+                    recall_recipient::recall(p, user, &recall);
+                    (Reply::Done, true)
+                }
+                false => (Reply::TooManyRecalls, false),
+            }
+        }
         Request::Note(read, ..) if read != version(p, user) => (Reply::Outdated, false),
         Request::Note(_, trace, note) => {
             add_note(p, recalls, user, &trace, note);

@@ -21,6 +21,8 @@ const BYTES_PER_WORK: usize = 64;
 /// wait at the first such user, or each would read all the rows for the sake of a few.
 const PASSING_OVER_INTERVAL_MS: i64 = 10_000;
 const STUCK_REST_MS: i64 = 100;
+/// Campaigns that wait for room are looked at in every turn, so any more than these rest.
+const MOST_STALLED: usize = 32;
 
 #[derive(Default)]
 pub struct Walking {
@@ -52,10 +54,23 @@ fn is_stalled(p: &Pipeline, campaign: &Campaign) -> bool {
     })
 }
 
+/// A partition's even part of how fast the shard's recipients get done.
+pub fn per_second(p: &mut Pipeline, campaign: u32) -> f64 {
+    if !p.walkers.has(campaign) {
+        return 0.0;
+    }
+    let walker = &mut p.walkers[campaign];
+    let walks = walker.partitions().filter_map(|it| p.partitions[it].state.walks.get(campaign));
+    let done = walks.map(|walk| walk.chosen().count() - walk.remaining()).sum();
+    walker.speed.sample(done, p.cx.now.steady_us) / walker.partitions().len() as f64
+}
+
 /// On the steady clock.
 pub fn deadline_us(p: &Pipeline) -> Option<u64> {
     let mut awake = p.walkers.awake().filter_map(|number| p.cx.controls.campaigns().get(number));
-    if awake.any(|it| !p.walkers[it.number].choosing.is_empty() || !is_stalled(p, it)) {
+    if p.walkers.awake().len() > MOST_STALLED
+        || awake.any(|it| !p.walkers[it.number].choosing.is_empty() || !is_stalled(p, it))
+    {
         return Some(0);
     }
     let wake_ms = p.walkers.next_wake_ms()?.saturating_sub(p.cx.now.wall_ms).max(0);
@@ -83,6 +98,7 @@ impl Walking {
                 self.drafts.remove(&campaign.number);
             }
             lanes[campaign.identity.lane] |= budget.work < before;
+            budget.work = budget.work.saturating_sub(1);
             if budget.work == 0 {
                 break;
             }
@@ -113,7 +129,8 @@ impl Walking {
         let is_choosing = !p.walkers[number].choosing.is_empty();
         let rest = |until_ms| if is_choosing { Ok(()) } else { Err(until_ms) };
         if is_stalled(p, campaign) {
-            return Ok(());
+            let is_crowded = p.walkers.awake().len() > MOST_STALLED;
+            return if is_crowded { rest(now.wall_ms + STUCK_REST_MS) } else { Ok(()) };
         }
         p.walkers[number].stalled_on = None;
         if let Err(until_ms) = p.walkers[number].find_cursor(now.wall_ms) {
@@ -148,9 +165,12 @@ impl Walking {
         let (scratch, most_ahead) = (&mut self.scratch, most_ahead(rate));
         let mut maker =
             Maker { campaign, partition, is_recalled, matcher, drafts, scratch, most_ahead };
+        if !p.walkers[number].speed.has_begun() {
+            per_second(p, number);
+        }
         pass(p, &mut maker, &mut budget.work, allowed, &mut self.made);
         let (taken, leaving) = (self.made.len(), admit(p, &maker, &mut self.made));
-        p.walkers[number].note_taken(taken, leaving, now.steady_us);
+        p.walkers[number].note_taken(taken, leaving);
         if p.walkers[number].cursor().row.is_none() {
             audience::close_when_due(p, campaign);
         }
@@ -178,6 +198,11 @@ fn pass(p: &mut Pipeline, maker: &mut Maker, work: &mut usize, most: usize, made
             return;
         };
         let taken = walk.filter(|_| unheld == next).and_then(|walk| walk.taken_version(row));
+        if unheld == next && taken.is_none() {
+            // It has been recalled meanwhile.
+            p.walkers[number].cursor_mut().unheld.remove(stripe_of(row));
+            continue;
+        }
         let look = maker.look(p, row, taken);
         let is_stuck = matches!(look, Look::NoRoom(route) if is_stuck(p, route))
             && p.partitions.has_room_for(maker.campaign.identity.lane, &p.cx);

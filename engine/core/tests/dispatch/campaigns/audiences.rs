@@ -107,7 +107,10 @@ fn the_audience_is_chosen_at_the_start_and_one_who_loses_the_tags_is_left_out() 
     expected.extend(users.iter().filter(|&it| it != leaver).cloned());
     assert_eq!(world.reached("sale"), expected);
     assert_eq!(world.progress("sale"), (20, 0));
-    assert_eq!(world.stages("sale", [Stage::Accepted, Stage::Delivered]), [20, 20]);
+    assert_eq!(
+        world.stages("sale", [Stage::Accepted, Stage::Delivered, Stage::Recalled]),
+        [21, 20, 1]
+    );
 }
 
 #[test]

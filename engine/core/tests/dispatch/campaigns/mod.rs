@@ -3,6 +3,7 @@
 mod audiences;
 mod edits;
 mod languages;
+mod late_changes;
 mod limits;
 mod operator;
 mod pacing;

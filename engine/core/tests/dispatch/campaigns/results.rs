@@ -98,7 +98,7 @@ fn the_funnel_is_sliced_by_channel_and_hour() {
     world.run_to_rest();
     let mut slices = BTreeMap::<_, Counts>::new();
     for ((_, slice), counts) in world.stores.iter().flat_map(|store| &store.slices) {
-        let slice = slice.as_ref().unwrap();
+        let Some(slice) = slice else { continue };
         *slices.entry((slice.hour % 24, slice.channel.as_str())).or_default() += *counts;
     }
     let delivered = Vec::from_iter(slices.iter().map(|(key, it)| (*key, it.get(Stage::Delivered))));

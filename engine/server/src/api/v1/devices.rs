@@ -4,8 +4,9 @@
 //! token is theirs, and struck out only after it has been taken from them. So whatever fails
 //! half-way, the next to register it finds them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
+use corelane_core::Lane;
 use corelane_core::device::{self, DeviceChange, DeviceKey, check_token};
 use corelane_core::dispatch::{Reply, Request};
 use corelane_core::fatigue::SettingsPatch;
@@ -13,13 +14,16 @@ use corelane_core::identity::UserKey;
 use corelane_core::limits::DEVICES;
 use corelane_core::policy::Policy;
 use corelane_core::user::Registration;
-use corelane_runtime::clock;
+use corelane_runtime::{self as runtime, clock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::users::{self, Settings};
 use crate::api::{Api, ApiResult, Call, Problem, no_content};
 use crate::query_worker::HolderChange;
+
+/// How many users' tokens are looked at between two chances for the shard's other work.
+const STEP_USERS: usize = 256;
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -72,9 +76,22 @@ pub(super) async fn register_one(
 /// The same for many, in order.
 pub(super) async fn register_many(
     api: &Api,
-    changes: Vec<(UserKey, SettingsPatch)>,
+    mut changes: Vec<(UserKey, SettingsPatch)>,
 ) -> ApiResult<()> {
-    let tokens = changes.iter().flat_map(|(user, patch)| tokens_of(*user, patch)).collect();
+    // Only a token's last user gets it at all, or one that many share would have a long list.
+    let mut last_users = HashMap::with_capacity(changes.len());
+    for step in changes.rchunks_mut(STEP_USERS) {
+        for (user, patch) in step.iter_mut().rev() {
+            let mut keeps =
+                |it: &device::Device| last_users.entry(it.key()).or_insert(*user) == user;
+            if let Some(DeviceChange::Replace(all)) = &mut patch.devices {
+                all.retain(&mut keeps);
+            }
+            patch.devices.take_if(|it| matches!(it, DeviceChange::Add(one) if !keeps(one)));
+        }
+        runtime::rest_after_steps(Lane::Bulk, 1).await;
+    }
+    let tokens = last_users.into_iter().map(|(token, user)| (user, token)).collect();
     taking_tokens(api, tokens, change_users(api, changes.into_iter())).await
 }
 
@@ -108,16 +125,14 @@ async fn taking_tokens<T>(
 
 async fn take_from_others(api: &Api, tokens: &[(UserKey, DeviceKey)]) -> ApiResult<()> {
     let lists = api.change_holders(tokens.iter().map(|&(_, it)| (it, HolderChange::None))).await?;
-    let (mut losers, mut struck, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut losers, mut struck) = (Vec::new(), Vec::new());
     for (&(user, token), mut earlier) in tokens.iter().zip(lists) {
         // Someone else has registered it since, and may have come for it too soon.
         if earlier.pop().is_none_or(|latest| latest.user != user) {
             losers.push((user, token));
         }
-        if !earlier.is_empty() && seen.insert(token) {
-            losers.extend(earlier.iter().map(|holder| (holder.user, token)));
-            struck.extend(earlier.into_iter().map(|holder| (token, HolderChange::Remove(holder))));
-        }
+        losers.extend(earlier.iter().map(|holder| (holder.user, token)));
+        struck.extend(earlier.into_iter().map(|holder| (token, HolderChange::Remove(holder))));
     }
     change_users(api, losers.into_iter().map(|(user, token)| (user, removal(token)))).await?;
     api.change_holders(struck.into_iter()).await.map(drop)

@@ -32,15 +32,15 @@ struct Filter {
 /// `accepted` is the sum of `pending` and the seven endings.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Counts {
+    /// Read from the log, or taken into a campaign's audience.
+    accepted: u64,
+    pending: u64,
     #[serde(flatten)]
     stages: Stages,
-    pending: u64,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Stages {
-    /// Read from the log, or made for a campaign's recipient.
-    accepted: u64,
     delivered: u64,
     capped: u64,
     blocked: u64,
@@ -80,14 +80,17 @@ struct Stats {
 
 impl From<funnel::Counts> for Counts {
     fn from(counts: funnel::Counts) -> Counts {
-        Counts { stages: counts.into(), pending: counts.pending() }
+        Counts {
+            accepted: counts.get(Stage::Accepted),
+            stages: counts.into(),
+            pending: counts.pending(),
+        }
     }
 }
 
 impl From<funnel::Counts> for Stages {
     fn from(counts: funnel::Counts) -> Stages {
         Stages {
-            accepted: counts.get(Stage::Accepted),
             delivered: counts.get(Stage::Delivered),
             capped: counts.get(Stage::Capped),
             blocked: counts.get(Stage::Blocked),

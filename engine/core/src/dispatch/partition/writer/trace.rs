@@ -55,10 +55,15 @@ impl Writer<'_> {
         }
     }
 
+    #[inline]
     pub fn count(&mut self, subject: Subject, stage: Stage) {
+        self.count_many(subject, stage, 1);
+    }
+
+    pub fn count_many(&mut self, subject: Subject, stage: Stage, messages: u64) {
         let funnel = &mut self.partition.state.base.funnel;
         let key = Funnel::key(subject.label, self.cx.now.wall_ms, &mut self.shared.scratch);
-        funnel.count(key, subject.lane, stage, subject.accepted_ms);
+        funnel.count(key, subject.lane, (stage, messages), subject.accepted_ms);
         if !std::mem::replace(&mut self.partition.needs_commit, true) {
             self.queue_commit();
         }

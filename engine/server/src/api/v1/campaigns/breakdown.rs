@@ -9,6 +9,7 @@ use crate::api::v1::stats::Stages;
 use crate::api::{ApiResult, Call, Time, ok};
 use crate::query_worker::Inquiry;
 
+/// Without the recipients who were left out before their messages were made.
 #[derive(Serialize, ToSchema)]
 struct Breakdown {
     channels: Vec<OfChannel>,

@@ -110,9 +110,12 @@ impl Export {
             for partition in 0..partitions {
                 let mut listed = HashSet::new();
                 if let Some(campaign) = self.campaign {
-                    if progress_in(&self.api, partition, campaign).await?.size == 0 {
+                    let progress = progress_in(&self.api, partition, campaign).await?;
+                    if progress.size == 0 {
                         continue;
                     }
+                    // Growing a large set would hold up the shard.
+                    listed.reserve(progress.remaining as usize);
                     let mut next = Some(0);
                     while let Some(from) = next {
                         let piece;

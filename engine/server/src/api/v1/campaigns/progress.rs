@@ -182,7 +182,7 @@ async fn show(
         start: record.map_or(Start::Now, |it| it.start).into(),
         rate: record.and_then(|it| it.rate),
         audience_size: record.and(walked).map(|it| it.size),
-        remaining: walked.map(|it| it.remaining + counts.pending()),
+        remaining: walked.map(|it| it.remaining.max(counts.pending())),
         estimated_end: end_ms.map(Time),
         problem: record.filter(|_| !is_over).and_then(|it| problem(it, call.policy)).or(silence),
         funnel: counts.into(),
