@@ -13,7 +13,7 @@ pub struct Device {
 }
 
 /// Stands for a token on a channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeviceKey(Digest);
 
 impl DeviceKey {

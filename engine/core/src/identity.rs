@@ -50,7 +50,7 @@ pub fn hash_parts(parts: &[&str]) -> u128 {
 /// 96 bits that stand for a user or a message id in the tables.
 ///
 /// Among a billion entries, the chance that any two collide is below one in 10^11.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Digest([u8; 12]);
 
 /// It is a hash already, so eight bytes of it will do.

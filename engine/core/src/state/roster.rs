@@ -37,13 +37,27 @@ pub struct Matcher {
     /// Absent if it asks for none.
     any: Option<Numbers>,
     none: Numbers,
+    /// Has a bit for each of those numbers, so that most other tags need no search.
+    named: u128,
 }
 
 /// Sorted, and each once.
 type Numbers = SmallVec<[u32; 8]>;
 
+#[inline]
 fn split(entry: &[u8]) -> (&[u8], &[u8]) {
-    postcard::take_from_bytes(entry).unwrap_or_default()
+    match entry {
+        [length @ ..0x80, rest @ ..] => rest.split_at_checked((*length).into()),
+        _ => postcard::take_from_bytes(entry).ok(),
+    }
+    .unwrap_or_default()
+}
+
+/// Postcard's own reading of these takes several times as long, and an audience reads them all.
+#[inline]
+fn numbers(packed: &[u8]) -> impl Iterator<Item = u32> {
+    let varints = packed.split_inclusive(|byte| byte & 0x80 == 0);
+    varints.map(|bytes| bytes.iter().rfold(0, |high, byte| high << 7 | u32::from(byte & 0x7f)))
 }
 
 impl<'a> Member<'a> {
@@ -52,7 +66,7 @@ impl<'a> Member<'a> {
     }
 
     fn words(self) -> impl Iterator<Item = &'a str> {
-        format::values(self.numbers).map(|number| self.words.word(number))
+        numbers(self.numbers).map(|number| self.words.word(number))
     }
 
     /// Empty if the user has none.
@@ -71,7 +85,10 @@ impl Matcher {
     pub fn matches(&self, member: Member) -> bool {
         let Some(all) = &self.all else { return false };
         let (mut missing, mut has_any) = (all.len(), self.any.is_none());
-        for tag in format::values::<u32>(member.numbers).skip(1) {
+        for tag in numbers(member.numbers).skip(1) {
+            if self.named >> (tag % u128::BITS) & 1 == 0 {
+                continue;
+            }
             let is_in = |list: &Numbers| list.binary_search(&tag).is_ok();
             if is_in(&self.none) {
                 return false;
@@ -109,6 +126,16 @@ impl Roster {
         self.rows.get(row).map(|(user, entry)| self.member(user, entry))
     }
 
+    /// A bit for each of a stripe's rows below `end` whose user matches.
+    pub fn matching(&self, matcher: &Matcher, stripe: u32, end: u32) -> u64 {
+        let first = stripe * STRIPE_ROWS;
+        let rows = self.rows.run(first).take(end.saturating_sub(first).min(STRIPE_ROWS) as usize);
+        let matches = |(user, entry): (_, &[u8])| {
+            !entry.is_empty() && matcher.matches(self.member(user, entry))
+        };
+        rows.map(matches).enumerate().fold(0, |all, (at, is_in)| all | u64::from(is_in) << at)
+    }
+
     pub fn of(&self, user: Digest) -> Option<Member<'_>> {
         self.get(self.row_of(user)?)
     }
@@ -125,7 +152,9 @@ impl Roster {
             numbers.dedup();
             numbers
         };
+        let numbers = all.iter().chain(any).chain(none).filter_map(|it| self.words.number(it));
         Matcher {
+            named: numbers.fold(0, |bits, number| bits | 1 << (number % u128::BITS)),
             all: all.iter().all(|tag| self.words.number(tag).is_some()).then(|| known(all)),
             any: (!any.is_empty()).then(|| known(any)),
             none: known(none),
@@ -159,7 +188,7 @@ impl Roster {
             words.for_each(|word| format::pack(&mut self.scratch, &self.words.add_use(word)));
         }
         let old = self.rows.set(row, user, &self.scratch);
-        format::values(split(&old).1).for_each(|number| self.words.remove_use(number));
+        numbers(split(&old).1).for_each(|number| self.words.remove_use(number));
     }
 
     pub(super) fn erase(&mut self, user: Digest) {
@@ -222,6 +251,16 @@ mod tests {
             (["", "unknown", ""], ""),
         ] {
             assert_eq!(chosen(&roster(), filter), expected, "{filter:?}");
+        }
+    }
+
+    #[test]
+    fn numbers_and_names_of_any_size_are_read_as_they_were_packed() {
+        for name in ["a".repeat(127), "a".repeat(128)] {
+            let (mut entry, all) = (Vec::new(), [0, 127, 128, 16_384, u32::MAX]);
+            format::pack(&mut entry, &(&name, all));
+            let (read, rest) = split(&entry);
+            assert!(read == name.as_bytes() && numbers(rest).eq(all));
         }
     }
 

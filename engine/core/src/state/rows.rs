@@ -62,6 +62,12 @@ impl Rows {
         self.chunks.get(row).filter(|it| !it.entry.is_empty()).map(|it| (it.user, &*it.entry))
     }
 
+    /// The rows from one on, empty or not, to the end of its chunk. A chunk has whole stripes.
+    pub fn run(&self, from: u32) -> impl Iterator<Item = (Digest, &[u8])> {
+        let chunk = self.chunks.0.get(&(from / CHUNK_ROWS)).map_or(&[][..], Vec::as_slice);
+        chunk.iter().skip((from % CHUNK_ROWS) as usize).map(|row| (row.user, &*row.entry))
+    }
+
     /// Returns the entry that it replaces. A replay may come to the rows in any order.
     pub fn set(&mut self, row: u32, user: Digest, entry: &[u8]) -> Box<[u8]> {
         let (chunk, at) = (self.chunks.0.entry(row / CHUNK_ROWS).or_default(), row % CHUNK_ROWS);

@@ -1,7 +1,7 @@
 //! For each device's token, the users who may have it, in the order in which they registered it.
 //! The store has only hashes of both.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::yield_now;
 
 const VERSION: u8 = 1;
-pub const TOKENS_PER_BATCH: usize = 1024;
+pub const TOKENS_PER_BATCH: usize = 512;
 /// Each is a call of its own.
 const CONCURRENT_SWAPS: usize = 32;
 
@@ -39,9 +39,9 @@ pub struct HolderInquiry {
     pub answer: oneshot::Sender<StoreResult<Vec<Vec<Holder>>>>,
 }
 
-/// By the key of the token's record.
-type Changes = HashMap<String, Vec<HolderChange>>;
-type Lists = HashMap<String, StoreResult<Vec<Holder>>>;
+/// By the key of the token's record. A store finds keys faster in their order.
+type Changes = BTreeMap<String, Vec<HolderChange>>;
+type Lists = BTreeMap<String, StoreResult<Vec<Holder>>>;
 
 /// Takes all the inquiries that are waiting as one batch, which shares its calls to the store.
 pub(super) async fn serve(

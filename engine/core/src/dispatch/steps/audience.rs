@@ -6,7 +6,7 @@ use crate::dispatch::pipeline::Pipeline;
 use crate::funnel::Stage;
 use crate::journal::{Choice, Recipient, STRIPE_ROWS, SegmentInfo, WalkStep, campaign_bit};
 use crate::label::Label;
-use crate::state::{Matcher, Roster, RowSet, State, stripe_of};
+use crate::state::{RowSet, State, stripe_of};
 use crate::trace::Subject;
 
 /// An order that was given just in time has reached every node within this.
@@ -37,13 +37,6 @@ pub fn follow_zones(p: &mut Pipeline, partition: u32) {
     }
 }
 
-/// A stripe's rows below `end` whose users match.
-pub fn matching(roster: &Roster, matcher: &Matcher, stripe: u32, end: u32) -> u64 {
-    let rows = (stripe * STRIPE_ROWS..end).take(STRIPE_ROWS as usize);
-    let matching = rows.filter(|&row| roster.get(row).is_some_and(|it| matcher.matches(it)));
-    matching.fold(0, |all, row| all | stripe_of(row).1)
-}
-
 /// Takes the choice one step on, in the next partition that needs it. Returns whether there was one.
 pub fn choose(p: &mut Pipeline, campaign: &Campaign) -> bool {
     let number = campaign.number;
@@ -62,7 +55,7 @@ pub fn choose(p: &mut Pipeline, campaign: &Campaign) -> bool {
         let (mut writer, mut joined, mut left) = (p.writer(partition), 0, 0);
         for stripe in from / STRIPE_ROWS..choice.next.div_ceil(STRIPE_ROWS) {
             let State { roster, walks, .. } = &writer.partition.state;
-            let matching = matching(roster, &matcher, stripe, choice.end);
+            let matching = roster.matching(&matcher, stripe, choice.end);
             let [chosen, waiting, returned] = walks.get(number).map_or([0; 3], |walk| {
                 [walk.chosen(), walk.waiting(), walk.returned()].map(|set| set.stripe(stripe))
             });

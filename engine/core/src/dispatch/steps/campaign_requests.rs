@@ -1,6 +1,6 @@
 //! Answers what the API asks of a partition about a campaign or an audience.
 
-use super::audience::{self, matching};
+use super::audience;
 use super::walk;
 use crate::campaign::{Audience, Campaign};
 use crate::dispatch::pipeline::Pipeline;
@@ -21,7 +21,7 @@ pub fn answer(p: &mut Pipeline, partition: u32, request: CampaignRequest) -> Rep
             let next = from.saturating_add(state.roster.rows_per_step());
             let stripes = from / STRIPE_ROWS..next.min(end).div_ceil(STRIPE_ROWS);
             let users =
-                stripes.map(|it| matching(&state.roster, &matcher, it, end).count_ones()).sum();
+                stripes.map(|it| state.roster.matching(&matcher, it, end).count_ones()).sum();
             Reply::Counted { users, next: (next < end).then_some(next) }
         }
         CampaignRequest::Progress { campaign } => {

@@ -4,7 +4,7 @@
 //! token is theirs, and struck out only after it has been taken from them. So whatever fails
 //! half-way, the next to register it finds them.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use corelane_core::Lane;
 use corelane_core::device::{self, DeviceChange, DeviceKey, check_token};
@@ -79,7 +79,7 @@ pub(super) async fn register_many(
     mut changes: Vec<(UserKey, SettingsPatch)>,
 ) -> ApiResult<()> {
     // Only a token's last user gets it at all, or one that many share would have a long list.
-    let mut last_users = HashMap::with_capacity(changes.len());
+    let mut last_users = BTreeMap::new();
     for step in changes.rchunks_mut(STEP_USERS) {
         for (user, patch) in step.iter_mut().rev() {
             let mut keeps =
@@ -91,6 +91,7 @@ pub(super) async fn register_many(
         }
         runtime::rest_after_steps(Lane::Bulk, 1).await;
     }
+    // In this order, each batch of them is in few of the store's pages.
     let tokens = last_users.into_iter().map(|(token, user)| (user, token)).collect();
     taking_tokens(api, tokens, change_users(api, changes.into_iter())).await
 }

@@ -1,6 +1,6 @@
 //! `GET /v1/campaigns/{name}`: a campaign's record, with how far its partitions are.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corelane_content::Languages;
 use corelane_core::campaign::{self, Start};
@@ -23,6 +23,9 @@ use crate::query_worker::{CampaignName, Standing};
 /// How long the partitions may take to answer. An order's reply must not wait for one that is moving.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const ORDER_TIMEOUT: Duration = Duration::from_secs(1);
+/// A partition that is choosing its users is waited for, since a count would do the same work again.
+const CHOICE_TIMEOUT: Duration = Duration::from_secs(1);
+const CHOICE_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -82,20 +85,27 @@ pub(super) async fn progress_in(
     }
 }
 
-async fn walked(api: &Api, record: &campaign::Campaign, is_recalled: bool) -> ApiResult<Walked> {
+async fn walked(api: &Api, record: &campaign::Campaign, standing: &Standing) -> ApiResult<Walked> {
+    let filter = match &record.audience {
+        campaign::Audience::Registered(filter) if standing.recalled_ms.is_none() => Some(filter),
+        _ => None,
+    };
+    let has_started = !standing.is_paused && clock::wall_ms() >= record.start.earliest_ms();
     let of_each = api.for_each_partition(async |partition| {
-        let CampaignProgress { size, remaining, chosen_for, per_second } =
-            progress_in(api, partition, record.number).await?;
-        let walked = Walked { size, remaining, per_second, choosing: 0 };
-        match &record.audience {
-            campaign::Audience::Registered(filter)
-                if chosen_for < record.audience_number && !is_recalled =>
-            {
+        let started = Instant::now();
+        loop {
+            let CampaignProgress { size, remaining, chosen_for, per_second } =
+                progress_in(api, partition, record.number).await?;
+            let walked = Walked { size, remaining, per_second, choosing: 0 };
+            let Some(filter) = filter.filter(|_| chosen_for < record.audience_number) else {
+                return Ok(walked);
+            };
+            if !has_started || started.elapsed() >= CHOICE_TIMEOUT {
                 let (done, matching) = (size - remaining, count_in(api, partition, filter).await?);
                 let size = matching.max(done);
-                Ok(Walked { size, remaining: size - done, choosing: 1, ..walked })
+                return Ok(Walked { size, remaining: size - done, choosing: 1, ..walked });
             }
-            _ => Ok(walked),
+            runtime::sleep(CHOICE_PAUSE).await;
         }
     });
     Ok(of_each.await?.into_iter().sum())
@@ -159,7 +169,7 @@ async fn show(
     let record = standing.record.as_deref();
     let walked = match record {
         Some(record) => {
-            let asking = walked(call.api, record, standing.recalled_ms.is_some());
+            let asking = walked(call.api, record, &standing);
             runtime::timeout(timeout, asking).await.and_then(Result::ok)
         }
         None => Some(Walked::default()),
