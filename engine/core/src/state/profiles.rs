@@ -55,6 +55,12 @@ impl Profiles {
         self.recall_counts.0.values().copied().max().unwrap_or(0)
     }
 
+    pub(crate) fn recalls(&self) -> impl Iterator<Item = (Digest, &MessageRecall)> {
+        let pages = (0..PAGES).filter(|&page| self.oldest_recalls_ms[page] < i64::MAX);
+        let rows = pages.flat_map(|page| self.table.page(page));
+        rows.flat_map(|(user, profile)| profile.recalls.iter().map(|recall| (*user, recall)))
+    }
+
     pub fn get(&self, user: Digest) -> Option<&Profile> {
         // Spares deployments without any a cache miss for each message.
         if self.users() == 0 { None } else { self.table.get(user).map(|row| &row.1) }

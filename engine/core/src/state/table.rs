@@ -99,6 +99,10 @@ impl<R: Row> Table<R> {
         page.position(user).map(|at| &mut page.rows[at])
     }
 
+    pub fn page(&self, page: usize) -> &[R] {
+        &self.pages[page].rows
+    }
+
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut R> {
         self.pages.iter_mut().flat_map(|page| &mut page.rows)
     }

@@ -3,7 +3,7 @@
 //! An edit or a pause needs no search, since [`rules`](crate::dispatch::rules) stop each message as
 //! its turn comes. One that its walk cannot make anew then waits for its expiry in the delay index.
 
-use super::audience;
+use super::{audience, recall_recipient};
 use crate::campaign::Order;
 use crate::dispatch::context::Context;
 use crate::dispatch::held::{Handle, Stage};
@@ -16,10 +16,13 @@ pub fn take_up(p: &mut Pipeline, order: &Order, known: usize) {
     let campaign = p.cx.controls.campaigns().named(&order.tenant, &order.name).cloned();
     if let Some(campaign) = &campaign {
         if campaign.number as usize >= known {
-            p.partitions
-                .numbers()
-                .into_iter()
-                .for_each(|it| audience::follow(p, campaign.number, it));
+            for number in p.partitions.numbers() {
+                audience::follow(p, campaign.number, number);
+                // One that is being released is left to its next owner.
+                if p.partitions.active(number).is_some() {
+                    recall_recipient::catch_up(p, number, known);
+                }
+            }
         }
         p.walkers.restart(campaign.number);
     }
@@ -49,6 +52,7 @@ pub fn restart_walks(p: &mut Pipeline) {
 pub fn catch_up(p: &mut Pipeline, number: u32) {
     (0..p.cx.controls.campaigns().iter().len() as u32)
         .for_each(|it| audience::follow(p, it, number));
+    recall_recipient::catch_up(p, number, 0);
     restart_walks(p);
     rewrite_paused(p, number, u64::MAX);
 }

@@ -1,5 +1,8 @@
 //! Ends a recalled user's part in a campaign. The recall itself would expire before a late turn came.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::audience;
 use crate::Outcome;
 use crate::campaign::{Audience, Campaign};
@@ -10,16 +13,13 @@ use crate::funnel::Stage;
 use crate::identity::{Digest, UserKey};
 use crate::journal::{Change, Place, Recipient, WalkStep};
 use crate::label::Label;
+use crate::limits::RECALL_GRACE_MS;
 use crate::state::{MessageRecall, State, stripe_of};
 use crate::trace::{Cause, Reach, Step, Subject};
 
 pub fn recall(p: &mut Pipeline, UserKey { partition, digest }: UserKey, recall: &MessageRecall) {
-    let is_meant = |it: &Campaign| {
-        it.identity.id == recall.id
-            && recall.tenant.as_ref().is_none_or(|tenant| *tenant == it.tenant)
-    };
     let open = p.walkers.campaigns().into_iter().filter_map(|it| p.cx.controls.campaigns().get(it));
-    for campaign in Vec::from_iter(open.filter(|it| is_meant(it)).cloned()) {
+    for campaign in Vec::from_iter(open.filter(|it| names(recall, it)).cloned()) {
         let Some((row, name)) = place_of(&p.partitions[partition].state, &campaign, digest) else {
             continue;
         };
@@ -30,6 +30,43 @@ pub fn recall(p: &mut Pipeline, UserKey { partition, digest }: UserKey, recall: 
             end(&mut p.writer(partition), &campaign, recipient, &name);
         }
     }
+}
+
+/// Follows the recalls that a partition has already, for the campaigns from this number on. The
+/// node that took one may not have heard of the campaign, or may have given the message back since.
+pub fn catch_up(p: &mut Pipeline, partition: u32, from: usize) {
+    let state = &p.partitions[partition].state;
+    if !state.profiles.has_recalls() {
+        return;
+    }
+    let (mut by_id, mut found) = (BTreeMap::<&str, Vec<&Arc<Campaign>>>::new(), Vec::new());
+    for campaign in p.cx.controls.campaigns().iter().skip(from) {
+        by_id.entry(&campaign.identity.id).or_default().push(campaign);
+    }
+    for (user, recall) in state.profiles.recalls() {
+        for &campaign in by_id.get(&*recall.id).into_iter().flatten() {
+            let is_covered = names(recall, campaign)
+                && campaign.created_ms <= recall.at_ms.saturating_add(RECALL_GRACE_MS);
+            let Some((row, name)) = place_of(state, campaign, user) else { continue };
+            // One that may have left is made anew, so that its ending can retract it.
+            let walk = state.walks.get(campaign.number);
+            if is_covered && walk.is_none_or(|walk| walk.taken_version(row).is_none()) {
+                found.push((
+                    Arc::clone(campaign),
+                    Recipient { campaign: campaign.number, row },
+                    name,
+                ));
+            }
+        }
+    }
+    for (campaign, recipient, name) in found {
+        end(&mut p.writer(partition), &campaign, recipient, &name);
+    }
+}
+
+fn names(recall: &MessageRecall, campaign: &Campaign) -> bool {
+    recall.id == campaign.identity.id
+        && recall.tenant.as_ref().is_none_or(|tenant| *tenant == campaign.tenant)
 }
 
 fn place_of(state: &State, campaign: &Campaign, user: Digest) -> Option<(u32, String)> {

@@ -61,7 +61,7 @@ pub fn per_second(p: &mut Pipeline, campaign: u32) -> f64 {
     }
     let walker = &mut p.walkers[campaign];
     let walks = walker.partitions().filter_map(|it| p.partitions[it].state.walks.get(campaign));
-    let done = walks.map(|walk| walk.chosen().count() - walk.remaining()).sum();
+    let done = walks.map(|walk| walk.chosen().count().saturating_sub(walk.remaining())).sum();
     walker.speed.sample(done, p.cx.now.steady_us) / walker.partitions().len() as f64
 }
 

@@ -48,6 +48,32 @@ fn a_recall_takes_one_user_out_of_a_list_or_an_audience_that_is_not_yet_chosen()
 }
 
 #[test]
+fn a_recall_holds_though_the_users_owner_hears_of_the_campaign_after_it() {
+    for is_by_next_owner in [false, true] {
+        let mut world = hook_world(Bounds::default());
+        world.import(&["ann", "bob"], with("", ""));
+        let unaware = world.controls.clone();
+        world.order("sale", tomorrow(to_all(titled("Sale"))));
+        let aware = std::mem::replace(&mut world.controls, unaware);
+        world.restart_cleanly();
+        let (id, at_ms) = ("sale".into(), world.now().wall_ms);
+        world.ask(
+            "ann",
+            Request::Recall(MessageRecall { tenant: None, id, retracts: false, at_ms }),
+        );
+        if is_by_next_owner {
+            world.controls = aware;
+            world.crash();
+        } else {
+            world.order("sale", tomorrow(to_all(titled("Sale"))));
+        }
+        world.run_to_rest();
+        assert_eq!(world.reached("sale"), ["bob"]);
+        assert_eq!(world.stages("sale", [Stage::Accepted, Stage::Recalled]), [2, 1]);
+    }
+}
+
+#[test]
 fn one_who_is_erased_and_registers_again_is_in_no_audience_from_before() {
     let (mut world, users) = (hook_world(Bounds::default()), crowd(20));
     world.import(&users, with("", ""));
