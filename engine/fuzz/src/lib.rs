@@ -24,8 +24,9 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 7] = [
+pub const TARGETS: [Target; 8] = [
     Target { name: "messages", take: requests::messages, samples: samples::messages },
+    Target { name: "campaign", take: requests::campaign, samples: samples::campaigns },
     Target { name: "gorush", take: requests::gorush, samples: samples::gorush },
     Target { name: "journal", take: stored::journal, samples: samples::journals },
     Target { name: "segment", take: stored::segment, samples: samples::segments },

@@ -1,11 +1,13 @@
 //! What callers and producers write.
 
+use corelane_content::{Languages, clean_locale};
 use corelane_core::Lane;
 use corelane_core::identity::DeliveryId;
-use corelane_core::message::{Message, Splitter};
+use corelane_core::message::{Message, Splitter, read_recipient};
 use corelane_core::push::{Content, Occasion};
 use serde_json::value::RawValue;
 
+use crate::frames::split;
 use crate::setting::{NOW, POLICY};
 
 pub fn messages(body: &[u8]) -> bool {
@@ -13,6 +15,24 @@ pub fn messages(body: &[u8]) -> bool {
     // A producer's record goes to the decoder without the splitter.
     let records = splitter.flatten().map(str::as_bytes).chain([body]);
     records.filter_map(|json| Message::decode(json).ok()).map(accept).count() > 0
+}
+
+/// A campaign's message, one recipient of its list, and that user's locale.
+pub fn campaign(input: &[u8]) -> bool {
+    let take = || {
+        let [message, recipient, locale] = split(input)[..] else { return None };
+        let mut message = Message::decode_unaddressed(message).ok()?;
+        let recipient: &RawValue = serde_json::from_slice(recipient).ok()?;
+        let (user, params) = read_recipient(recipient.get()).ok()?;
+        let locale = clean_locale(str::from_utf8(locale).ok()?).ok()?;
+        assert_eq!(clean_locale(&locale).as_ref(), Ok(&locale));
+        if message.render_for(&POLICY.templates, params, Languages::For(&locale)).is_ok() {
+            message.user = user;
+            store_and_send(&message);
+        }
+        Some(())
+    };
+    take().is_some()
 }
 
 fn accept(mut message: Message) {

@@ -1,6 +1,5 @@
 //! Sound inputs, most of them from the fixtures that pin the stored formats.
 
-use corelane_core::control::Controls;
 use corelane_core::journal::FORMAT_VERSION;
 use corelane_core::state::State;
 use corelane_ledger::rows::RowId;
@@ -8,7 +7,7 @@ use serde_json::Value;
 
 use crate::frames::{SEPARATOR, unseal};
 use crate::ledger::PARTITION;
-use crate::setting::POLICY;
+use crate::setting::{self, POLICY};
 use crate::stored;
 
 fn fixture(path: &str) -> String {
@@ -37,10 +36,20 @@ pub fn messages() -> Vec<Vec<u8>> {
         "{\"users\":[\"a\",3,{\"user\":\"b\"}],\"send_at\":\"2027-01-16T08:00:00+08:00\"}\n{\"user\":\"c\"}",
         r#"{"user":"a","channel":"ios","tokens":["ab12"],"resend":"r","expires_at":"2027-02-01T00:00:00Z"}"#,
         r#"{"user":"a","template":"t","params":{"n":1}}"#,
+        r#"{"user":"a","title":"T","locales":{"de_AT":{"title":"D"},"zh-Hant":{"body":"B"}}}"#,
         r#"{"user":"a","title":"T","options":{"sound":"s","badge":1,"image":"https://example.com/i","category":"c","thread_id":"t","collapse_id":"k"}}"#,
         r#"{"user":"a","body":"B","options":{"apns":{"headers":{"apns-priority":"5"},"payload":{"aps":{}}},"fcm":{"android":{"ttl":"1s"}}}}"#,
     ];
     samples.map(Vec::from).into()
+}
+
+pub fn campaigns() -> Vec<Vec<u8>> {
+    let samples = [
+        [r#"{"title":"T","ttl":"1h","locales":{"de":{"title":"D"}}}"#, r#""ann""#, "de_AT"],
+        [r#"{"id":1,"channel":"ios","body":"B","options":{"badge":1}}"#, "7", "zh-Hant-TW"],
+        [r#"{"template":"t","params":{"n":1}}"#, r#"{"user":"ann","params":{"n":2}}"#, "iw"],
+    ];
+    samples.map(|parts| parts.map(str::as_bytes).join(SEPARATOR)).into()
 }
 
 pub fn gorush() -> Vec<Vec<u8>> {
@@ -55,16 +64,18 @@ pub fn gorush() -> Vec<Vec<u8>> {
 
 /// Whole journals, and each entry alone, which is quicker to run and to mutate.
 pub fn journals() -> Vec<Vec<u8>> {
-    let journals = released("entry");
+    let mut journals = [released("entry"), released("walk")].concat();
+    journals.retain(|entries| !entries.is_empty());
     journals.iter().map(|entries| entries.join(SEPARATOR)).chain(journals.concat()).collect()
 }
 
 pub fn segments() -> Vec<Vec<u8>> {
-    [released("parcel").concat(), released("failure").concat()].concat()
+    ["parcel", "failure", "paused"].map(|kind| released(kind).concat()).concat()
 }
 
 pub fn directives() -> Vec<Vec<u8>> {
-    released("directive").concat()
+    let orders = released("order").concat();
+    [released("directive").concat(), vec![orders.join(SEPARATOR)], orders].concat()
 }
 
 pub fn trace_blocks() -> Vec<Vec<u8>> {
@@ -73,7 +84,7 @@ pub fn trace_blocks() -> Vec<Vec<u8>> {
         for entry in entries {
             state.replay(&crate::frames::seal(&entry)).expect("it was released");
         }
-        unseal(stored::serve(Controls::default(), state, &[]))
+        unseal(stored::serve(setting::campaigns(), state, &[]))
     };
     released("entry").into_iter().map(trace).collect()
 }

@@ -2,9 +2,10 @@
 
 use corelane_core::control::{Controls, Directive};
 use corelane_core::dispatch::{
-    Answer, Claim, Dispatcher, Provenance, Record, Reply, Request, ShardId,
+    Answer, CampaignRequest, Claim, Dispatcher, Provenance, Record, Reply, Request, ShardId,
 };
 use corelane_core::failed::FailedMessage;
+use corelane_core::fatigue::SettingsPatch;
 use corelane_core::identity::UserKey;
 use corelane_core::journal::{
     self, Change, FORMAT_VERSION, SegmentId, SegmentInfo, StoredMessage, Wait, decode_segment,
@@ -12,12 +13,13 @@ use corelane_core::journal::{
 use corelane_core::limits::Bounds;
 use corelane_core::push::Content;
 use corelane_core::state::{Pending, State};
-use corelane_core::trace::{Query, Reader};
+use corelane_core::trace::{CampaignQuery, CampaignReader, Query, Reader};
+use corelane_core::user::Registration;
 use corelane_core::{Lane, Now, PerLane};
 
 use crate::frames::{seal, split};
 use crate::requests::payloads;
-use crate::setting::{NOW, POLICY};
+use crate::setting::{NOW, POLICY, campaigns};
 
 const CLAIM: Claim = Claim { partition: 0, sequence: 1000 };
 const TURNS: u64 = 5;
@@ -28,7 +30,7 @@ pub fn journal(input: &[u8]) -> bool {
     let mut state = State::new(&POLICY);
     let is_taken = split(input).into_iter().all(|entry| state.replay(&seal(entry)).is_ok());
     if is_taken {
-        serve(Controls::default(), state, &[]);
+        serve(campaigns(), state, &[]);
     }
     is_taken
 }
@@ -44,7 +46,7 @@ pub fn segment(input: &[u8]) -> bool {
     }
     let mut state = State::new(&POLICY);
     state.replay(&entry_with_segment()).expect("it is a sample");
-    serve(Controls::default(), state, &messages);
+    serve(campaigns(), state, &messages);
     true
 }
 
@@ -69,8 +71,12 @@ pub fn trace(input: &[u8]) -> bool {
     let query = Query { user: "ann".into(), limit: 3, ..Query::default() };
     let newest = Default::default();
     let mut reader = Reader::new(query, &newest).expect("an empty block is whole");
-    let is_taken = split(input).into_iter().all(|block| reader.add_block(&seal(block)).is_ok());
-    for trace in reader.finish().0 {
+    let (tenant, campaign) = ("default".into(), "sale".into());
+    let query = CampaignQuery { tenant, campaign, id: None, since_ms: 0 };
+    let mut of_campaign = CampaignReader::new(&query);
+    let mut blocks = split(input).into_iter().map(seal);
+    let is_taken = blocks.all(|it| reader.add_block(&it).and(of_campaign.add_block(&it)).is_ok());
+    for trace in reader.finish().0.into_iter().chain(of_campaign.finish()) {
         _ = (trace.status(false, NOW.wall_ms), trace.may_have_arrived(), trace.label());
     }
     is_taken
@@ -87,6 +93,21 @@ pub fn directive(input: &[u8]) -> bool {
     true
 }
 
+/// They give campaigns somebody to reach, and read what is stored of users and walks.
+fn requests() -> [Request; 6] {
+    let (name, locale, tags) = ("ann".into(), Some("de".into()), Some(vec!["vip".into()]));
+    let registration = Some(Registration { name, locale, tags });
+    let recipients = vec![("ann".into(), None)];
+    [
+        Request::ChangeSettings(SettingsPatch { registration, ..SettingsPatch::default() }),
+        Request::ListUsers { from: 0, most: 10 },
+        Request::Campaign(CampaignRequest::Add { campaign: 1, recipients }),
+        Request::Campaign(CampaignRequest::Count { filter: Default::default(), from: 0 }),
+        Request::Campaign(CampaignRequest::Progress { campaign: 0 }),
+        Request::Campaign(CampaignRequest::Remaining { campaign: 0, from: 0 }),
+    ]
+}
+
 /// Runs a few turns, with `messages` in the first segment that is fetched. Returns ann's trace.
 pub fn serve(controls: Controls, state: State, messages: &[StoredMessage]) -> Vec<u8> {
     let (shard_id, ann) = (ShardId { shard: 0, shards: 1 }, UserKey::new("ann", 1));
@@ -99,11 +120,15 @@ pub fn serve(controls: Controls, state: State, messages: &[StoredMessage]) -> Ve
         let record = Record { lane, partition: 0, offset, time_ms: 0, provenance, payload };
         dispatcher.handle_records(NOW, |batch| batch.push(record));
     }
+    for request in requests() {
+        dispatcher.handle_request(1, ann, request, NOW);
+    }
     let (mut messages, mut now) = (Some(messages), NOW);
     for turn in 0..TURNS {
         let passed_ms = turn * TURN_MS;
         now = Now { wall_ms: NOW.wall_ms + passed_ms as i64, steady_us: passed_ms * 1000 };
         dispatcher.handle_timeout(now);
+        dispatcher.walk_campaigns(64, now);
         if let (Some(fetch), Some(messages)) = (dispatcher.poll_fetch(now), messages.take()) {
             dispatcher.handle_fetched(fetch, messages.to_vec(), now);
         }
@@ -122,10 +147,13 @@ pub fn serve(controls: Controls, state: State, messages: &[StoredMessage]) -> Ve
         }
     }
     dispatcher.handle_log_ends(0, PerLane([1; 3]), now);
+    while dispatcher.poll_reply().is_some() {}
     dispatcher.handle_request(0, ann, Request::Look, now);
     dispatcher.release(0, now);
     match dispatcher.poll_reply() {
         Some((_, Reply::Looked(_, newest))) => newest.block,
+        // A partition that has searched for a recall which this shard lacks answers after a commit.
+        None => Vec::new(),
         other => panic!("a look got {other:?}"),
     }
 }
