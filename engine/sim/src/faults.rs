@@ -3,17 +3,24 @@
 use strum::VariantArray;
 
 use crate::dice;
-use crate::node::Cluster;
+use crate::node::{Cluster, Process};
 use crate::plan::{CHANNELS, Fault};
 use crate::services::SESSION_MS;
 use crate::sight::{Sight, see};
-use crate::traffic::operator;
+use crate::traffic::{campaigns, operator};
 use crate::weather::{Spell, Symptom};
 
 pub fn clear_weather(cluster: &Cluster) {
     note!("the weather clears");
     cluster.weather.has_cleared.set(true);
     operator::set_paused(cluster, false);
+    campaigns::resume_all(cluster);
+}
+
+pub fn crash(victim: &Process) {
+    note!("FAULT {victim} crashes");
+    see(Sight::Crash);
+    victim.end();
 }
 
 pub fn strike(cluster: &Cluster, fault: Fault) {
@@ -26,11 +33,7 @@ pub fn strike(cluster: &Cluster, fault: Fault) {
         sight
     };
     see(match fault {
-        Fault::Crash => {
-            note!("FAULT {victim} crashes");
-            victim.end();
-            Sight::Crash
-        }
+        Fault::Crash => return crash(&victim),
         Fault::Freeze if is_long => begin(&victim.frozen, &victim, Sight::FreezePastSession),
         Fault::Freeze => begin(&victim.frozen, &victim, Sight::ShortFreeze),
         Fault::Restart => {

@@ -6,19 +6,17 @@ use strum::VariantArray;
 
 use crate::dice;
 use crate::faults;
-use crate::model::check_recovered;
+use crate::model::{RECOVERY_MS, check_recovered};
 use crate::node::Cluster;
 use crate::plan::{CHANNELS, Fault, STEADY};
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::{now_ms, pause, sleep};
-use crate::traffic::messages;
+use crate::traffic::{campaigns, messages};
 use crate::weather::Symptom;
 
 const LENGTHS_MS: [i64; 6] = [5000, 20_000, 60_000, 200_000, 600_000, 3_600_000];
 /// Long enough for any other fault to end, and for its partitions to find an owner.
 const SETTLING_MS: i64 = 40_000;
-/// How long a channel may be back before all that waits for it has left.
-const RECOVERY_MS: i64 = 15_000;
 
 /// Clears the weather before the first channel is back.
 pub async fn play(cluster: &Rc<Cluster>) {
@@ -41,12 +39,14 @@ pub async fn play(cluster: &Rc<Cluster>) {
 
     for _ in 0..4 {
         messages::send_burst(cluster);
+        campaigns::start_some(cluster);
         let fault = cluster.plan.faults.get(dice::below(Fault::VARIANTS.len()));
         fault.into_iter().for_each(|&fault| faults::strike(cluster, fault));
         pause(0..length_ms / 4).await;
     }
     sleep(start_ms + length_ms - now_ms()).await;
     faults::clear_weather(cluster);
+    cluster.weather.is_recovering.set(true);
     sleep(SETTLING_MS).await;
     for channel in channels {
         sleep(RECOVERY_MS).await;

@@ -2,7 +2,7 @@
 //!
 //! Each run has only some of the faults, so that one kind cannot always mask another.
 
-use corelane_core::fatigue::{Cap, Caps, NameHash};
+use corelane_core::fatigue::{Cap, Caps, NameHash, Zone};
 use corelane_core::limits::{Bounds, DAY_MS};
 use corelane_core::policy::{ChannelPolicy, ChannelRate, Policy, TenantPolicy};
 use corelane_core::push::Provider;
@@ -24,6 +24,19 @@ pub const NEWS: usize = 1;
 pub const DIGEST: &str = "digest";
 /// A token that starts so is no longer registered.
 pub const DEAD_TOKEN: &str = "dead";
+
+pub const TAGS: [&str; 3] = ["vip", "new", "staff"];
+/// Users' locales, each with the language that it must get of a campaign's three.
+pub const LOCALES: [(&str, &str); 5] =
+    [("", "plain"), ("de", "de"), ("de-AT", "de"), ("fr-CA", "fr-CA"), ("fr", "plain")];
+pub const MINUTE_MS: i64 = 60_000;
+/// With their minutes ahead of UTC. No zones are closer, and the first is the deployment's.
+pub const ZONES: [(&str, i64); 3] =
+    [("Asia/Kolkata", 330), ("Asia/Kathmandu", 345), ("Asia/Dhaka", 360)];
+/// In the first zone, quiet hours end 10 or 70 s into the run. In the others they are over by its start.
+pub const QUIET_FROM_MINUTE: i64 = 13 * 60;
+pub const QUIET_UNTIL_MINUTES: [i64; 3] = [13 * 60 + 30, 13 * 60 + 30, 13 * 60 + 31];
+pub const LAST_QUIET_MS: i64 = 70_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Climate {
@@ -74,6 +87,10 @@ pub struct Plan {
     pub mishap_odds: Option<usize>,
     /// A claim may be written seconds after its recovery, so that much can happen in between.
     pub has_slow_claims: bool,
+    /// Some nodes hear of an order seconds after the others, and may take over partitions meanwhile.
+    pub has_slow_orders: bool,
+    /// The users whom campaigns can reach. With none, there are no campaigns.
+    pub population: usize,
     pub nodes: usize,
     pub partitions: u32,
     pub slots: usize,
@@ -105,6 +122,9 @@ impl Plan {
             faults: Fault::VARIANTS.iter().copied().filter(is_drawn).collect(),
             mishap_odds: mishap_odds.filter(|_| climate == Climate::Stormy),
             has_slow_claims: climate != Climate::Fair && dice::one_in(3),
+            has_slow_orders: climate == Climate::Stormy && dice::one_in(3),
+            // The largest has more than one stripe of rows in a partition.
+            population: dice::pick(&[0, 0, 0, 32, 32, 60, 60, 220]),
             nodes: 2 + dice::below(2),
             partitions: 2 + dice::below(2) as u32,
             slots: 2 + dice::below(3),
@@ -160,6 +180,7 @@ impl Plan {
         let (lanes, scene) = (PerLane::of(&[Lane::Normal]), Some(NameHash::of(DIGEST)));
         Policy {
             default_channel: IOS,
+            zone: Zone::try_from(ZONES[0].0.to_owned()).expect("it is a zone"),
             tenants: vec![tenant(0, None), tenant(NEWS, self.news_rate)],
             caps: Caps(vec![bulk, Cap { lanes, scene, defers: true, ..digests }]),
             ..Policy::new(self.partitions, channels)

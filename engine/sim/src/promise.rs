@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use crate::timeline::now_ms;
 
-/// The eight of the architecture, in its order, and four more.
+/// The nine of the manual, in its order, and six more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
     NothingLost,
@@ -14,6 +14,8 @@ pub enum Promise {
     Order,
     Timeliness,
     Money,
+    /// Nobody gets two versions of a campaign, nor an old one that could have been withdrawn.
+    OneVersion,
     Bounds,
     /// A deposed owner commits nothing, admits no capped send, and answers no open.
     Fencing,
@@ -21,6 +23,9 @@ pub enum Promise {
     Handover,
     /// When a channel is back, what waits for it leaves.
     Recovery,
+    /// A campaign reaches each user of its audience, and nobody else.
+    Audience,
+    Language,
     /// When the faults and the traffic end, so does all work.
     Rest,
 }

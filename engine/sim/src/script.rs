@@ -7,7 +7,7 @@ use crate::model::{check_at_rest, unfinished};
 use crate::node::Cluster;
 use crate::promise::{Promise, fail};
 use crate::timeline::{now_ms, pause, sleep};
-use crate::traffic::{messages, money, operator};
+use crate::traffic::{campaigns, messages, money, operator, users};
 use crate::{faults, outage};
 
 const ROUNDS: usize = 10;
@@ -18,10 +18,12 @@ pub async fn play(cluster: Rc<Cluster>) {
     (0..cluster.plan.nodes).for_each(|_| cluster.start_node());
     (0..8).for_each(|_| operator::register_device(&cluster));
     money::fund_accounts(&cluster);
+    users::import_most(&cluster);
     pause(1500..2000).await;
     for _ in 0..ROUNDS {
         messages::send_burst(&cluster);
         money::start_some(&cluster);
+        campaigns::start_some(&cluster);
         // Most faults strike while the burst is under way.
         pause(0..dice::pick(&[10, 60, 300])).await;
         if dice::one_in(2) {
@@ -38,14 +40,21 @@ pub async fn play(cluster: Rc<Cluster>) {
     } else {
         faults::clear_weather(&cluster);
     }
+    let last_due_ms = cluster.model().last_due_ms();
+    sleep(last_due_ms - now_ms()).await;
     come_to_rest(&cluster).await;
-    let (segments, funnel) =
-        (cluster.records.borrow().segments.len(), cluster.records.borrow().funnel());
-    check_at_rest(&cluster.model(), segments, funnel);
+    check_store(&cluster);
+    campaigns::read_back_and_close(&cluster).await;
     money::read_back(&cluster);
     come_to_rest(&cluster).await;
+    check_store(&cluster);
     cluster.model().money.check_at_rest();
     cluster.is_over.set(true);
+}
+
+fn check_store(cluster: &Cluster) {
+    let records = cluster.records.borrow();
+    check_at_rest(&cluster.model(), records.segments.len(), &records.funnel());
 }
 
 async fn come_to_rest(cluster: &Cluster) {

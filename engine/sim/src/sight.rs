@@ -27,6 +27,11 @@ sights! {
     Deferred CapWindowRolled SendRepeatedAfterFault BacklogPastMemory LatencyChecked RecoveryChecked Retraction
     Delivered Capped Duplicate Expired Refused NoDevice DeadToken Dead Recalled
 
+    // Campaigns.
+    SentByTags SentToList SentAtLocalTime RateChecked DeferredByQuietHours PausedInStore Withdrawn
+    WithdrawnFromStore RetryInNewVersion OldVersionKept RecipientRepeated RecipientDropped LeftOutOfStore
+    RecipientRecovered WalkInSnapshot WalkClosed ListClosed CampaignLatencyChecked CrashAfterLateSend
+
     // Money.
     Transfer TooLittleMoney Opened SoldOut Refunded RequestRepeated CreditRepeated Checkpoint
     EnvelopeLookedUp LedgerBusy

@@ -12,8 +12,8 @@ use futures_channel::oneshot::Receiver;
 
 use crate::dice;
 
-/// The wall clock at the start: 2027-01-15T08:00:00Z.
-pub const EPOCH_MS: i64 = 1_800_000_000_000;
+/// The wall clock at the start: 2027-01-15T07:59:50Z. So the hour changes amid the traffic.
+pub const EPOCH_MS: i64 = 1_799_999_990_000;
 
 thread_local! {
     static NOW_MS: Cell<i64> = const { Cell::new(0) };

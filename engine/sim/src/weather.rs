@@ -36,6 +36,8 @@ pub struct Weather {
     pub mishap_odds: Option<usize>,
     /// Nothing more goes wrong, so that the run can come to rest.
     pub has_cleared: Cell<bool>,
+    /// From a long outage. Else a campaign's late message may bring about a crash even in clear weather.
+    pub is_recovering: Cell<bool>,
 }
 
 impl Weather {

@@ -1,10 +1,10 @@
 //! What must hold each time that a message leaves.
 
 use corelane_core::Lane;
-use corelane_core::dispatch::{Answer, Attempt, Claim, Delivery, Verdict};
+use corelane_core::dispatch::{Answer, Attempt, Claim, Verdict};
 use serde::Deserialize;
 
-use super::{Address, MessageTrace, Model, Order, Reservation, Send};
+use super::{Address, Message, MessageTrace, Model, Order, Reservation, Send, Wording};
 use crate::plan::{CHANNELS, Climate, Fault, IOS, NEWS, STEADY};
 use crate::sight::{Sight, see};
 use crate::timeline::now_ms;
@@ -13,7 +13,9 @@ use crate::timeline::now_ms;
 const GRACE_MS: i64 = 1000;
 /// Both are well below an outage. A burst of the message's own route may be ahead of it.
 const CRITICAL_TIMEOUT_MS: i64 = 2000;
-const TIMEOUT_MS: i64 = 4000;
+pub(super) const TIMEOUT_MS: i64 = 4000;
+/// Unless a node or the store fails, an order is in force within this.
+const ORDER_TIMEOUT_MS: i64 = 1000;
 
 pub struct Response {
     pub verdict: Verdict,
@@ -33,29 +35,44 @@ pub struct Sender<'a> {
 #[derive(Deserialize)]
 struct Body<'a> {
     id: &'a str,
+    user: &'a str,
+    title: Option<&'a str>,
     #[serde(rename = "type")]
     kind: Option<&'a str>,
 }
 
-/// The message's number, and whether this retracts it.
-fn identify(delivery: &Delivery) -> Option<(usize, bool)> {
-    let body: Body = serde_json::from_slice(&delivery.body).ok()?;
-    Some((body.id.parse().ok()?, body.kind == Some("retraction")))
-}
-
 impl Model {
-    pub fn note_attempt(&mut self, sender: &Sender, attempt: &Attempt, response: &Response) {
+    /// Returns a campaign whose message has waited, and may now arrive for the first time.
+    pub fn note_attempt(
+        &mut self,
+        sender: &Sender,
+        attempt: &Attempt,
+        response: &Response,
+    ) -> Option<usize> {
+        let mut late = None;
         see(Sight::Attempt);
         self.attempts += 1;
         let (&Sender { node, .. }, &Attempt { channel, lane, .. }) = (sender, attempt);
         let &Response { verdict: Verdict { answer, .. }, has_arrived, takes_ms } = response;
         let (name, answered_ms) = (CHANNELS[channel], now_ms() + takes_ms);
+        let is_overdue = |&given_ms: &i64| given_ms + ORDER_TIMEOUT_MS < now_ms();
+        let is_behind = self.order_times_ms.get(sender.directives).is_some_and(is_overdue);
+        let may_be_behind = self.plan.climate == Climate::Stormy;
+        ensure!(
+            !is_behind || may_be_behind,
+            Timeliness,
+            "node{node} sends, and has missed an order"
+        );
         for delivery in &attempt.deliveries {
-            let (number, is_retraction) = identify(delivery).expect("a body has the message's id");
+            let body: Body = serde_json::from_slice(&delivery.body).expect("a body is JSON");
+            let number = self.number_of(body.id, body.user).expect("a body has the message's id");
+            let (is_retraction, title) =
+                (body.kind == Some("retraction"), body.title.unwrap_or(""));
             let (message, token) = (self.traces[number].message, delivery.token());
             let what = if is_retraction { "the retraction of" } else { "message" };
             note!(
-                "node{node} sends {what} {number} to {name} {token}: {answer:?} in {takes_ms} ms"
+                "node{node} sends {what} {number} ({} {title}) to {name} {token}: {answer:?} in {takes_ms} ms",
+                body.user
             );
             let claim = self.handovers.note_request(node, message.partition, lane, answered_ms);
             let deposed_ms = self.histories.deposed_ms(claim);
@@ -87,19 +104,31 @@ impl Model {
                 answered_ms,
                 answer,
                 has_arrived,
+                wording: Wording::of_title(title),
             };
             self.check_may_leave(number, &send, sender.directives);
+            self.check_recipient(number, &send, sender.directives);
             check_repeat(number, &self.traces[number], &send);
             if self.traces[number].sends.is_empty() {
                 self.check_first_attempt(number, &send);
             }
+            if answer.may_have_arrived() && self.has_waited_unsent(number) {
+                late = late.or(message.made_by);
+            }
             self.traces[number].sends.push(send);
         }
+        late
+    }
+
+    /// Whether it has been put off, by a failure or a rule, and surely has not arrived.
+    fn has_waited_unsent(&self, number: usize) -> bool {
+        let MessageTrace { sends, is_deferred, .. } = &self.traces[number];
+        (*is_deferred || !sends.is_empty()) && !sends.iter().any(|it| it.answer.may_have_arrived())
     }
 
     fn check_may_leave(&self, number: usize, send: &Send, orders: usize) {
         let trace @ MessageTrace { message, outcome, .. } = &self.traces[number];
-        let is_in_time = (message.due_ms()..message.expires_ms()).contains(&send.at_ms);
+        let is_in_time = (message.due_ms()..*self.expiry_ms(message).end()).contains(&send.at_ms);
         ensure!(is_in_time, Timeliness, "message {number} leaves outside its time: {message:?}");
         let is_recalled = self.is_campaign_recalled(message, orders)
             || trace.is_recall_confirmed && !send.is_by_deposed;
@@ -107,6 +136,8 @@ impl Model {
         let pause = self.orders[..orders].iter().rfind(|order| matches!(order, Order::Pause(_)));
         let is_paused = message.tenant == NEWS && pause == Some(&Order::Pause(true));
         ensure!(!is_paused, Timeliness, "message {number} leaves during a pause");
+        let is_paused = self.is_campaign_paused(message, orders);
+        ensure!(!is_paused, Timeliness, "message {number} leaves while its campaign is paused");
         let may_be_open = outcome.is_none() || send.is_by_deposed;
         ensure!(may_be_open, AtLeastOnce, "message {number} leaves after it ended as {outcome:?}");
         let is_reserved = match trace.reservation {
@@ -121,7 +152,9 @@ impl Model {
 
     fn check_first_attempt(&mut self, number: usize, send: &Send) {
         let trace @ MessageTrace { message, .. } = &self.traces[number];
-        let is_in_line = message.is_keyed && message.delay_ms.is_none() && !message.is_digest;
+        let may_wait =
+            message.delay_ms.is_some() || message.is_digest || self.has_been_paused(message);
+        let is_in_line = message.is_keyed && !may_wait;
         // A message for devices has no one channel. One owner may pass over a recalled message,
         // and the next send it before it hears of the recall.
         if !is_in_line || message.address == Address::Devices || self.may_be_recalled(trace) {
@@ -142,16 +175,19 @@ impl Model {
         }
 
         let is_critical = message.lane == Lane::Critical;
-        let has_clear_way = self.plan.climate == Climate::Fair
-            && message.address == Address::Webhook(STEADY)
-            && message.tenant != NEWS
-            && (is_critical || !self.plan.faults.contains(&Fault::Congestion));
-        if has_clear_way {
+        if self.has_clear_way(message) {
             see(Sight::LatencyChecked);
             let waited_ms = send.at_ms - free_since_ms;
             let is_prompt = waited_ms <= if is_critical { CRITICAL_TIMEOUT_MS } else { TIMEOUT_MS };
             ensure!(is_prompt, Isolation, "message {number} was held up for {waited_ms} ms");
         }
+    }
+
+    pub(super) fn has_clear_way(&self, message: &Message) -> bool {
+        self.plan.climate == Climate::Fair
+            && message.address == Address::Webhook(STEADY)
+            && message.tenant != NEWS
+            && (message.lane == Lane::Critical || !self.plan.faults.contains(&Fault::Congestion))
     }
 }
 

@@ -35,6 +35,7 @@ pub struct Handovers {
     last_nodes: BTreeMap<u32, usize>,
     /// Partitions that a node has let go of, and that none has been told to acquire since.
     vacant: BTreeSet<u32>,
+    adopted: Vec<Claim>,
     released: Vec<Claim>,
 }
 
@@ -47,6 +48,19 @@ impl Handovers {
 
     pub fn was_released(&self, claim: Claim) -> bool {
         self.released.contains(&claim)
+    }
+
+    pub fn claims(&self) -> usize {
+        self.adopted.len()
+    }
+
+    /// The partition's earlier owners that did not hand it over in good order.
+    pub fn unreleased_before(&self, claim: Claim) -> impl Iterator<Item = Claim> {
+        self.adopted.iter().copied().filter(move |&it| {
+            it.partition == claim.partition
+                && it.sequence < claim.sequence
+                && !self.was_released(it)
+        })
     }
 
     /// Returns the claim under which the request leaves. It is answered at `end_ms`.
@@ -124,6 +138,7 @@ impl Handovers {
         let (partition, claim) = match change {
             Change::Adopted(claim) => {
                 see(Sight::Claim);
+                self.adopted.push(claim);
                 let last = self.last_nodes.insert(claim.partition, node);
                 see_if(last.is_some_and(|last| last != node), Sight::Handover);
                 (claim.partition, Some(claim))

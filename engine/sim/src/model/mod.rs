@@ -2,32 +2,42 @@
 //! receivers got, and what the store took. It reads the stored formats, and shares no logic.
 
 mod attempts;
+mod campaigns;
 mod endings;
+mod funnel;
 mod handovers;
 mod history;
 mod money;
+mod recipients;
 mod recovery;
 mod rest;
+mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use corelane_core::dispatch::{Answer, Claim};
-use corelane_core::identity::DeliveryId;
+use corelane_core::identity::{DeliveryId, Digest};
 use corelane_core::journal::SegmentId;
 use corelane_core::{Lane, Outcome};
 use corelane_storage::Entry;
 
 pub use self::attempts::{Response, Sender};
+pub use self::campaigns::{Audience, Campaign, Start, Terms};
+pub use self::funnel::Funnel;
 use self::handovers::Handovers;
 use self::history::Histories;
 pub use self::history::Series;
 use self::money::Money;
-pub use self::recovery::check_recovered;
+use self::recipients::Wording;
+pub use self::recovery::{RECOVERY_MS, check_recovered};
 pub use self::rest::{check_at_rest, check_memory, unfinished};
+pub use self::users::Profile;
+use self::users::Users;
 use crate::dice;
 use crate::plan::{Climate, Plan};
 use crate::sight::{Sight, see};
 use crate::timeline::now_ms;
+use crate::traffic::LABELS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Address {
@@ -37,7 +47,7 @@ pub enum Address {
     Nowhere,
 }
 
-/// What a producer asked for. Its id is its number.
+/// What a producer asked for, with its number as its id, or what a campaign may make for one user.
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
     pub user: usize,
@@ -53,14 +63,31 @@ pub struct Message {
     pub is_digest: bool,
     /// If not, it is written to any partition.
     pub is_keyed: bool,
+    pub has_own_id: bool,
+    /// The campaign's number. `accepted_ms` is then when the campaign was made.
+    pub made_by: Option<usize>,
 }
 
 /// A tenant, a lane and where its messages go.
 type Route = (usize, Lane, Address);
 
+#[derive(Default)]
+struct RouteLoad {
+    /// These two count the messages that come one by one.
+    accepted: usize,
+    ended: usize,
+    campaigns: usize,
+}
+
 impl Message {
     fn route(&self) -> Route {
         (self.tenant, self.lane, self.address)
+    }
+
+    /// Those by which it can be paused, each with its tenant.
+    fn names(&self) -> impl Iterator<Item = (usize, usize)> {
+        let names = self.made_by.map(|number| LABELS + number).into_iter().chain([self.campaign]);
+        names.map(|name| (self.tenant, name))
     }
 
     fn due_ms(&self) -> i64 {
@@ -80,7 +107,15 @@ impl Message {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
     Pause(bool),
-    Recall { campaign: usize, retracts: bool },
+    Recall {
+        campaign: usize,
+        retracts: bool,
+    },
+    /// Of a tenant's campaign, or of its messages with that `campaign`.
+    Campaign {
+        of: (usize, usize),
+        is_paused: Option<bool>,
+    },
 }
 
 /// One message in one attempt.
@@ -95,6 +130,8 @@ struct Send {
     answered_ms: i64,
     answer: Answer,
     has_arrived: bool,
+    /// Present for a campaign's.
+    wording: Option<Wording>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,16 +148,32 @@ struct MessageTrace {
     /// In its user's partition, repeats included.
     records: usize,
     sends: Vec<Send>,
-    /// These three are as the journal has them.
+    /// These four are as the journal has them.
     reservation: Reservation,
     outcome: Option<Outcome>,
     endings: usize,
+    is_deferred: bool,
     is_recall_asked: bool,
     is_recall_confirmed: bool,
     is_retracted: bool,
 }
 
 impl MessageTrace {
+    fn new(message: Message, records: usize) -> MessageTrace {
+        MessageTrace {
+            message,
+            records,
+            sends: Vec::new(),
+            reservation: Reservation::None,
+            outcome: None,
+            endings: 0,
+            is_deferred: false,
+            is_recall_asked: false,
+            is_recall_confirmed: false,
+            is_retracted: false,
+        }
+    }
+
     /// Whether a device, or else the webhook, has it or has refused it.
     fn is_settled(&self, device: Option<usize>) -> bool {
         let mut sends = self.sends.iter().filter(|send| send.device == device);
@@ -141,15 +194,19 @@ pub struct Model {
     histories: Histories,
     pub handovers: Handovers,
     pub money: Money,
+    pub users: Users,
+    /// The user in each partition's each row.
+    rows: BTreeMap<(u32, u32), usize>,
+    pub campaigns: Vec<Campaign>,
     traces: Vec<MessageTrace>,
     devices: Vec<Device>,
     /// As the control log has them.
     orders: Vec<Order>,
+    order_times_ms: Vec<i64>,
     attempts: usize,
     /// For each user and route, the last message in order that has had its first attempt.
     last_started: BTreeMap<(usize, Route), usize>,
-    /// Each with how many of its messages were accepted, and how many have ended.
-    routes: BTreeMap<Route, (usize, usize)>,
+    routes: BTreeMap<Route, RouteLoad>,
     segments: BTreeSet<(u32, SegmentId)>,
     /// The message of each record, by its partition, lane and offset.
     logged: BTreeMap<(u32, Lane, u64), usize>,
@@ -157,23 +214,13 @@ pub struct Model {
 
 impl Model {
     pub fn new(plan: Plan) -> Model {
-        Model { plan, ..Model::default() }
+        Model { users: Users::new(plan.population), plan, ..Model::default() }
     }
 
     /// Returns its number.
     pub fn note_accepted(&mut self, message: Message) -> usize {
-        self.routes.entry(message.route()).or_default().0 += 1;
-        self.traces.push(MessageTrace {
-            message,
-            records: 0,
-            sends: Vec::new(),
-            reservation: Reservation::None,
-            outcome: None,
-            endings: 0,
-            is_recall_asked: false,
-            is_recall_confirmed: false,
-            is_retracted: false,
-        });
+        self.routes.entry(message.route()).or_default().accepted += 1;
+        self.traces.push(MessageTrace::new(message, 0));
         self.traces.len() - 1
     }
 
@@ -189,8 +236,9 @@ impl Model {
             return;
         }
         self.handovers.check_commit(self.plan.climate, entry.partition);
+        let claim = Claim { partition: entry.partition, sequence: entry.author.parts().1 };
         match series {
-            Series::Journal => self.read_entry(entry.partition, &entry.bytes),
+            Series::Journal => self.read_entry(claim, &entry.bytes),
             Series::Book => self.money.read_entry(&entry.bytes),
         }
     }
@@ -207,11 +255,14 @@ impl Model {
 
     pub fn note_order(&mut self, order: Order) {
         self.orders.push(order);
+        self.order_times_ms.push(now_ms());
+        self.note_starts();
     }
 
-    /// Returns one of the last messages, and its user.
+    /// Returns one of the last messages that came one by one, and its user.
     pub fn choose_to_recall(&mut self) -> Option<(usize, usize)> {
-        let number = self.traces.len().checked_sub(1 + dice::below(20))?;
+        let last = self.traces.iter().enumerate().rev();
+        let (number, _) = last.filter(|it| it.1.message.made_by.is_none()).nth(dice::below(20))?;
         self.traces[number].is_recall_asked = true;
         Some((number, self.traces[number].message.user))
     }
@@ -228,6 +279,28 @@ impl Model {
 
     pub fn note_registered(&mut self, device: usize) {
         self.devices[device].confirmed_ms = Some(now_ms());
+    }
+
+    pub fn is_recalled(&self, campaign: usize) -> bool {
+        self.is_campaign_recalled(&self.campaigns[campaign].message, self.orders.len())
+    }
+
+    pub fn has_open_campaign(&self) -> bool {
+        (0..self.campaigns.len()).any(|campaign| !self.is_recalled(campaign))
+    }
+
+    /// By then no campaign waits for its time.
+    pub fn last_due_ms(&self) -> i64 {
+        self.campaigns.iter().map(Campaign::last_due_ms).max().unwrap_or(0)
+    }
+
+    /// A campaign's messages share their id, and differ in their user.
+    fn number_of(&self, id: &str, user: &str) -> Option<usize> {
+        let Some(campaign) = id.strip_prefix('c').or(id.strip_prefix("own")) else {
+            return id.parse().ok();
+        };
+        let campaign = self.campaigns.get(campaign.parse::<usize>().ok()?)?;
+        Some(campaign.first + self.users.number_of(Digest::of_user(user)))
     }
 
     pub fn was_committed(&self, segment: (u32, SegmentId)) -> bool {

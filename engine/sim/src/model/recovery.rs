@@ -2,8 +2,11 @@
 
 use super::{Address, MessageTrace, Model};
 use crate::plan::{ANDROID, CHANNELS, NEWS};
-use crate::sight::{Sight, see};
+use crate::sight::{Sight, see, see_if};
 use crate::timeline::now_ms;
+
+/// How long a channel may be back before all that waits for it has left.
+pub const RECOVERY_MS: i64 = 15_000;
 
 /// The channel has answered every request since it came back, and no other fault is under way.
 pub fn check_recovered(model: &Model, channel: usize) {
@@ -12,12 +15,18 @@ pub fn check_recovered(model: &Model, channel: usize) {
         let is_for_android = message.address == Address::Devices && channel == ANDROID;
         let may_wait = message.tenant == NEWS && model.plan.news_rate.is_some()
             || is_for_android && model.plan.android_rate.is_some()
-            || message.is_digest;
-        if may_wait || now_ms() >= message.expires_ms() || model.may_be_recalled(trace) {
+            || message.is_digest
+            || model.campaign_of(message).is_some_and(|campaign| {
+                campaign.has_rate() || now_ms() < campaign.last_due_ms() + RECOVERY_MS
+            });
+        let may_be_over =
+            now_ms() >= *model.expiry_ms(message).start() || model.may_be_recalled(trace);
+        if may_wait || may_be_over || !model.is_owed(trace) {
             continue;
         }
         for device in recipients(model, trace, channel) {
             see(Sight::RecoveryChecked);
+            see_if(message.made_by.is_some(), Sight::RecipientRecovered);
             ensure!(
                 trace.outcome.is_some() || trace.is_settled(device),
                 Recovery,

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corelane_core::Outcome;
 use corelane_core::dispatch::{Answer, Claim, FETCHES};
-use corelane_core::funnel::{Counts, Stage};
 
-use super::{Address, MessageTrace, Model};
+use super::{Address, Funnel, Message, MessageTrace, Model, RouteLoad};
 use crate::plan::Climate;
 use crate::sight::{Sight, see, see_if};
+
+/// However full its route is, a campaign may have made so many messages that have yet to leave.
+const LEAST_AHEAD: usize = 32;
 
 /// A message for devices may wait at either provider or at the fan-out.
 fn queues(address: Address) -> usize {
@@ -16,16 +18,18 @@ fn queues(address: Address) -> usize {
 }
 
 /// A route has a window from the log, one from the store and one to it, and its part of the wheel.
-/// Its retries have as much again, but for the window from the log.
+/// Its retries have as much again, but for the window from the log. Campaigns add a window, what is
+/// in flight, and a little for each.
 pub fn check_memory(model: &Model, held: usize) {
     let plan = &model.plan;
     let window = plan.bounds.window.max(2 * plan.slots * plan.batch);
     let room =
         window + 2 * (2 * window + plan.bounds.wheel + FETCHES * plan.bounds.segment_messages);
     let mut most = 0;
-    for (&(.., address), &(accepted, ended)) in &model.routes {
+    for (&(.., address), &RouteLoad { accepted, ended, campaigns }) in &model.routes {
         see_if(accepted - ended > room * queues(address), Sight::BacklogPastMemory);
-        most += accepted.min(room * queues(address));
+        let room = room + 2 * window * campaigns.min(1) + LEAST_AHEAD * campaigns;
+        most += (accepted + campaigns * plan.population).min(room * queues(address));
     }
     if held > most {
         let retracted = model.traces.iter().filter(|it| model.is_to_be_retracted(&it.message));
@@ -42,18 +46,21 @@ pub fn unfinished(model: &Model) -> Option<String> {
             && trace.message.address != Address::Devices
             && model.is_to_be_retracted(&trace.message)
             && !trace.is_retracted;
-        if trace.outcome.is_none() || trace.endings < trace.records {
-            return Some(format!("message {number} has not ended"));
+        if (trace.outcome.is_none() || trace.endings < trace.records) && model.is_owed(trace) {
+            let Message { user, made_by, .. } = trace.message;
+            return Some(format!(
+                "message {number} for u{user}, made by {made_by:?}, has not ended"
+            ));
         }
         is_unretracted.then(|| format!("message {number} has not been retracted"))
     })
 }
 
-/// Takes how many segments the store has left, and the sums of its totals and of its campaigns' rows.
-pub fn check_at_rest(model: &Model, segments: usize, funnel: [Counts; 2]) {
+/// Takes how many segments the store has left, and the sums of its funnel's rows.
+pub fn check_at_rest(model: &Model, segments: usize, funnel: &Funnel) {
     check_caps(model);
     check_repeats(model);
-    funnel.into_iter().for_each(|sum| check_funnel(model, sum));
+    funnel.check(model);
     // After a fault, a segment may be left for the next claim to sweep.
     let may_litter = model.plan.climate == Climate::Stormy;
     ensure!(segments == 0 || may_litter, Bounds, "{segments} segments are left in the store");
@@ -84,6 +91,7 @@ fn check_repeats(model: &Model) {
         for send in sends.iter().filter(|send| send.answer == Answer::Delivered) {
             if sends.iter().any(|other| other.device == send.device && other.claim > send.claim) {
                 see(Sight::SendRepeatedAfterFault);
+                see_if(message.made_by.is_some(), Sight::RecipientRepeated);
                 let key = (message.partition, send.claim, message.lane, message.address);
                 charged.entry(key).or_default().insert(number);
             }
@@ -101,16 +109,4 @@ fn check_repeats(model: &Model) {
             "{claim:?} may cause {most} repeats, and caused {messages:?}"
         );
     }
-}
-
-fn check_funnel(model: &Model, counts: Counts) {
-    let counted = [counts.get(Stage::Accepted), counts.get(Stage::Delivered), counts.pending()];
-    let accepted = model.traces.iter().map(|trace| trace.records as u64).sum();
-    let delivered = model.traces.iter().filter(|it| it.outcome == Some(Outcome::Delivered));
-    let known = [accepted, delivered.count() as u64, 0];
-    ensure!(
-        counted == known,
-        NothingLost,
-        "accepted, delivered and pending are {known:?}, and the funnel has {counted:?}"
-    );
 }

@@ -21,6 +21,7 @@ use crate::model::{Sender, Series};
 use crate::services::{LogRecord, providers};
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::pause;
+use crate::traffic::campaigns;
 
 pub struct NodeIo {
     process: Rc<Process>,
@@ -84,7 +85,8 @@ impl Io for NodeIo {
         let has_held =
             |partition, since_ms| cluster.group.borrow().has_held(*number, partition, since_ms);
         let sender = Sender { node: *number, directives: self.directives, has_held: &has_held };
-        cluster.model().note_attempt(&sender, &attempt, &response);
+        let late = cluster.model().note_attempt(&sender, &attempt, &response);
+        late.into_iter().for_each(|it| campaigns::maybe_crash_and_edit(&self.process, it));
         let Attempt { id, channel, lane, deliveries, .. } = attempt;
         let (messages, verdict) = (deliveries.len(), response.verdict);
         let finished = Finished::Attempt { id, channel, lane, messages, verdict };

@@ -32,6 +32,8 @@ use crate::timeline::{self, EPOCH_MS, now_ms, pause, poll_until, receive, sleep}
 use crate::weather::Spell;
 
 const MEMORY_CHECK_INTERVAL_US: u64 = 1_000_000;
+/// A campaign closes a week after its start. Nothing else in a run is due in more than a day.
+const CLOSING_US: u64 = 6 * 24 * 3600 * 1_000_000;
 
 /// What waits for the shard's next turn, in the place of the server's rings.
 #[derive(Default)]
@@ -120,9 +122,14 @@ impl Process {
 
     /// Has the shard catch up with the control log.
     pub fn look_for_directives(self: &Rc<Self>) {
-        self.start_job(async |process| {
-            pause(1..200).await;
-            let all = process.read_directives().await;
+        let given = self.cluster.records.borrow().directives.len();
+        self.start_job(async move |process| {
+            let is_slow = process.cluster.plan.has_slow_orders && process.number % 2 == 1;
+            pause(if is_slow { 2000..10_000 } else { 1..200 }).await;
+            let mut all = process.read_directives().await;
+            if is_slow {
+                all.truncate(given);
+            }
             process.post(|it| it.directives.extend(all.into_iter().skip(it.directives.len())));
         });
     }
@@ -159,7 +166,11 @@ impl Process {
                 let money = shard.ledger().stats();
                 (stats().segments, money.open_envelopes, money.credits) == (0, 0, 0)
             };
-            let is_calm = turn.deadline_us.is_none() && cluster.weather.has_cleared.get();
+            let is_closing = |deadline_us: u64| {
+                deadline_us > turn.now.steady_us + CLOSING_US && cluster.model().has_open_campaign()
+            };
+            let is_calm =
+                cluster.weather.has_cleared.get() && turn.deadline_us.is_none_or(is_closing);
             self.is_idle.update(|is_idle| is_idle && is_calm && has_nothing_left());
             receive(ring, sleep_us.div_ceil(1000).max(1) as i64).await;
         }

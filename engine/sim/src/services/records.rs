@@ -10,7 +10,7 @@ use corelane_ledger::rows::Row;
 use corelane_storage::trace::Block;
 use corelane_storage::{Author, Entry, Record, RowName, Table};
 
-use crate::model::{Model, Series};
+use crate::model::{Funnel, Model, Series};
 use crate::sight::{Sight, see_if};
 
 #[derive(Default)]
@@ -61,14 +61,19 @@ impl Records {
         is_same
     }
 
-    /// The sums of the totals' rows, and of the campaigns'.
-    pub fn funnel(&self) -> [Counts; 2] {
-        let mut sums = [Counts::default(); 2];
+    pub fn funnel(&self) -> Funnel {
+        let mut funnel = Funnel::default();
         for (key, &(_, counts)) in &self.counts {
-            let name = RowName::parse(key).expect("the funnel's keys can be read");
-            sums[usize::from(name.campaign.is_some())] += counts;
+            if key.starts_with("h.") {
+                funnel.slices += counts;
+                continue;
+            }
+            match RowName::parse(key).expect("the funnel's keys can be read").campaign {
+                Some(campaign) => *funnel.campaigns.entry(campaign).or_default() += counts,
+                None => funnel.totals += counts,
+            }
         }
-        sums
+        funnel
     }
 
     pub fn add(&mut self, (key, generation, counts): (String, u64, Counts)) {

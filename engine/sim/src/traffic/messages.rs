@@ -7,7 +7,7 @@ use corelane_core::Lane;
 use corelane_core::dispatch::Provenance;
 use corelane_core::identity::partition_of;
 
-use super::{CAMPAIGNS, USERS, user_name};
+use super::{LABELS, USERS, user_name};
 use crate::dice;
 use crate::model::{Address, Message};
 use crate::node::Cluster;
@@ -35,13 +35,13 @@ pub fn send_burst(cluster: &Rc<Cluster>) {
     }
 }
 
-fn draw(cluster: &Cluster, users: usize) -> Message {
+pub(super) fn draw(cluster: &Cluster, users: usize) -> Message {
     let user = dice::below(users);
     Message {
         user,
         partition: partition_of(&user_name(user), cluster.plan.partitions),
         tenant: dice::below(TENANTS.len()),
-        campaign: dice::below(CAMPAIGNS),
+        campaign: dice::below(LABELS),
         lane: dice::pick(&Lane::ALL),
         address: dice::pick(&[Address::Webhook(0), Address::Webhook(1), Address::Devices]),
         accepted_ms: now_ms(),
@@ -49,6 +49,8 @@ fn draw(cluster: &Cluster, users: usize) -> Message {
         ttl_ms: None,
         is_digest: false,
         is_keyed: true,
+        has_own_id: true,
+        made_by: None,
     }
 }
 
