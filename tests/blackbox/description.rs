@@ -81,7 +81,7 @@ fn openapi_needs_no_key_and_names_every_route_and_only_real_ones() {
 
     let envelope = node.fund_and_send(terms("u", "gift", 1, 1));
     node.as_admin("PUT", "/v1/campaigns/sale")
-        .json(r#"{"audience": "list", "message": {}}"#)
+        .json(r#"{"audience": "list", "message": {"title": "Hi"}}"#)
         .send()
         .assert_json(200);
     let mut described = BTreeSet::new();

@@ -140,7 +140,8 @@ impl Fields {
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+    pair.map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as a name, `=` and its value")
 }
 
 /// The last value of a name wins.

@@ -18,9 +18,11 @@ fn a_bad_plan_is_refused_by_its_field_and_makes_nothing() {
         (json!({ "audience": { "tags": { "any": [] } } }), 400, "audience.tags"),
         (json!({ "audience": { "tags": { "any": many_tags } } }), 400, "audience.tags.any"),
         (json!({ "message": null }), 400, "message"),
+        (json!({ "message": { "locales": { "de": { "title": "Hallo" } } } }), 400, "message"),
+        (json!({ "audience": { "tags": [["vip"]] } }), 400, "audience.tags"),
         (json!({ "message": { "user": "u" } }), 400, "message.user"),
         (json!({ "message": { "delay": "1h" } }), 400, "message.delay"),
-        (json!({ "message": { "channel": "pigeon" } }), 400, "message.channel"),
+        (json!({ "message": { "title": "Hi", "channel": "pigeon" } }), 400, "message.channel"),
         (json!({ "message": { "template": "hello" } }), 400, "message.params"),
         (json!({ "message": { "tenant": "other" } }), 400, "message.tenant"),
         (json!({ "message": { "locales": many_locales } }), 413, "message.locales"),
@@ -38,11 +40,13 @@ fn a_bad_plan_is_refused_by_its_field_and_makes_nothing() {
     }
 
     node.put_campaign("sale", to_all("Hi"));
-    for change in [json!({ "audience": "list" }), json!({ "message": { "lane": "normal" } })] {
+    for change in
+        [json!({ "audience": "list" }), json!({ "message": { "title": "Hi", "lane": "normal" } })]
+    {
         node.campaign_call("PUT", "sale").json(change).send().assert_problem(409);
     }
     node.campaign_call("POST", "sale/recipients").json(json!(users(1))).send().assert_problem(409);
-    node.put_campaign("few", json!({ "audience": "list", "message": {} }));
+    node.put_campaign("few", json!({ "audience": "list", "message": { "title": "Hi" } }));
     node.campaign_call("POST", "few/recipients")
         .json(json!(users(10_001)))
         .send()
@@ -70,4 +74,15 @@ fn a_tenant_has_only_its_own_campaigns_and_lanes() {
     assert_eq!(node.await_campaign("sale?tenant=ads", "done")["funnel"]["delivered"], 3);
     assert_eq!(node.campaign("sale?tenant=shop")["remaining"], 3);
     node.campaign_call("POST", "sale/pause?tenant=shopp").send().assert_blames(400, "tenant");
+}
+
+#[test]
+fn an_edit_that_names_no_lane_or_id_keeps_them() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start();
+    node.import(&users(1));
+    let message = json!({ "title": "Hi", "lane": "normal", "id": "own" });
+    node.put_campaign("sale", json!({ "audience": "all", "message": message, "paused": true }));
+    node.put_campaign("sale", json!({ "message": { "title": "Hello" }, "paused": false }));
+    assert_eq!(node.await_status("u0", "own", "delivered").0["lane"], "normal");
 }

@@ -55,7 +55,11 @@ fn a_recall_ends_it_for_good() {
     node.put_campaign("sale", to_all("Sale").with(json!({ "rate": 4 })));
     sink.await_confirmed(1);
     node.recall(json!({ "campaign": "sale" }));
-    let ended = watch("all to end", || node.campaign("sale"), |it| it["funnel"]["accepted"] == 500 && it["funnel"]["pending"] == 0);
+    let ended = watch(
+        "all to end",
+        || node.campaign("sale"),
+        |it| it["funnel"]["accepted"] == 500 && it["funnel"]["pending"] == 0,
+    );
     assert_fields(&ended, json!({ "state": "recalled", "remaining": 0 }));
     assert_eq!(ended["funnel"]["recalled"], 500 - titles(&sink, "sale").len());
     node.campaign_call("PUT", "sale").json(to_all("Again")).send().assert_problem(409);

@@ -89,13 +89,17 @@ fn rate(text: &str) -> Result<Value, String> {
 }
 
 impl CreateCommand {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, must_exist: bool) -> Result<()> {
         let (mut node, progress) = (self.node.node()?, Progress::hidden());
         let api = &mut Retrying::new(&mut node, &progress, self.retry.retries);
         let mut changes = self.file.as_deref().map(read).transpose()?.unwrap_or_default();
         let target = Target { name: self.name.clone(), tenant: self.fields.tenant.clone() };
         let earlier = target.find(api)?;
         let earlier_message = earlier.as_ref().and_then(|it| it.message.as_ref());
+        ensure!(
+            earlier_message.is_some() || !must_exist,
+            BadInput(format!("there is no campaign named {:?} to edit", self.name))
+        );
         let message = (self.gather(&mut changes, earlier_message, api.node.now_ms()))
             .map_err(|error| BadInput(format!("{error:#}")))?;
         let mut users = (self.audience.users_file.as_deref())
@@ -116,7 +120,7 @@ impl CreateCommand {
             state != "recalled",
             BadInput("this campaign was recalled, so none of it leaves; use a new name".into())
         );
-        if earlier_message.is_some() {
+        if earlier_message.is_some() && !must_exist {
             terminal::note("the campaign exists, so this changes it for those who have not had it");
         }
         if let Some(users) = &mut users {

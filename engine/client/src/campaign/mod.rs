@@ -18,8 +18,9 @@ use crate::terminal;
 #[derive(clap::Subcommand)]
 pub enum CampaignCommand {
     /// Make a campaign, or change it for those who have not had it yet
-    #[command(visible_alias = "edit")]
     Create(Box<create::CreateCommand>),
+    /// Change a campaign that exists, for those who have not had it yet
+    Edit(Box<create::CreateCommand>),
     /// Hold what has not left
     Pause(SwitchCommand),
     /// Go on with a campaign that is paused
@@ -61,7 +62,8 @@ pub struct ExportCommand {
 impl CampaignCommand {
     pub fn run(self) -> Result<()> {
         match self {
-            CampaignCommand::Create(create) => create.run(),
+            CampaignCommand::Create(create) => create.run(false),
+            CampaignCommand::Edit(edit) => edit.run(true),
             CampaignCommand::Pause(switch) => switch.run("/pause"),
             CampaignCommand::Resume(switch) => switch.run("/resume"),
             CampaignCommand::Status(status) => status.run(),

@@ -53,6 +53,14 @@ impl Identity {
             has_own_id: message.id.is_some(),
         }
     }
+
+    /// An edit may leave its parts out.
+    fn is_kept_by(&self, json: &str) -> bool {
+        let message = Message::decode_unaddressed(json.as_bytes()).unwrap_or_default();
+        message.lane.is_none_or(|lane| lane == self.lane)
+            && message.campaign.is_none_or(|label| label == self.label)
+            && message.id.is_none_or(|id| id == self.id)
+    }
 }
 
 impl Campaign {
@@ -103,8 +111,7 @@ impl Campaign {
 
     pub(super) fn check(&self, order: &Order) -> Result<(), String> {
         let audience = order.audience.as_ref().filter(|&it| *it != self.audience);
-        let identity = order.message.as_ref().map(|json| Identity::of(&self.name, json));
-        if identity.is_some_and(|identity| identity != self.identity) {
+        if order.message.as_ref().is_some_and(|json| !self.identity.is_kept_by(json)) {
             Err("a campaign's message keeps its `lane`, `id` and `campaign`".into())
         } else if audience.is_some_and(|it| [it, &self.audience].contains(&&Audience::List)) {
             Err("an audience cannot change to a list, or from one".into())

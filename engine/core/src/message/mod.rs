@@ -122,6 +122,13 @@ impl<'a> Message<'a> {
         Ok(())
     }
 
+    /// Whether a user with no locale gets anything to show or act on.
+    pub fn has_content(&self) -> bool {
+        [&self.template, &self.title, &self.body, &self.data, &self.options]
+            .iter()
+            .any(|it| it.is_some())
+    }
+
     pub fn has_locales(&self) -> bool {
         self.locales.is_some()
     }

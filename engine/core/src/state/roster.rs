@@ -13,7 +13,7 @@ use crate::identity::Digest;
 use crate::journal::STRIPE_ROWS;
 use crate::user::Attributes;
 
-const STEP_BYTES: usize = 96 * 1024;
+const STEP_BYTES: usize = 80 * 1024;
 
 #[derive(Default)]
 pub struct Roster {
@@ -129,7 +129,8 @@ impl Roster {
     /// A bit for each of a stripe's rows below `end` whose user matches.
     pub fn matching(&self, matcher: &Matcher, stripe: u32, end: u32) -> u64 {
         let first = stripe * STRIPE_ROWS;
-        let rows = self.rows.run(first).take(end.saturating_sub(first).min(STRIPE_ROWS) as usize);
+        let rows =
+            self.rows.stripe(stripe).take(end.saturating_sub(first).min(STRIPE_ROWS) as usize);
         let matches = |(user, entry): (_, &[u8])| {
             !entry.is_empty() && matcher.matches(self.member(user, entry))
         };

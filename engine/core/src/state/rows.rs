@@ -1,14 +1,16 @@
 //! Users in numbered rows, each with a few bytes. A row is for good, even when it is emptied.
 
+use std::ops::Range;
+
 use hashbrown::{HashMap, HashTable};
 
 use crate::identity::Digest;
+use crate::journal::STRIPE_ROWS;
 
 /// Rows and their index are both in parts, so that growing is a small step.
-const CHUNK_ROWS: u32 = 1024;
 const INDEXES: usize = 16;
 /// What a row takes in memory beside its entry, roughly.
-const ROW_BYTES: usize = 40;
+const ROW_BYTES: usize = 28;
 
 #[derive(Default)]
 pub struct Rows {
@@ -20,23 +22,53 @@ pub struct Rows {
     rows_per_page: u32,
 }
 
+/// By stripe.
 #[derive(Default)]
-struct Chunks(HashMap<u32, Vec<Row>>);
+struct Chunks(HashMap<u32, Chunk>);
 
+/// Its entries lie one after the other, since an audience reads them all.
 #[derive(Default)]
-struct Row {
-    user: Digest,
-    entry: Box<[u8]>,
+struct Chunk {
+    /// Each row's user, and where its entry ends.
+    rows: Vec<(Digest, u32)>,
+    entries: Vec<u8>,
+}
+
+impl Chunk {
+    #[inline]
+    fn span(&self, at: usize) -> Range<usize> {
+        let start = at.checked_sub(1).map_or(0, |before| self.rows[before].1);
+        start as usize..self.rows[at].1 as usize
+    }
+
+    #[inline]
+    fn get(&self, at: usize) -> Option<(Digest, &[u8])> {
+        self.rows.get(at).map(|&(user, _)| (user, &self.entries[self.span(at)]))
+    }
+
+    /// Returns what the row had.
+    fn set(&mut self, at: usize, user: Digest, entry: &[u8]) -> (Digest, Box<[u8]>) {
+        let empty = (Digest::default(), self.entries.len() as u32);
+        self.rows.resize(self.rows.len().max(at + 1), empty);
+        let old: Box<[u8]> = self.entries.splice(self.span(at), entry.iter().copied()).collect();
+        for (_, end) in &mut self.rows[at..] {
+            *end = *end + entry.len() as u32 - old.len() as u32;
+        }
+        if self.rows.len() == STRIPE_ROWS as usize {
+            self.entries.shrink_to_fit();
+        }
+        (std::mem::replace(&mut self.rows[at].0, user), old)
+    }
 }
 
 impl Chunks {
     #[inline]
-    fn get(&self, row: u32) -> Option<&Row> {
-        self.0.get(&(row / CHUNK_ROWS))?.get((row % CHUNK_ROWS) as usize)
+    fn get(&self, row: u32) -> Option<(Digest, &[u8])> {
+        self.0.get(&(row / STRIPE_ROWS))?.get((row % STRIPE_ROWS) as usize)
     }
 
     fn user(&self, row: u32) -> Digest {
-        self.get(row).map(|it| it.user).unwrap_or_default()
+        self.get(row).map(|(user, _)| user).unwrap_or_default()
     }
 }
 
@@ -59,21 +91,20 @@ impl Rows {
     /// Absent if the row is empty.
     #[inline]
     pub fn get(&self, row: u32) -> Option<(Digest, &[u8])> {
-        self.chunks.get(row).filter(|it| !it.entry.is_empty()).map(|it| (it.user, &*it.entry))
+        self.chunks.get(row).filter(|(_, entry)| !entry.is_empty())
     }
 
-    /// The rows from one on, empty or not, to the end of its chunk. A chunk has whole stripes.
-    pub fn run(&self, from: u32) -> impl Iterator<Item = (Digest, &[u8])> {
-        let chunk = self.chunks.0.get(&(from / CHUNK_ROWS)).map_or(&[][..], Vec::as_slice);
-        chunk.iter().skip((from % CHUNK_ROWS) as usize).map(|row| (row.user, &*row.entry))
+    /// Each of a stripe's rows, empty or not.
+    pub fn stripe(&self, stripe: u32) -> impl Iterator<Item = (Digest, &[u8])> {
+        let chunk = self.chunks.0.get(&stripe);
+        (0..).map_while(move |at| chunk?.get(at))
     }
 
     /// Returns the entry that it replaces. A replay may come to the rows in any order.
     pub fn set(&mut self, row: u32, user: Digest, entry: &[u8]) -> Box<[u8]> {
-        let (chunk, at) = (self.chunks.0.entry(row / CHUNK_ROWS).or_default(), row % CHUNK_ROWS);
-        chunk.resize_with(chunk.len().max(at as usize + 1), Row::default);
-        let old = std::mem::replace(&mut chunk[at as usize], Row { user, entry: entry.into() });
-        if old.user != user {
+        let chunk = self.chunks.0.entry(row / STRIPE_ROWS).or_default();
+        let (old_user, old) = chunk.set((row % STRIPE_ROWS) as usize, user, entry);
+        if old_user != user {
             let rehash = |&row: &u32| self.chunks.user(row).table_hash();
             let is_own = |&row: &u32| self.chunks.user(row) == user;
             let entry =
@@ -81,8 +112,8 @@ impl Rows {
             entry.and_modify(|last| *last = row.max(*last)).or_insert(row);
         }
         self.len = self.len.max(row.saturating_add(1));
-        self.entry_bytes = self.entry_bytes + entry.len() - old.entry.len();
-        old.entry
+        self.entry_bytes = self.entry_bytes + entry.len() - old.len();
+        old
     }
 
     /// Returns the entry that it had.
@@ -97,7 +128,7 @@ impl Rows {
     /// Each of a snapshot's page, empty or not.
     pub fn page(&self, page: usize) -> impl Iterator<Item = (u32, Digest, &[u8])> {
         let rows = (page as u32 * self.rows_per_page..).take(self.rows_per_page as usize);
-        rows.filter_map(|row| self.chunks.get(row).map(|it| (row, it.user, &*it.entry)))
+        rows.filter_map(|row| self.chunks.get(row).map(|(user, entry)| (row, user, entry)))
     }
 }
 
@@ -105,6 +136,15 @@ impl Rows {
 mod tests {
     use super::*;
     use crate::state::PAGES;
+
+    #[test]
+    fn an_entry_that_grows_or_shrinks_leaves_its_neighbours_as_they_were() {
+        let (mut rows, user) = (Rows::default(), |row: u32| Digest::of_user(&row.to_string()));
+        for (row, entry) in [(2, "c"), (0, "a"), (1, "long"), (0, "longer"), (1, "b")] {
+            rows.set(row, user(row), entry.as_bytes());
+        }
+        assert!(rows.stripe(0).map(|(_, entry)| entry).eq(["longer", "b", "c"].map(str::as_bytes)));
+    }
 
     #[test]
     fn pages_in_any_order_restore_every_row_and_an_emptied_one_stays_its_users() {

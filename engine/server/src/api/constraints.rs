@@ -93,6 +93,8 @@ fn add_variants(schemas: &mut Value) {
     let rules =
         json!({ "properties": fields, "additionalProperties": false, "allOf": content_rules() });
     extend(&mut schemas["CampaignMessage"], rules);
+    let content = ["template", "title", "body", "data", "options"].map(|name| only(&[name], &[]));
+    extend(&mut schemas["CampaignMessage"], json!({ "anyOf": content }));
 }
 
 fn of_parameter(path: &str, name: &str) -> Value {

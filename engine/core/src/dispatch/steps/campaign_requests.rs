@@ -26,10 +26,10 @@ pub fn answer(p: &mut Pipeline, partition: u32, request: CampaignRequest) -> Rep
         }
         CampaignRequest::Progress { campaign } => {
             let progress = progress(state, campaign);
-            Reply::Progress(CampaignProgress {
-                per_second: walk::per_second(p, campaign),
-                ..progress
-            })
+            // Before its first turn, the time that it has waited would count.
+            let has_speed = p.walkers.has(campaign) && p.walkers[campaign].speed.has_begun();
+            let per_second = if has_speed { walk::per_second(p, campaign) } else { 0.0 };
+            Reply::Progress(CampaignProgress { per_second, ..progress })
         }
         // The caller asks again, and by then the directive has come.
         CampaignRequest::Remaining { campaign, .. } | CampaignRequest::Add { campaign, .. }

@@ -56,9 +56,6 @@ fn is_stalled(p: &Pipeline, campaign: &Campaign) -> bool {
 
 /// A partition's even part of how fast the shard's recipients get done.
 pub fn per_second(p: &mut Pipeline, campaign: u32) -> f64 {
-    if !p.walkers.has(campaign) {
-        return 0.0;
-    }
     let walker = &mut p.walkers[campaign];
     let walks = walker.partitions().filter_map(|it| p.partitions[it].state.walks.get(campaign));
     let done = walks.map(|walk| walk.chosen().count().saturating_sub(walk.remaining())).sum();

@@ -6,7 +6,9 @@ use corelane_core::dispatch::{CampaignRequest, Reply, Request};
 use corelane_core::identity::UserKey;
 use corelane_core::user::clean_tags;
 use corelane_runtime as runtime;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::OfTenant;
@@ -19,6 +21,7 @@ use crate::api::{Api, ApiResult, Call, Problem, ok};
 pub enum Audience {
     All,
     List,
+    #[serde(deserialize_with = "tag_filter")]
     Tags(TagFilter),
 }
 
@@ -32,6 +35,14 @@ pub struct TagFilter {
     any: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     none: Vec<String>,
+}
+
+/// Serde would also fill a struct from an array.
+fn tag_filter<'de, D: Deserializer<'de>>(field: D) -> Result<TagFilter, D::Error> {
+    match Value::deserialize(field)? {
+        lists @ Value::Object(_) => TagFilter::deserialize(lists).map_err(D::Error::custom),
+        _ => Err(D::Error::custom(r#"must be an object with the lists "all", "any" or "none""#)),
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

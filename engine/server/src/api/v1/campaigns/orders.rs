@@ -26,6 +26,7 @@ use crate::query_worker::CampaignName;
 #[serde(deny_unknown_fields)]
 struct Plan {
     audience: Option<Audience>,
+    /// Replaces the whole message, but for its `lane`, `id` and `campaign`.
     #[schema(value_type = Option<schemas::CampaignMessage>)]
     message: Option<Box<RawValue>>,
     /// One moment for all. A null clears it.
@@ -70,8 +71,13 @@ pub async fn put_campaign(mut call: Call<'_>) -> ApiResult {
         (whom.ok_or_else(|| required("audience"))?, json.ok_or_else(|| required("message"))?);
     if message.is_some() || start.is_some() {
         let start_ms = start.unwrap_or(old_start).earliest_ms();
-        let checked =
-            check_message(&call, &name, json, whom, (start_ms > at_ms).then_some(start_ms));
+        let checked = check_message(
+            &call,
+            &name,
+            (json, old.as_deref()),
+            whom,
+            (start_ms > at_ms).then_some(start_ms),
+        );
         let label =
             CampaignName { name: checked.map_err(|it| it.in_field("message"))?, ..name.clone() };
         if standing(call.api, &label).await?.recalled_ms.is_some() {
@@ -91,7 +97,7 @@ pub async fn put_campaign(mut call: Call<'_>) -> ApiResult {
 fn check_message(
     call: &Call,
     CampaignName { tenant, name }: &CampaignName,
-    json: &str,
+    (json, old): (&str, Option<&campaign::Campaign>),
     audience: &campaign::Audience,
     due_ms: Option<i64>,
 ) -> ApiResult<String> {
@@ -100,8 +106,14 @@ fn check_message(
         return Err(Problem::invalid("tenant", "is not the campaign's, which `?tenant=` names"));
     }
     message.tenant = message.tenant.or((tenant != DEFAULT_TENANT).then(|| tenant.into()));
-    let lane = message.lane.unwrap_or(Lane::Bulk);
+    let kept = old.map(|it| &it.identity);
+    let lane = message.lane.or(kept.map(|it| it.lane)).unwrap_or(Lane::Bulk);
     call.check_sender(&mut message, lane)?;
+    if !message.has_content() {
+        return Err(Problem::bad_request(
+            "is empty; give it a `title`, a `body`, `data` or a `template`",
+        ));
+    }
     if due_ms.is_some_and(|due_ms| message.expires_at_ms(due_ms) <= due_ms) {
         return Err(Problem::invalid("expires_at", "is not after the campaign's start"));
     }
@@ -113,7 +125,7 @@ fn check_message(
         message.render_for(&policy.templates, None, Languages::All)?;
         policy.check_push(&message, channel)?;
     }
-    Ok(message.campaign.as_deref().unwrap_or(name).into())
+    Ok(message.campaign.as_deref().or(kept.map(|it| &*it.label)).unwrap_or(name).into())
 }
 
 async fn give(call: &Call<'_>, campaign: CampaignName, order: Order) -> ApiResult {
