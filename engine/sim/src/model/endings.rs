@@ -97,6 +97,9 @@ impl Model {
             });
             self.traces[number].is_deferred = true;
         }
+        if let Step::AttemptFailed { .. } = event.step {
+            self.traces[number].first_failed_by.get_or_insert(claim.sequence);
+        }
         let Step::Ended { outcome, .. } = event.step else { return };
         let at_ms = event.subject.accepted_ms + event.after_ms - EPOCH_MS;
         let trace = &self.traces[number];

@@ -35,7 +35,7 @@ pub struct Handovers {
     last_nodes: BTreeMap<u32, usize>,
     /// Partitions that a node has let go of, and that none has been told to acquire since.
     vacant: BTreeSet<u32>,
-    adopted: Vec<Claim>,
+    adoptions: usize,
     released: Vec<Claim>,
 }
 
@@ -51,16 +51,7 @@ impl Handovers {
     }
 
     pub fn claims(&self) -> usize {
-        self.adopted.len()
-    }
-
-    /// The partition's earlier owners that did not hand it over in good order.
-    pub fn unreleased_before(&self, claim: Claim) -> impl Iterator<Item = Claim> {
-        self.adopted.iter().copied().filter(move |&it| {
-            it.partition == claim.partition
-                && it.sequence < claim.sequence
-                && !self.was_released(it)
-        })
+        self.adoptions
     }
 
     /// Returns the claim under which the request leaves. It is answered at `end_ms`.
@@ -138,7 +129,7 @@ impl Handovers {
         let (partition, claim) = match change {
             Change::Adopted(claim) => {
                 see(Sight::Claim);
-                self.adopted.push(claim);
+                self.adoptions += 1;
                 let last = self.last_nodes.insert(claim.partition, node);
                 see_if(last.is_some_and(|last| last != node), Sight::Handover);
                 (claim.partition, Some(claim))

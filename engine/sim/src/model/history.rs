@@ -67,6 +67,12 @@ impl Histories {
         );
     }
 
+    pub(super) fn claims_before(&self, claim: Claim) -> impl Iterator<Item = Claim> {
+        let claims = self.0[&(Series::Journal, claim.partition)].claims.iter();
+        let claims = claims.map(move |&(sequence, _)| Claim { sequence, ..claim });
+        claims.take_while(move |earlier| earlier.sequence < claim.sequence)
+    }
+
     /// When a later claim landed, if one has.
     pub(super) fn deposed_ms(&self, claim: Claim) -> Option<i64> {
         let claims = &self.0[&(Series::Journal, claim.partition)].claims;

@@ -148,11 +148,13 @@ struct MessageTrace {
     /// In its user's partition, repeats included.
     records: usize,
     sends: Vec<Send>,
-    /// These four are as the journal has them.
+    /// These five are as the journal has them.
     reservation: Reservation,
     outcome: Option<Outcome>,
     endings: usize,
     is_deferred: bool,
+    /// The claim. On a dead channel an attempt fails without a request.
+    first_failed_by: Option<u64>,
     is_recall_asked: bool,
     is_recall_confirmed: bool,
     is_retracted: bool,
@@ -168,6 +170,7 @@ impl MessageTrace {
             outcome: None,
             endings: 0,
             is_deferred: false,
+            first_failed_by: None,
             is_recall_asked: false,
             is_recall_confirmed: false,
             is_retracted: false,

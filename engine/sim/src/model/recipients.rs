@@ -89,13 +89,19 @@ impl Model {
     /// Whether the sender must reckon with an earlier send of this version.
     fn may_have_left(&self, trace: &MessageTrace, send: &Send, version: &Version) -> bool {
         let claim = Claim { partition: trace.message.partition, sequence: send.claim };
-        trace.sends.iter().any(|it| it.answer.may_have_arrived() || it.claim != send.claim)
+        // A retry keeps its reservation, and the next owner takes that for a sign of a send.
+        let mut tried_by = trace.sends.iter().map(|it| it.claim).chain(trace.first_failed_by);
+        let is_inherited = trace.message.cap().is_some() && tried_by.any(|it| it != send.claim);
+        is_inherited
+            || trace.sends.iter().any(|it| it.answer.may_have_arrived())
             || self.has_lost_owner(claim, version.at_ms)
     }
 
-    /// Whether an owner before this one has crashed or been deposed since a time.
+    /// Whether an earlier claim has ended since a time, and not by a release. No owner can tell one
+    /// that crashed from one that never served.
     fn has_lost_owner(&self, claim: Claim, since_ms: i64) -> bool {
-        let mut lost = self.handovers.unreleased_before(claim);
+        let mut lost =
+            self.histories.claims_before(claim).filter(|&it| !self.handovers.was_released(it));
         lost.any(|it| self.histories.deposed_ms(it).is_some_and(|at_ms| at_ms >= since_ms))
     }
 
