@@ -152,3 +152,12 @@ fn a_tenant_has_its_own_campaigns_and_an_admin_names_the_tenant() {
     run("ads-key", "campaign status a/b").assert_failure(2, &["404"]);
     run("ads-key", "campaign resume a/b --tenant shop").assert_failure(2, &["403"]);
 }
+
+#[test]
+fn an_edit_makes_no_campaign() {
+    let shop = Shop::start();
+    assert_eq!(shop.run("campaign edit sale --all --title Hi").code, Some(2));
+    shop.node.campaign_call("GET", "sale").send().assert_problem(404);
+    shop.campaign("create sale --all --title Hi --paused");
+    assert_eq!(shop.campaign("edit sale --title Hello")["message"]["title"], "Hello");
+}
