@@ -9,6 +9,7 @@ mod node;
 mod object;
 mod progress;
 mod recall;
+mod request_file;
 mod send;
 mod terminal;
 #[cfg(test)]

@@ -1,16 +1,15 @@
 //! `corelane send`: one message, a file of messages, or a campaign.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use corelane_core::limits::REQUEST_BYTES;
 use http::StatusCode;
 use serde_json::json;
 
+use crate::campaign;
 use crate::message::Fields;
 use crate::node::{Call, NodeOptions};
-use crate::{BadInput, campaign};
+use crate::request_file::read_text;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("input").required(true).args(["user", "file", "users_file"]))]
@@ -49,14 +48,4 @@ impl SendCommand {
         call.idempotency_key = self.idempotency_key;
         Ok(io::stdout().write_all(node.call(&call)?.body_of(StatusCode::ACCEPTED)?)?)
     }
-}
-
-/// A file that is sent as one request. `-` is stdin.
-pub fn read_text(path: &Path) -> Result<String, BadInput> {
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        corelane_text::read(source, REQUEST_BYTES)
-    };
-    read().map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }

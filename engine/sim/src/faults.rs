@@ -7,15 +7,7 @@ use crate::node::{Cluster, Process};
 use crate::plan::{CHANNELS, Fault};
 use crate::services::SESSION_MS;
 use crate::sight::{Sight, see};
-use crate::traffic::{campaigns, operator};
 use crate::weather::{Spell, Symptom};
-
-pub fn clear_weather(cluster: &Cluster) {
-    note!("the weather clears");
-    cluster.weather.has_cleared.set(true);
-    operator::set_paused(cluster, false);
-    campaigns::resume_all(cluster);
-}
 
 pub fn crash(victim: &Process) {
     note!("FAULT {victim} crashes");

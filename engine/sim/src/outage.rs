@@ -11,7 +11,7 @@ use crate::node::Cluster;
 use crate::plan::{CHANNELS, Fault, STEADY};
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::{now_ms, pause, sleep};
-use crate::traffic::{campaigns, messages};
+use crate::traffic::{self, campaigns, messages};
 use crate::weather::Symptom;
 
 const LENGTHS_MS: [i64; 6] = [5000, 20_000, 60_000, 200_000, 600_000, 3_600_000];
@@ -45,7 +45,7 @@ pub async fn play(cluster: &Rc<Cluster>) {
         pause(0..length_ms / 4).await;
     }
     sleep(start_ms + length_ms - now_ms()).await;
-    faults::clear_weather(cluster);
+    traffic::clear_weather(cluster);
     cluster.weather.is_recovering.set(true);
     sleep(SETTLING_MS).await;
     for channel in channels {

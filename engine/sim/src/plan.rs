@@ -187,3 +187,14 @@ impl Plan {
         }
     }
 }
+
+/// The `campaign`s of the messages that come one by one. The numbers after them are real campaigns'.
+pub const LABELS: usize = 6;
+
+pub fn user_name(user: usize) -> String {
+    format!("u{user}")
+}
+
+pub fn campaign_name(name: usize) -> String {
+    name.checked_sub(LABELS).map_or_else(|| name.to_string(), |number| format!("c{number}"))
+}

@@ -7,7 +7,7 @@ use crate::model::{check_at_rest, unfinished};
 use crate::node::Cluster;
 use crate::promise::{Promise, fail};
 use crate::timeline::{now_ms, pause, sleep};
-use crate::traffic::{campaigns, messages, money, operator, users};
+use crate::traffic::{self, campaigns, messages, money, operator, users};
 use crate::{faults, outage};
 
 const ROUNDS: usize = 10;
@@ -15,6 +15,7 @@ const ROUNDS: usize = 10;
 const TIMEOUT_MS: i64 = 600_000;
 
 pub async fn play(cluster: Rc<Cluster>) {
+    cluster.after_late_send.set(Some(campaigns::maybe_crash_and_edit));
     (0..cluster.plan.nodes).for_each(|_| cluster.start_node());
     (0..8).for_each(|_| operator::register_device(&cluster));
     money::fund_accounts(&cluster);
@@ -38,7 +39,7 @@ pub async fn play(cluster: Rc<Cluster>) {
     if dice::one_in(4) {
         outage::play(&cluster).await;
     } else {
-        faults::clear_weather(&cluster);
+        traffic::clear_weather(&cluster);
     }
     let last_due_ms = cluster.model().last_due_ms();
     sleep(last_due_ms - now_ms()).await;

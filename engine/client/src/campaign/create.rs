@@ -12,7 +12,7 @@ use crate::message::{Fields, NOT_IN_A_CAMPAIGN};
 use crate::node::{NodeOptions, RetryOptions, Retrying};
 use crate::object::Object;
 use crate::progress::Progress;
-use crate::send::read_text;
+use crate::request_file::read_text;
 use crate::{BadInput, terminal, time};
 
 #[derive(clap::Args)]

@@ -4,7 +4,9 @@ use corelane_core::Lane;
 use corelane_core::dispatch::{Answer, Attempt, Claim, Verdict};
 use serde::Deserialize;
 
-use super::{Address, Message, MessageTrace, Model, Order, Reservation, Send, Wording};
+use super::{
+    Address, Message, MessageTrace, Model, Order, Reservation, Send, Wording, campaigns, recipients,
+};
 use crate::plan::{CHANNELS, Climate, Fault, IOS, NEWS, STEADY};
 use crate::sight::{Sight, see};
 use crate::timeline::now_ms;
@@ -107,7 +109,7 @@ impl Model {
                 wording: Wording::of_title(title),
             };
             self.check_may_leave(number, &send, sender.directives);
-            self.check_recipient(number, &send, sender.directives);
+            recipients::check_recipient(self, number, &send, sender.directives);
             check_repeat(number, &self.traces[number], &send);
             if self.traces[number].sends.is_empty() {
                 self.check_first_attempt(number, &send);
@@ -128,7 +130,8 @@ impl Model {
 
     fn check_may_leave(&self, number: usize, send: &Send, orders: usize) {
         let trace @ MessageTrace { message, outcome, .. } = &self.traces[number];
-        let is_in_time = (message.due_ms()..*self.expiry_ms(message).end()).contains(&send.at_ms);
+        let is_in_time =
+            (message.due_ms()..*campaigns::expiry_ms(self, message).end()).contains(&send.at_ms);
         ensure!(is_in_time, Timeliness, "message {number} leaves outside its time: {message:?}");
         let is_recalled = self.is_campaign_recalled(message, orders)
             || trace.is_recall_confirmed && !send.is_by_deposed;
@@ -136,7 +139,7 @@ impl Model {
         let pause = self.orders[..orders].iter().rfind(|order| matches!(order, Order::Pause(_)));
         let is_paused = message.tenant == NEWS && pause == Some(&Order::Pause(true));
         ensure!(!is_paused, Timeliness, "message {number} leaves during a pause");
-        let is_paused = self.is_campaign_paused(message, orders);
+        let is_paused = campaigns::is_campaign_paused(self, message, orders);
         ensure!(!is_paused, Timeliness, "message {number} leaves while its campaign is paused");
         let may_be_open = outcome.is_none() || send.is_by_deposed;
         ensure!(may_be_open, AtLeastOnce, "message {number} leaves after it ended as {outcome:?}");
@@ -152,8 +155,9 @@ impl Model {
 
     fn check_first_attempt(&mut self, number: usize, send: &Send) {
         let trace @ MessageTrace { message, .. } = &self.traces[number];
-        let may_wait =
-            message.delay_ms.is_some() || message.is_digest || self.has_been_paused(message);
+        let may_wait = message.delay_ms.is_some()
+            || message.is_digest
+            || campaigns::has_been_paused(self, message);
         let is_in_line = message.is_keyed && !may_wait;
         // A message for devices has no one channel. One owner may pass over a recalled message,
         // and the next send it before it hears of the recall.

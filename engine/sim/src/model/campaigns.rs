@@ -9,9 +9,8 @@ use std::ops::RangeInclusive;
 use corelane_core::identity::partition_of;
 
 use super::{Message, MessageTrace, Model, Order, Profile};
-use crate::plan::{LAST_QUIET_MS, MINUTE_MS, ZONES};
+use crate::plan::{LABELS, LAST_QUIET_MS, MINUTE_MS, ZONES, user_name};
 use crate::timeline::now_ms;
-use crate::traffic::{LABELS, user_name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Audience {
@@ -120,166 +119,164 @@ impl Campaign {
     }
 }
 
-impl Model {
-    /// Returns its number. Its first order must follow.
-    pub fn note_campaign(&mut self, message: Message) -> usize {
-        let (number, first) = (self.campaigns.len(), self.traces.len());
-        let message = Message { made_by: Some(number), ..message };
-        for user in 0..self.plan.population {
-            let partition = partition_of(&user_name(user), self.plan.partitions);
-            self.traces.push(MessageTrace::new(Message { user, partition, ..message }, 1));
-        }
-        self.routes.entry(message.route()).or_default().campaigns += 1;
-        let (versions, rates, choices, listings, released_ms, dropped) = Default::default();
-        let campaign =
-            Campaign { message, first, versions, rates, choices, listings, released_ms, dropped };
-        self.campaigns.push(campaign);
-        number
+/// Returns its number. Its first order must follow.
+pub fn note_campaign(model: &mut Model, message: Message) -> usize {
+    let (number, first) = (model.campaigns.len(), model.traces.len());
+    let message = Message { made_by: Some(number), ..message };
+    for user in 0..model.plan.population {
+        let partition = partition_of(&user_name(user), model.plan.partitions);
+        model.traces.push(MessageTrace::new(Message { user, partition, ..message }, 1));
     }
+    model.routes.entry(message.route()).or_default().campaigns += 1;
+    let (versions, rates, choices, listings, released_ms, dropped) = Default::default();
+    let campaign =
+        Campaign { message, first, versions, rates, choices, listings, released_ms, dropped };
+    model.campaigns.push(campaign);
+    number
+}
 
-    /// For the order that follows.
-    pub fn note_terms(&mut self, number: usize, terms: Terms, rate: Option<Option<u32>>) {
-        let Campaign { versions, choices, rates, .. } = &mut self.campaigns[number];
-        if versions.last().is_none_or(|last| last.terms != terms) {
-            versions.push(Version { terms, order: self.orders.len(), at_ms: now_ms() });
-        }
-        if choices.last().is_none_or(|last| last.audience != terms.audience) {
-            let (audience, complete_ms) = (terms.audience, BTreeMap::new());
-            choices.push(Choice { audience, earliest_ms: None, complete_ms });
-        }
-        rates.extend(rate);
+/// For the order that follows.
+pub fn note_terms(model: &mut Model, number: usize, terms: Terms, rate: Option<Option<u32>>) {
+    let Campaign { versions, choices, rates, .. } = &mut model.campaigns[number];
+    if versions.last().is_none_or(|last| last.terms != terms) {
+        versions.push(Version { terms, order: model.orders.len(), at_ms: now_ms() });
     }
-
-    /// Follows each order, since any may have let a campaign start.
-    pub(super) fn note_starts(&mut self) {
-        for number in 0..self.campaigns.len() {
-            let (message, orders) = (self.campaigns[number].message, self.orders.len());
-            let is_released = !self.is_name_paused(message.tenant, LABELS + number, orders);
-            let is_paused = self.is_campaign_paused(&message, orders);
-            let campaign = &mut self.campaigns[number];
-            campaign.released_ms = campaign.released_ms.or(is_released.then(now_ms));
-            // A local time has long come in the zones that are furthest ahead.
-            let start_ms = match campaign.terms().start {
-                Start::At(time_ms) => time_ms.max(now_ms()),
-                Start::Now | Start::Local(_) => now_ms(),
-            };
-            if let Some(choice) = campaign.choices.last_mut().filter(|_| !is_paused) {
-                choice.earliest_ms = choice.earliest_ms.into_iter().chain([start_ms]).min();
-            }
-        }
+    if choices.last().is_none_or(|last| last.audience != terms.audience) {
+        let (audience, complete_ms) = (terms.audience, BTreeMap::new());
+        choices.push(Choice { audience, earliest_ms: None, complete_ms });
     }
+    rates.extend(rate);
+}
 
-    /// Audiences count from 1.
-    pub(super) fn note_chosen(&mut self, campaign: u32, audience: u32, partition: u32) {
-        let choice = &mut self.campaigns[campaign as usize].choices[audience as usize - 1];
-        let has_started = choice.earliest_ms.is_some_and(|it| it <= now_ms());
-        ensure!(has_started, Audience, "c{campaign} chooses its audience before its start");
-        choice.complete_ms.entry(partition).or_insert(now_ms());
-    }
-
-    pub fn note_listed(&mut self, campaign: usize, user: usize, is_confirmed: bool) {
-        let new = Listing { asked_ms: now_ms(), confirmed_ms: None };
-        let listing = self.campaigns[campaign].listings.entry(user).or_insert(new);
-        listing.confirmed_ms = listing.confirmed_ms.or(is_confirmed.then(now_ms));
-    }
-
-    /// Returns the number of the user's message, unless the campaign may not know them yet. A recall
-    /// would then hold only for the ten minutes that it does for any message.
-    pub fn note_recall_asked(&mut self, campaign: usize, user: usize) -> Option<usize> {
-        let campaign = &self.campaigns[campaign];
-        let is_known = match campaign.terms().audience {
-            Audience::List => self.must_be_chosen(campaign, user),
-            Audience::Tags { .. } => self.users.settled(user).is_some_and(|it| it.is_registered),
+/// Follows each order, since any may have let a campaign start.
+pub(super) fn note_starts(model: &mut Model) {
+    for number in 0..model.campaigns.len() {
+        let (message, orders) = (model.campaigns[number].message, model.orders.len());
+        let is_released = !is_name_paused(model, message.tenant, LABELS + number, orders);
+        let is_paused = is_campaign_paused(model, &message, orders);
+        let campaign = &mut model.campaigns[number];
+        campaign.released_ms = campaign.released_ms.or(is_released.then(now_ms));
+        // A local time has long come in the zones that are furthest ahead.
+        let start_ms = match campaign.terms().start {
+            Start::At(time_ms) => time_ms.max(now_ms()),
+            Start::Now | Start::Local(_) => now_ms(),
         };
-        let number = is_known.then_some(campaign.first + user)?;
-        self.traces[number].is_recall_asked = true;
-        Some(number)
-    }
-
-    pub(super) fn campaign_of(&self, message: &Message) -> Option<&Campaign> {
-        message.made_by.map(|number| &self.campaigns[number])
-    }
-
-    /// As far as a node knows that has taken so many of the orders.
-    pub fn is_name_paused(&self, tenant: usize, name: usize, orders: usize) -> bool {
-        let said = self.orders[..orders].iter().rev().find_map(|order| match *order {
-            Order::Campaign { of, is_paused } if of == (tenant, name) => is_paused,
-            _ => None,
-        });
-        said == Some(true)
-    }
-
-    pub(super) fn is_campaign_paused(&self, message: &Message, orders: usize) -> bool {
-        message.names().any(|(tenant, name)| self.is_name_paused(tenant, name, orders))
-    }
-
-    pub(super) fn has_been_paused(&self, message: &Message) -> bool {
-        let of = (message.tenant, message.campaign);
-        self.orders.contains(&Order::Campaign { of, is_paused: Some(true) })
-    }
-
-    /// When the campaign's last order was given, or the user was put on its list.
-    pub(super) fn last_word_ms(&self, campaign: &Campaign, message: &Message) -> i64 {
-        let names_it = |order: &Order| matches!(order, Order::Campaign { of, .. } if message.names().any(|name| name == *of));
-        let ordered_ms = self.orders.iter().rposition(names_it).map(|at| self.order_times_ms[at]);
-        let listing = campaign.listings.get(&message.user);
-        ordered_ms.max(listing.map(|it| it.confirmed_ms.unwrap_or(now_ms()))).unwrap_or(0)
-    }
-
-    pub(super) fn may_be_chosen(&self, campaign: &Campaign, message: &Message) -> bool {
-        campaign.choices.iter().any(|Choice { audience, earliest_ms, complete_ms }| {
-            if *audience == Audience::List {
-                return campaign.listings.contains_key(&message.user);
-            }
-            let to_ms = complete_ms.get(&message.partition).copied().unwrap_or(now_ms());
-            let profiles = |from_ms| self.users.profiles(message.user, from_ms..=to_ms);
-            earliest_ms.is_some_and(|from_ms| profiles(from_ms).any(|it| audience.takes(it)))
-        })
-    }
-
-    /// Unless the campaign is recalled, such a user's message must end.
-    pub(super) fn must_be_chosen(&self, campaign: &Campaign, user: usize) -> bool {
-        let Choice { audience, earliest_ms, .. } = campaign.choices[campaign.choices.len() - 1];
-        if audience == Audience::List {
-            return campaign.listings.get(&user).is_some_and(|it| it.confirmed_ms.is_some());
+        if let Some(choice) = campaign.choices.last_mut().filter(|_| !is_paused) {
+            choice.earliest_ms = choice.earliest_ms.into_iter().chain([start_ms]).min();
         }
-        let profiles = |from_ms| self.users.profiles(user, from_ms..=i64::MAX);
-        earliest_ms.is_some_and(|from_ms| profiles(from_ms).all(|it| audience.takes(it)))
     }
+}
 
-    /// Whether the user has been outside the audience, by a change of either.
-    pub(super) fn may_be_left_out(&self, message: &Message) -> bool {
-        let versions = self.campaign_of(message).into_iter().flat_map(|it| &it.versions);
-        versions.into_iter().any(|Version { terms, at_ms, .. }| {
-            let mut profiles = self.users.profiles(message.user, *at_ms..=now_ms());
-            profiles.any(|profile| !terms.audience.takes(profile))
-        })
-    }
+/// Audiences count from 1.
+pub(super) fn note_chosen(model: &mut Model, campaign: u32, audience: u32, partition: u32) {
+    let choice = &mut model.campaigns[campaign as usize].choices[audience as usize - 1];
+    let has_started = choice.earliest_ms.is_some_and(|it| it <= now_ms());
+    ensure!(has_started, Audience, "c{campaign} chooses its audience before its start");
+    choice.complete_ms.entry(partition).or_insert(now_ms());
+}
 
-    /// The earliest and the latest that a message's expiry can be.
-    pub(super) fn expiry_ms(&self, message: &Message) -> RangeInclusive<i64> {
-        let Some((campaign, ttl_ms)) = self.campaign_of(message).zip(message.ttl_ms) else {
-            return message.expires_ms()..=message.expires_ms();
-        };
-        let released_ms = campaign.released_ms.unwrap_or(now_ms());
-        let listing = campaign.listings.get(&message.user);
-        let added_ms = listing.map(|it| [it.asked_ms, it.confirmed_ms.unwrap_or(now_ms())]);
-        let at_once_ms = added_ms.unwrap_or_default().map(|added_ms| added_ms.max(released_ms));
-        let (mut earliest_ms, mut latest_ms) = (i64::MAX, i64::MIN);
-        let mut last_start = Start::Now;
-        for Version { terms, at_ms, .. } in &campaign.versions {
-            if std::mem::replace(&mut last_start, terms.start) != Start::Now
-                && terms.start == Start::Now
-            {
-                // It may have been told to start at once, before its time.
-                latest_ms = latest_ms.max(*at_ms);
-            }
-            for profile in self.users.profiles(message.user, *at_ms..=now_ms()) {
-                let due_ms = terms.start.due_ms(profile.offset_ms());
-                let [from_ms, to_ms] = due_ms.map_or(at_once_ms, |due_ms| [due_ms; 2]);
-                (earliest_ms, latest_ms) = (earliest_ms.min(from_ms), latest_ms.max(to_ms));
-            }
+pub fn note_listed(model: &mut Model, campaign: usize, user: usize, is_confirmed: bool) {
+    let new = Listing { asked_ms: now_ms(), confirmed_ms: None };
+    let listing = model.campaigns[campaign].listings.entry(user).or_insert(new);
+    listing.confirmed_ms = listing.confirmed_ms.or(is_confirmed.then(now_ms));
+}
+
+/// Returns the number of the user's message, unless the campaign may not know them yet. A recall
+/// would then hold only for the ten minutes that it does for any message.
+pub fn note_recall_asked(model: &mut Model, campaign: usize, user: usize) -> Option<usize> {
+    let campaign = &model.campaigns[campaign];
+    let is_known = match campaign.terms().audience {
+        Audience::List => must_be_chosen(model, campaign, user),
+        Audience::Tags { .. } => model.users.settled(user).is_some_and(|it| it.is_registered),
+    };
+    let number = is_known.then_some(campaign.first + user)?;
+    model.traces[number].is_recall_asked = true;
+    Some(number)
+}
+
+pub(super) fn campaign_of<'a>(model: &'a Model, message: &Message) -> Option<&'a Campaign> {
+    message.made_by.map(|number| &model.campaigns[number])
+}
+
+/// As far as a node knows that has taken so many of the orders.
+pub fn is_name_paused(model: &Model, tenant: usize, name: usize, orders: usize) -> bool {
+    let said = model.orders[..orders].iter().rev().find_map(|order| match *order {
+        Order::Campaign { of, is_paused } if of == (tenant, name) => is_paused,
+        _ => None,
+    });
+    said == Some(true)
+}
+
+pub(super) fn is_campaign_paused(model: &Model, message: &Message, orders: usize) -> bool {
+    message.names().any(|(tenant, name)| is_name_paused(model, tenant, name, orders))
+}
+
+pub(super) fn has_been_paused(model: &Model, message: &Message) -> bool {
+    let of = (message.tenant, message.campaign);
+    model.orders.contains(&Order::Campaign { of, is_paused: Some(true) })
+}
+
+/// When the campaign's last order was given, or the user was put on its list.
+pub(super) fn last_word_ms(model: &Model, campaign: &Campaign, message: &Message) -> i64 {
+    let names_it = |order: &Order| matches!(order, Order::Campaign { of, .. } if message.names().any(|name| name == *of));
+    let ordered_ms = model.orders.iter().rposition(names_it).map(|at| model.order_times_ms[at]);
+    let listing = campaign.listings.get(&message.user);
+    ordered_ms.max(listing.map(|it| it.confirmed_ms.unwrap_or(now_ms()))).unwrap_or(0)
+}
+
+pub(super) fn may_be_chosen(model: &Model, campaign: &Campaign, message: &Message) -> bool {
+    campaign.choices.iter().any(|Choice { audience, earliest_ms, complete_ms }| {
+        if *audience == Audience::List {
+            return campaign.listings.contains_key(&message.user);
         }
-        earliest_ms + ttl_ms..=latest_ms + ttl_ms
+        let to_ms = complete_ms.get(&message.partition).copied().unwrap_or(now_ms());
+        let profiles = |from_ms| model.users.profiles(message.user, from_ms..=to_ms);
+        earliest_ms.is_some_and(|from_ms| profiles(from_ms).any(|it| audience.takes(it)))
+    })
+}
+
+/// Unless the campaign is recalled, such a user's message must end.
+pub(super) fn must_be_chosen(model: &Model, campaign: &Campaign, user: usize) -> bool {
+    let Choice { audience, earliest_ms, .. } = campaign.choices[campaign.choices.len() - 1];
+    if audience == Audience::List {
+        return campaign.listings.get(&user).is_some_and(|it| it.confirmed_ms.is_some());
     }
+    let profiles = |from_ms| model.users.profiles(user, from_ms..=i64::MAX);
+    earliest_ms.is_some_and(|from_ms| profiles(from_ms).all(|it| audience.takes(it)))
+}
+
+/// Whether the user has been outside the audience, by a change of either.
+pub(super) fn may_be_left_out(model: &Model, message: &Message) -> bool {
+    let versions = campaign_of(model, message).into_iter().flat_map(|it| &it.versions);
+    versions.into_iter().any(|Version { terms, at_ms, .. }| {
+        let mut profiles = model.users.profiles(message.user, *at_ms..=now_ms());
+        profiles.any(|profile| !terms.audience.takes(profile))
+    })
+}
+
+/// The earliest and the latest that a message's expiry can be.
+pub(super) fn expiry_ms(model: &Model, message: &Message) -> RangeInclusive<i64> {
+    let Some((campaign, ttl_ms)) = campaign_of(model, message).zip(message.ttl_ms) else {
+        return message.expires_ms()..=message.expires_ms();
+    };
+    let released_ms = campaign.released_ms.unwrap_or(now_ms());
+    let listing = campaign.listings.get(&message.user);
+    let added_ms = listing.map(|it| [it.asked_ms, it.confirmed_ms.unwrap_or(now_ms())]);
+    let at_once_ms = added_ms.unwrap_or_default().map(|added_ms| added_ms.max(released_ms));
+    let (mut earliest_ms, mut latest_ms) = (i64::MAX, i64::MIN);
+    let mut last_start = Start::Now;
+    for Version { terms, at_ms, .. } in &campaign.versions {
+        if std::mem::replace(&mut last_start, terms.start) != Start::Now
+            && terms.start == Start::Now
+        {
+            // It may have been told to start at once, before its time.
+            latest_ms = latest_ms.max(*at_ms);
+        }
+        for profile in model.users.profiles(message.user, *at_ms..=now_ms()) {
+            let due_ms = terms.start.due_ms(profile.offset_ms());
+            let [from_ms, to_ms] = due_ms.map_or(at_once_ms, |due_ms| [due_ms; 2]);
+            (earliest_ms, latest_ms) = (earliest_ms.min(from_ms), latest_ms.max(to_ms));
+        }
+    }
+    earliest_ms + ttl_ms..=latest_ms + ttl_ms
 }

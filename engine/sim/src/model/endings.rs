@@ -7,7 +7,9 @@ use corelane_core::label::Label;
 use corelane_core::trace::{Cause, Event, Step};
 use corelane_core::{Failure, Lane, Outcome};
 
-use super::{Address, Message, MessageTrace, Model, Order, Reservation, Send};
+use super::{
+    Address, Message, MessageTrace, Model, Order, Reservation, Send, campaigns, recipients,
+};
 use crate::plan::DEAD_TOKEN;
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::EPOCH_MS;
@@ -61,14 +63,14 @@ impl Model {
         note!("  c{campaign}: {step:x?}");
         match step {
             WalkStep::Choosing(Choice { audience: audience @ 1.., next, end }) if next >= end => {
-                self.note_chosen(campaign, audience, partition);
+                campaigns::note_chosen(self, campaign, audience, partition);
             }
             WalkStep::GaveBack { was_stored: true, .. } => see(Sight::WithdrawnFromStore),
             WalkStep::GaveBack { .. } => see(Sight::Withdrawn),
             WalkStep::Dropped { stripe, rows } => {
                 for bit in (0..STRIPE_ROWS).filter(|bit| rows >> bit & 1 == 1) {
                     let user = self.rows[&(partition, stripe * STRIPE_ROWS + bit)];
-                    self.note_dropped(campaign as usize, user);
+                    recipients::note_dropped(self, campaign as usize, user);
                 }
             }
             WalkStep::Closed { .. } => see(Sight::WalkClosed),
@@ -110,7 +112,7 @@ impl Model {
             "message {number} ends as {outcome:?} without cause: {trace:?}"
         );
         sight.into_iter().for_each(see);
-        self.check_turn(number, claim, event.subject.accepted_ms - EPOCH_MS);
+        recipients::check_turn(self, number, claim, event.subject.accepted_ms - EPOCH_MS);
 
         let trace = &mut self.traces[number];
         trace.endings += 1;
@@ -132,7 +134,7 @@ impl Model {
             Outcome::Capped => (self.is_at_cap(message, at_ms), Sight::Capped),
             Outcome::Duplicate => (trace.records > 1, Sight::Duplicate),
             Outcome::Expired => {
-                let expires_ms = *self.expiry_ms(message).start();
+                let expires_ms = *campaigns::expiry_ms(self, message).start();
                 // A deferral or a `Retry-After` past its expiry ends it at once.
                 let is_put_off = |it: &Send| {
                     let asked_ms = it.answer.retry_after_ms() as i64;
@@ -158,7 +160,7 @@ impl Model {
             Outcome::Recalled if self.may_be_recalled(trace) => (true, Sight::Recalled),
             Outcome::Recalled => {
                 let is_unsent = !sends.iter().any(|send| send.has_arrived);
-                (is_unsent && self.may_be_left_out(message), Sight::LeftOutOfStore)
+                (is_unsent && campaigns::may_be_left_out(self, message), Sight::LeftOutOfStore)
             }
             _ => return None,
         };

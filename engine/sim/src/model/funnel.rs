@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use corelane_core::Outcome;
 use corelane_core::funnel::{Counts, Stage};
 
-use super::Model;
-use crate::traffic::campaign_name;
+use super::{Model, recipients};
+use crate::plan::campaign_name;
 
 /// Sums of the store's rows. Every message of a run has a `campaign`.
 #[derive(Default)]
@@ -37,7 +37,10 @@ impl Funnel {
         // A recipient has no channel yet when they are chosen, nor when they are dropped.
         let mut without_slice = Counts::default();
         for campaign in &model.campaigns {
-            let ended = model.traces_of(campaign).iter().filter(|it| it.outcome.is_some()).count();
+            let ended = recipients::traces_of(model, campaign)
+                .iter()
+                .filter(|it| it.outcome.is_some())
+                .count();
             without_slice.stages[Stage::Accepted as usize] += ended as u64 + campaign.dropped;
             without_slice.stages[Stage::Recalled as usize] += campaign.dropped;
             let stages = &mut campaigns.entry(campaign.message.campaign).or_default().stages;

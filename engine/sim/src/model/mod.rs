@@ -2,13 +2,13 @@
 //! receivers got, and what the store took. It reads the stored formats, and shares no logic.
 
 mod attempts;
-mod campaigns;
+pub mod campaigns;
 mod endings;
 mod funnel;
 mod handovers;
 mod history;
 mod money;
-mod recipients;
+pub mod recipients;
 mod recovery;
 mod rest;
 mod users;
@@ -34,10 +34,9 @@ pub use self::rest::{check_at_rest, check_memory, unfinished};
 pub use self::users::Profile;
 use self::users::Users;
 use crate::dice;
-use crate::plan::{Climate, Plan};
+use crate::plan::{Climate, LABELS, Plan};
 use crate::sight::{Sight, see};
 use crate::timeline::now_ms;
-use crate::traffic::LABELS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Address {
@@ -259,7 +258,7 @@ impl Model {
     pub fn note_order(&mut self, order: Order) {
         self.orders.push(order);
         self.order_times_ms.push(now_ms());
-        self.note_starts();
+        campaigns::note_starts(self);
     }
 
     /// Returns one of the last messages that came one by one, and its user.

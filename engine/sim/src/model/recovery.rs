@@ -1,6 +1,6 @@
 //! What must hold once a channel has been back for a while.
 
-use super::{Address, MessageTrace, Model};
+use super::{Address, MessageTrace, Model, campaigns, recipients};
 use crate::plan::{ANDROID, CHANNELS, NEWS};
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::now_ms;
@@ -16,12 +16,12 @@ pub fn check_recovered(model: &Model, channel: usize) {
         let may_wait = message.tenant == NEWS && model.plan.news_rate.is_some()
             || is_for_android && model.plan.android_rate.is_some()
             || message.is_digest
-            || model.campaign_of(message).is_some_and(|campaign| {
+            || campaigns::campaign_of(model, message).is_some_and(|campaign| {
                 campaign.has_rate() || now_ms() < campaign.last_due_ms() + RECOVERY_MS
             });
-        let may_be_over =
-            now_ms() >= *model.expiry_ms(message).start() || model.may_be_recalled(trace);
-        if may_wait || may_be_over || !model.is_owed(trace) {
+        let may_be_over = now_ms() >= *campaigns::expiry_ms(model, message).start()
+            || model.may_be_recalled(trace);
+        if may_wait || may_be_over || !recipients::is_owed(model, trace) {
             continue;
         }
         for device in recipients(model, trace, channel) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use corelane_core::Outcome;
 use corelane_core::dispatch::{Answer, Claim, FETCHES};
 
-use super::{Address, Funnel, Message, MessageTrace, Model, RouteLoad};
+use super::{Address, Funnel, Message, MessageTrace, Model, RouteLoad, recipients};
 use crate::plan::Climate;
 use crate::sight::{Sight, see, see_if};
 
@@ -46,7 +46,9 @@ pub fn unfinished(model: &Model) -> Option<String> {
             && trace.message.address != Address::Devices
             && model.is_to_be_retracted(&trace.message)
             && !trace.is_retracted;
-        if (trace.outcome.is_none() || trace.endings < trace.records) && model.is_owed(trace) {
+        if (trace.outcome.is_none() || trace.endings < trace.records)
+            && recipients::is_owed(model, trace)
+        {
             let Message { user, made_by, .. } = trace.message;
             return Some(format!(
                 "message {number} for u{user}, made by {made_by:?}, has not ended"

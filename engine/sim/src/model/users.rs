@@ -7,9 +7,8 @@ use std::ops::RangeInclusive;
 use corelane_core::identity::Digest;
 use corelane_core::limits::DAY_MS;
 
-use crate::plan::{MINUTE_MS, QUIET_FROM_MINUTE, ZONES};
+use crate::plan::{MINUTE_MS, QUIET_FROM_MINUTE, ZONES, user_name};
 use crate::timeline::{EPOCH_MS, now_ms};
-use crate::traffic::user_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Profile {

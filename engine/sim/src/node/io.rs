@@ -21,7 +21,6 @@ use crate::model::{Sender, Series};
 use crate::services::{LogRecord, providers};
 use crate::sight::{Sight, see, see_if};
 use crate::timeline::pause;
-use crate::traffic::campaigns;
 
 pub struct NodeIo {
     process: Rc<Process>,
@@ -86,7 +85,9 @@ impl Io for NodeIo {
             |partition, since_ms| cluster.group.borrow().has_held(*number, partition, since_ms);
         let sender = Sender { node: *number, directives: self.directives, has_held: &has_held };
         let late = cluster.model().note_attempt(&sender, &attempt, &response);
-        late.into_iter().for_each(|it| campaigns::maybe_crash_and_edit(&self.process, it));
+        if let Some(hook) = cluster.after_late_send.get() {
+            late.into_iter().for_each(|campaign| hook(&self.process, campaign));
+        }
         let Attempt { id, channel, lane, deliveries, .. } = attempt;
         let (messages, verdict) = (deliveries.len(), response.verdict);
         let finished = Finished::Attempt { id, channel, lane, messages, verdict };

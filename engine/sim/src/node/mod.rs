@@ -19,6 +19,9 @@ use crate::services::{Group, Log, LogRecord, Records};
 use crate::timeline;
 use crate::weather::Weather;
 
+/// Takes the node that has sent a message that had waited, and the number of its campaign.
+type LateSendHook = fn(&Rc<Process>, usize);
+
 /// The nodes, the services that they use, and the model that judges them.
 #[derive(Default)]
 pub struct Cluster {
@@ -27,6 +30,7 @@ pub struct Cluster {
     /// Callers that wait for an answer, and writes that have yet to land.
     pub loose_ends: Cell<usize>,
     pub is_over: Cell<bool>,
+    pub after_late_send: Cell<Option<LateSendHook>>,
     model: RefCell<Model>,
     pub records: RefCell<Records>,
     pub group: RefCell<Group>,

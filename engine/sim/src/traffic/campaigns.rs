@@ -10,10 +10,13 @@ use corelane_core::identity::UserKey;
 use serde_json::json;
 
 use super::operator::{ask, direct, recall_campaign, recall_message};
-use super::{LABELS, by_partition, campaign_name, messages, tag_names, user_name, users};
-use crate::model::{Address, Audience, Message, Order, Start, Terms};
+use super::{by_partition, messages, tag_names, users};
+use crate::model::{self, Address, Audience, Message, Order, Start, Terms};
 use crate::node::{Cluster, Process};
-use crate::plan::{CHANNELS, Climate, DIGEST, Fault, MINUTE_MS, STEADY, TAGS, TENANTS, ZONES};
+use crate::plan::{
+    CHANNELS, Climate, DIGEST, Fault, LABELS, MINUTE_MS, STEADY, TAGS, TENANTS, ZONES,
+    campaign_name, user_name,
+};
 use crate::sight::{Sight, see};
 use crate::timeline::{EPOCH_MS, now_ms, pause};
 use crate::{dice, faults};
@@ -74,7 +77,11 @@ fn act(cluster: &Rc<Cluster>) {
         31 => recall_campaign(cluster, message.campaign, dice::one_in(4)),
         32 => (0..3).for_each(|_| {
             let user = dice::below(cluster.plan.population);
-            let Some(recalled) = cluster.model().note_recall_asked(number, user) else { return };
+            let Some(recalled) =
+                model::campaigns::note_recall_asked(&mut cluster.model(), number, user)
+            else {
+                return;
+            };
             recall_message(cluster, recalled, user, id_of(number, &message));
         }),
         _ => users::change_some(cluster),
@@ -118,7 +125,7 @@ fn create(cluster: &Rc<Cluster>) {
     };
     let audience = if dice::one_in(4) { Audience::List } else { draw_tags() };
     let terms = Terms { text: 0, audience, start: draw_start() };
-    let number = cluster.model().note_campaign(message);
+    let number = model::campaigns::note_campaign(&mut cluster.model(), message);
     put(cluster, number, None, terms, Some(draw_rate()), dice::one_in(5).then_some(true));
     if audience == Audience::List {
         add_to_list(cluster, number);
@@ -158,7 +165,7 @@ fn put(
 ) {
     let message = cluster.model().campaigns[number].message;
     note!("c{number} is to have {terms:?} and the rate {rate:?}: {message:?}");
-    cluster.model().note_terms(number, terms, rate);
+    model::campaigns::note_terms(&mut cluster.model(), number, terms, rate);
     let stored_audience = match audience {
         Audience::List => campaign::Audience::List,
         Audience::Tags { all, any, none } => {
@@ -214,7 +221,7 @@ fn give(cluster: &Cluster, of @ (tenant, name): (usize, usize), order: campaign:
 
 fn is_paused(cluster: &Cluster, (tenant, name): (usize, usize)) -> bool {
     let orders = cluster.records.borrow().directives.len();
-    cluster.model().is_name_paused(tenant, name, orders)
+    model::campaigns::is_name_paused(&cluster.model(), tenant, name, orders)
 }
 
 fn toggle_pause(cluster: &Cluster, of: (usize, usize)) {
@@ -234,7 +241,9 @@ fn add_to_list(cluster: &Rc<Cluster>, number: usize) {
     let users = (0..=dice::below(population)).map(|_| dice::below(population)).collect();
     for (partition, users) in by_partition(cluster, users) {
         note!("the list of c{number} is to have {users:?}");
-        users.iter().for_each(|&user| cluster.model().note_listed(number, user, false));
+        users.iter().for_each(|&user| {
+            model::campaigns::note_listed(&mut cluster.model(), number, user, false)
+        });
         let recipients = users.iter().map(|&user| (user_name(user), None)).collect();
         let request =
             Request::Campaign(CampaignRequest::Add { campaign: number as u32, recipients });
@@ -243,7 +252,9 @@ fn add_to_list(cluster: &Rc<Cluster>, number: usize) {
             note!("the list of c{number} in partition {partition} says {reply:?}");
             let mut model = cluster.model();
             if let Reply::Added(_) = reply {
-                return users.iter().for_each(|&user| model.note_listed(number, user, true));
+                return users.iter().for_each(|&user| {
+                    model::campaigns::note_listed(&mut model, number, user, true)
+                });
             }
             see(Sight::ListClosed);
             ensure!(model.is_recalled(number), Audience, "c{number} takes nobody: {reply:?}");
@@ -259,7 +270,9 @@ pub async fn read_back_and_close(cluster: &Cluster) {
         for partition in 0..cluster.plan.partitions {
             let request = Request::Campaign(CampaignRequest::Progress { campaign: number as u32 });
             match ask(cluster, UserKey::of_partition(partition), request).await {
-                Reply::Progress(told) => cluster.model().check_progress(number, partition, told),
+                Reply::Progress(told) => {
+                    model::recipients::check_progress(&cluster.model(), number, partition, told)
+                }
                 other => unreachable!("a question about progress got {other:?}"),
             }
         }

@@ -7,11 +7,11 @@ use corelane_core::Lane;
 use corelane_core::dispatch::Provenance;
 use corelane_core::identity::partition_of;
 
-use super::{LABELS, USERS, user_name};
+use super::USERS;
 use crate::dice;
 use crate::model::{Address, Message};
 use crate::node::Cluster;
-use crate::plan::{CHANNELS, DIGEST, TENANTS};
+use crate::plan::{CHANNELS, DIGEST, LABELS, TENANTS, user_name};
 use crate::services::LogRecord;
 use crate::sight::{Sight, see};
 use crate::timeline::{EPOCH_MS, now_ms, pause};

@@ -11,19 +11,17 @@ use std::collections::BTreeMap;
 use corelane_core::identity::partition_of;
 
 use crate::node::Cluster;
-use crate::plan::TAGS;
+use crate::plan::{TAGS, user_name};
 
 /// Those who get messages one by one. Campaigns reach these and more.
 const USERS: usize = 24;
-/// The `campaign`s of the messages that come one by one. The numbers after them are real campaigns'.
-pub const LABELS: usize = 6;
 
-pub fn user_name(user: usize) -> String {
-    format!("u{user}")
-}
-
-pub fn campaign_name(name: usize) -> String {
-    name.checked_sub(LABELS).map_or_else(|| name.to_string(), |number| format!("c{number}"))
+/// Ends the faults, and every pause.
+pub fn clear_weather(cluster: &Cluster) {
+    note!("the weather clears");
+    cluster.weather.has_cleared.set(true);
+    operator::set_paused(cluster, false);
+    campaigns::resume_all(cluster);
 }
 
 fn tag_names(bits: u8) -> Vec<String> {

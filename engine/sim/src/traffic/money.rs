@@ -7,10 +7,9 @@ use corelane_ledger::posting::Direction;
 use corelane_ledger::request::{Operation, Reply, Request};
 use corelane_ledger::{EnvelopeId, Split};
 
-use super::user_name;
 use crate::dice;
 use crate::node::Cluster;
-use crate::plan::TENANTS;
+use crate::plan::{TENANTS, user_name};
 use crate::sight::{Sight, see};
 use crate::timeline::pause;
 

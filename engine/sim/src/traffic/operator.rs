@@ -10,11 +10,10 @@ use corelane_core::identity::UserKey;
 use corelane_core::state::MessageRecall;
 use futures_channel::oneshot;
 
-use super::{LABELS, campaign_name, user_name};
 use crate::dice;
 use crate::model::Order;
 use crate::node::Cluster;
-use crate::plan::{CHANNELS, DEAD_TOKEN, IOS, NEWS, TENANTS};
+use crate::plan::{CHANNELS, DEAD_TOKEN, IOS, LABELS, NEWS, TENANTS, campaign_name, user_name};
 use crate::timeline::{EPOCH_MS, now_ms, pause, receive};
 
 const TIMEOUT_MS: i64 = 5000;

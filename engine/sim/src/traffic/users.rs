@@ -8,11 +8,11 @@ use corelane_core::identity::{Digest, UserKey};
 use corelane_core::user::Registration;
 
 use super::operator::{ask, new_device};
-use super::{USERS, by_partition, tag_names, user_name};
+use super::{USERS, by_partition, tag_names};
 use crate::dice;
 use crate::model::Profile;
 use crate::node::Cluster;
-use crate::plan::{LOCALES, QUIET_FROM_MINUTE, QUIET_UNTIL_MINUTES, TAGS, ZONES};
+use crate::plan::{LOCALES, QUIET_FROM_MINUTE, QUIET_UNTIL_MINUTES, TAGS, ZONES, user_name};
 
 /// Some are left to register later, or never.
 pub fn import_most(cluster: &Rc<Cluster>) {
