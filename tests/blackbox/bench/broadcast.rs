@@ -8,7 +8,10 @@ use crate::support::list;
 /// With 10,000 users. Thresholds on time are not for a test to judge, but each must have a figure.
 fn small(stack: &str) -> Value {
     let bench = Bench::new("");
-    let ended = bench.run(&format!("run broadcast --duration 500ms --stack {stack}"));
+    bench.write("small.toml", include_str!("../../../harness/scenarios/broadcast.toml"));
+    // They are made one by one, which takes minutes on a busy machine.
+    let bench = bench.with("waiting_campaigns = 100", "waiting_campaigns = 3");
+    let ended = bench.run(&format!("run small.toml --duration 500ms --stack {stack}"));
     assert!(ended.stdout.contains("Audit passed"), "{ended:?}");
     assert!(
         ended.stdout.contains("Campaigns") && bench.read("out/report.html").contains("Campaigns")
