@@ -190,7 +190,7 @@ export default {
         page.locator(".waiting [data-label=State]"),
         /^failing.*no template named "offer"/,
       );
-      await page.getByRole("link", { name: SALE }).click();
+      await page.locator(".waiting").getByRole("link", { name: SALE }).click();
       await expectText(page.locator(".progress .notice[data-tone=bad]"), /no template named/);
     },
   ),
